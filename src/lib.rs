@@ -1,0 +1,20 @@
+//! Epochline: an in-memory transactional store that speaks MySQL's protocol and replicates by epochs.
+//!
+//! `docs/architecture.md` describes the layers and the path of a commit.
+
+pub mod binlog;
+pub mod cli;
+pub mod epoch;
+pub mod error;
+pub mod mysql;
+pub mod recovery;
+pub mod replica;
+pub mod runtime;
+pub mod schema;
+pub mod server;
+pub mod sql;
+pub mod store;
+pub mod suma;
+pub mod syntax;
+pub mod txn;
+pub mod value;

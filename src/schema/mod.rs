@@ -1,0 +1,11 @@
+//! Definitions of databases and tables, and the layout of rows and keys that follows from them.
+
+mod change;
+mod definition;
+mod key;
+mod row;
+
+pub use change::{Alteration, Ddl, TableName};
+pub use definition::{Column, DatabaseDef, IndexDef, TableDef};
+pub use key::{KeyLayout, KeyRange};
+pub use row::{Fields, RowBuilder, RowLayout};
