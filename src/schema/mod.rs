@@ -1,5 +1,6 @@
 //! Definitions of databases and tables, and the layout of rows and keys that follows from them.
 
+mod alter;
 mod change;
 mod definition;
 mod key;
