@@ -1,1 +1,48 @@
-//! The wire protocol.
+//! MySQL's client/server protocol, both ends. It knows nothing of SQL or of the store.
+//!
+//! A [`Channel`] frames packets. A server logs a client in with an [`Authenticator`], decodes each
+//! [`Command`] and answers through a [`Responder`]. [`Client`] is the other end, used by replicas and tools.
+
+mod channel;
+mod client;
+mod codec;
+mod column;
+mod handshake;
+mod params;
+mod password;
+mod quote;
+
+pub use channel::{Channel, MAX_ALLOWED_PACKET};
+pub use client::{Client, ConnectOptions, Rows, Statement};
+pub use column::{Cell, ColumnInfo, Outcome, ResultSink, column_flag, type_code};
+pub use params::{Bindings, Param};
+pub use quote::{quote_identifier, quote_string};
+
+/// Clients choose their dialect by the leading number.
+pub const SERVER_VERSION: &str = concat!("8.4.0-epochline-", env!("CARGO_PKG_VERSION"));
+
+/// The first byte of a reply.
+mod marker {
+    pub const OK: u8 = 0x00;
+    pub const MORE_AUTH_DATA: u8 = 0x01;
+    pub const NULL: u8 = 0xfb;
+    pub const EOF: u8 = 0xfe;
+    pub const AUTH_SWITCH: u8 = 0xfe;
+    pub const ERROR: u8 = 0xff;
+}
+
+/// The first byte of a request.
+mod opcode {
+    pub const QUIT: u8 = 0x01;
+    pub const INIT_DB: u8 = 0x02;
+    pub const QUERY: u8 = 0x03;
+    pub const PING: u8 = 0x0e;
+    pub const BINLOG_DUMP: u8 = 0x12;
+    pub const REGISTER_REPLICA: u8 = 0x15;
+    pub const PREPARE: u8 = 0x16;
+    pub const EXECUTE: u8 = 0x17;
+    pub const LONG_DATA: u8 = 0x18;
+    pub const CLOSE_STATEMENT: u8 = 0x19;
+    pub const RESET_STATEMENT: u8 = 0x1a;
+    pub const RESET_CONNECTION: u8 = 0x1f;
+}

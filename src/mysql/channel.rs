@@ -1,0 +1,217 @@
+//! Packet framing over one connection.
+//!
+//! ```text
+//! frame: length (3) | sequence (1) | payload
+//! ```
+//!
+//! A full frame is continued by the next, which may be empty. Packets are split off the input
+//! buffer without a copy, and written in place into the output buffer, which one send empties.
+
+use bytes::{Buf, BytesMut};
+
+use super::marker;
+use crate::error::{Code, Error, Result};
+use crate::runtime::TcpStream;
+
+/// The largest request that a client may send once it has logged in.
+pub const MAX_ALLOWED_PACKET: usize = 64 << 20;
+
+const HEADER_BYTES: usize = 4;
+const FULL_FRAME_BYTES: usize = 0xff_ffff;
+const DEFAULT_READ_BYTES: usize = 16 << 10;
+/// An output buffer that grew past this is given back once it has been sent.
+const KEPT_OUTPUT_BYTES: usize = 1 << 20;
+
+pub struct Channel {
+    stream: TcpStream,
+    input: BytesMut,
+    /// The size of the allocation behind `input`, which splitting packets off hides.
+    input_allocation: usize,
+    read_bytes: usize,
+    packet_limit: usize,
+    pub(super) output: Vec<u8>,
+    sequence: u8,
+}
+
+impl Channel {
+    pub fn new(stream: TcpStream, packet_limit: usize) -> Self {
+        let (input, output, read_bytes) = (BytesMut::new(), Vec::new(), DEFAULT_READ_BYTES);
+        Self { stream, input, input_allocation: 0, read_bytes, packet_limit, output, sequence: 0 }
+    }
+
+    pub fn set_packet_limit(&mut self, bytes: usize) {
+        self.packet_limit = bytes;
+    }
+
+    pub(super) fn set_read_bytes(&mut self, bytes: usize) {
+        self.read_bytes = bytes;
+    }
+
+    /// Every request starts to number its packets afresh.
+    pub(super) fn begin_request(&mut self) {
+        self.sequence = 0;
+    }
+
+    /// The next packet's payload. Drop it before the next call, and the buffer is reused.
+    pub(super) async fn receive(&mut self) -> Result<BytesMut> {
+        let mut packet = self.receive_frame(self.packet_limit).await?;
+        let mut continued = packet.len() == FULL_FRAME_BYTES;
+        while continued {
+            let frame = self.receive_frame(self.packet_limit - packet.len()).await?;
+            continued = frame.len() == FULL_FRAME_BYTES;
+            packet.extend_from_slice(&frame);
+        }
+        Ok(packet)
+    }
+
+    /// Whether a whole frame has arrived, so that receiving it will not wait.
+    pub(super) fn has_frame(&self) -> bool {
+        self.input.len() >= HEADER_BYTES && self.input.len() >= HEADER_BYTES + self.frame_length()
+    }
+
+    fn frame_length(&self) -> usize {
+        u32::from_le_bytes([self.input[0], self.input[1], self.input[2], 0]) as usize
+    }
+
+    async fn receive_frame(&mut self, limit: usize) -> Result<BytesMut> {
+        while self.input.len() < HEADER_BYTES {
+            self.read(HEADER_BYTES).await?;
+        }
+        let (length, sequence) = (self.frame_length(), self.input[3]);
+        let expected = std::mem::replace(&mut self.sequence, sequence.wrapping_add(1));
+        if length > limit {
+            let message = format!("Got a packet bigger than 'max_allowed_packet' ({}) bytes", self.packet_limit);
+            return Err(Error::new(Code::PACKET_TOO_LARGE, message));
+        }
+        while self.input.len() < HEADER_BYTES + length {
+            self.read(HEADER_BYTES + length).await?;
+        }
+        self.input.advance(HEADER_BYTES);
+        let frame = self.input.split_to(length);
+        // A server that hangs up says why without waiting for its turn.
+        if sequence != expected && frame.first() != Some(&marker::ERROR) {
+            let message = format!("Got packets out of order: number {sequence} instead of {expected}");
+            return Err(Error::new(Code::PACKETS_OUT_OF_ORDER, message));
+        }
+        Ok(frame)
+    }
+
+    /// One read, on the way to holding `goal` bytes.
+    async fn read(&mut self, goal: usize) -> Result<()> {
+        let held = self.input.len();
+        // At most doubling, so that a header alone cannot claim memory.
+        let room = (goal - held).min(held).max(self.read_bytes);
+        let oversized = self.input_allocation > 4 * self.read_bytes && goal <= self.read_bytes;
+        let has_room = self.input.capacity() - held >= (self.read_bytes / 8);
+        if oversized || !(has_room || self.input.try_reclaim(room / 2)) {
+            let mut fresh = BytesMut::with_capacity(held + room);
+            fresh.extend_from_slice(&self.input);
+            (self.input, self.input_allocation) = (fresh, held + room);
+        }
+        match self.stream.read(&mut self.input).await.map_err(lost)? {
+            0 => Err(lost("the other side closed it")),
+            _ => Ok(()),
+        }
+    }
+
+    /// Queues the packet that `write` appends.
+    pub(super) fn packet(&mut self, write: impl FnOnce(&mut Vec<u8>)) {
+        let start = self.begin_packet();
+        write(&mut self.output);
+        self.end_packet(start);
+    }
+
+    /// Starts a packet that is then appended to `output`. Returns what `end_packet` needs.
+    pub(super) fn begin_packet(&mut self) -> usize {
+        self.output.extend_from_slice(&[0; HEADER_BYTES]);
+        self.output.len() - HEADER_BYTES
+    }
+
+    pub(super) fn end_packet(&mut self, start: usize) {
+        let length = self.output.len() - start - HEADER_BYTES;
+        if length < FULL_FRAME_BYTES {
+            let header = self.next_header(length);
+            return self.output[start..start + HEADER_BYTES].copy_from_slice(&header);
+        }
+        let payload = self.output.split_off(start + HEADER_BYTES);
+        self.output.truncate(start);
+        for offset in (0..=length).step_by(FULL_FRAME_BYTES) {
+            let frame = &payload[offset..length.min(offset + FULL_FRAME_BYTES)];
+            let header = self.next_header(frame.len());
+            self.output.extend_from_slice(&header);
+            self.output.extend_from_slice(frame);
+        }
+    }
+
+    fn next_header(&mut self, length: usize) -> [u8; HEADER_BYTES] {
+        let header = length as u32 | u32::from(self.sequence) << 24;
+        self.sequence = self.sequence.wrapping_add(1);
+        header.to_le_bytes()
+    }
+
+    /// Sends the queued packets.
+    pub async fn flush(&mut self) -> Result<()> {
+        if !self.output.is_empty() {
+            self.stream.write_all(&mut self.output).await.map_err(lost)?;
+        }
+        if self.output.capacity() > KEPT_OUTPUT_BYTES {
+            self.output = Vec::new();
+        }
+        Ok(())
+    }
+
+    /// Sends one packet and waits for the answer.
+    pub(super) async fn exchange(&mut self, write: impl FnOnce(&mut Vec<u8>)) -> Result<BytesMut> {
+        self.packet(write);
+        self.flush().await?;
+        self.receive().await
+    }
+}
+
+#[cold]
+fn lost(reason: impl std::fmt::Display) -> Error {
+    Error::new(Code::CONNECTION_LOST, format!("Lost the connection: {reason}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::runtime::{self, Backend};
+
+    fn pair(limit: usize) -> (Channel, Channel) {
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let near = std::net::TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+        let channel = |stream| Channel::new(TcpStream::from_std(stream).unwrap(), limit);
+        (channel(near), channel(listener.accept().unwrap().0))
+    }
+
+    #[test]
+    fn packets_around_the_frame_size_arrive_whole_and_buffers_shrink_again() {
+        let test = async {
+            let (mut near, mut far) = pair(MAX_ALLOWED_PACKET);
+            for length in [0, FULL_FRAME_BYTES - 1, FULL_FRAME_BYTES, 2 * FULL_FRAME_BYTES + 1, 9] {
+                let payload = &b"0123456".repeat(length / 7 + 1)[..length];
+                near.packet(|out| out.extend_from_slice(payload));
+                let (sent, received) = tokio::join!(near.flush(), far.receive());
+                sent.unwrap();
+                assert!(received.unwrap() == payload, "{length} bytes");
+            }
+            assert_eq!(far.input_allocation, DEFAULT_READ_BYTES);
+            assert!(near.output.capacity() <= KEPT_OUTPUT_BYTES);
+        };
+        runtime::block_on(Backend::detect(), test).unwrap();
+    }
+
+    #[test]
+    fn a_header_alone_claims_no_memory() {
+        let test = async {
+            let (mut near, mut far) = pair(MAX_ALLOWED_PACKET);
+            near.output.extend_from_slice(&[0xff, 0xff, 0xff, 0, b'x']);
+            near.flush().await.unwrap();
+            drop(near);
+            assert_eq!(far.receive().await.unwrap_err().code(), Code::CONNECTION_LOST);
+            assert_eq!(far.input_allocation, DEFAULT_READ_BYTES);
+        };
+        runtime::block_on(Backend::Epoll, test).unwrap();
+    }
+}

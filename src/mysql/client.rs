@@ -1,0 +1,275 @@
+//! The client's end: login, queries, prepared statements and the binlog stream.
+//!
+//! It works against MySQL too, and trusts nothing that a server sends. Nothing here times out:
+//! wrap a call in `runtime::timeout`, and drop the client if that fires.
+
+use bytes::{Buf, BufMut, Bytes, BytesMut};
+
+use super::codec::{Reader, malformed};
+use super::handshake::{Greeting, Response, UTF8MB4_GENERAL_CI, capability};
+use super::password::{self, NONCE_BYTES, Nonce};
+use super::{Channel, ColumnInfo, Param, column_flag, marker, opcode, params};
+use crate::error::{Code, Error, Result};
+use crate::runtime::TcpStream;
+
+/// MySQL's own ceiling for a packet, and so for an event.
+const PACKET_LIMIT: usize = 1 << 30;
+const DUMP_READ_BYTES: usize = 1 << 20;
+
+#[derive(Clone, Default)]
+pub struct ConnectOptions {
+    pub host: String,
+    pub port: u16,
+    pub user: String,
+    pub password: String,
+    pub database: Option<String>,
+}
+
+/// A statement's whole answer, with every value as text.
+#[derive(Debug, Default)]
+pub struct Rows {
+    pub columns: Vec<ColumnInfo>,
+    pub rows: Vec<Vec<Option<Vec<u8>>>>,
+    pub affected_rows: u64,
+}
+
+impl Rows {
+    /// A value of the first row, unless it is missing, NULL or not a `T`.
+    pub fn first<T: std::str::FromStr>(&self, column: usize) -> Option<T> {
+        str::from_utf8(self.rows.first()?.get(column)?.as_ref()?).ok()?.parse().ok()
+    }
+}
+
+/// A prepared statement. It lasts as long as its connection.
+#[derive(Clone, Copy, Debug)]
+pub struct Statement {
+    id: u32,
+}
+
+type RowDecoder = fn(&[u8], &[ColumnInfo]) -> Result<Vec<Option<Vec<u8>>>>;
+
+pub struct Client {
+    channel: Channel,
+    server_version: String,
+}
+
+impl Client {
+    pub async fn connect(options: &ConnectOptions) -> Result<Self> {
+        let ConnectOptions { host, port, user, password, database } = options;
+        if user.contains('\0') || database.as_ref().is_some_and(|name| name.contains('\0')) {
+            return Err(Error::new(Code::CANNOT_CONNECT, "A user or database name cannot hold a zero byte"));
+        }
+        let stream = TcpStream::connect(host, *port).await.map_err(|error| {
+            Error::new(Code::CANNOT_CONNECT, format!("Can't connect to the server on '{host}:{port}': {error}"))
+        })?;
+        let mut channel = Channel::new(stream, PACKET_LIMIT);
+        let packet = checked(channel.receive().await?)?;
+        let greeting = Greeting::decode(&packet)?;
+        let response = Response {
+            capabilities: capability::CLIENT | if database.is_some() { capability::CONNECT_WITH_DB } else { 0 },
+            collation: UTF8MB4_GENERAL_CI,
+            user: user.as_bytes(),
+            proof: &password::prove(password.as_bytes(), &greeting.nonce),
+            database: database.as_deref().unwrap_or_default().as_bytes(),
+            plugin: password::PLUGIN,
+            attributes: &[],
+        };
+        let answer = checked(channel.exchange(|out| response.encode(out)).await?)?;
+        let mut client = Self { channel, server_version: String::from_utf8_lossy(greeting.version).into_owned() };
+        client.authenticate(answer, password.as_bytes(), greeting.nonce).await?;
+        Ok(client)
+    }
+
+    async fn authenticate(&mut self, mut answer: BytesMut, password: &[u8], mut nonce: Nonce) -> Result<()> {
+        if let [marker::AUTH_SWITCH, request @ ..] = &answer[..] {
+            let mut reader = Reader(request);
+            let plugin = reader.terminated()?;
+            if plugin != password::PLUGIN {
+                return Err(Error::unsupported(format_args!("logging in with {}", plugin.escape_ascii())));
+            }
+            nonce.copy_from_slice(reader.take(NONCE_BYTES)?);
+            answer = self.exchange(&password::prove(password, &nonce)).await?;
+        }
+        match answer[..] {
+            [marker::MORE_AUTH_DATA, password::FAST_PATH_PASSED] => answer = self.receive().await?,
+            [marker::MORE_AUTH_DATA, password::FULL_EXCHANGE_NEEDED] => {
+                let key = self.exchange(&[password::REQUEST_PUBLIC_KEY]).await?;
+                answer = self.exchange(&password::encrypt_password(password, &nonce, &key[1..])?).await?;
+            }
+            _ => {}
+        }
+        expect_ok(&answer)
+    }
+
+    pub fn server_version(&self) -> &str {
+        &self.server_version
+    }
+
+    pub async fn query(&mut self, sql: &str) -> Result<Rows> {
+        self.request(opcode::QUERY, |out| out.extend_from_slice(sql.as_bytes())).await?;
+        self.receive_rows(text_row).await
+    }
+
+    pub async fn prepare(&mut self, sql: &str) -> Result<Statement> {
+        self.request(opcode::PREPARE, |out| out.extend_from_slice(sql.as_bytes())).await?;
+        let packet = self.receive().await?;
+        expect_ok(&packet)?;
+        let mut reader = Reader(&packet[1..]);
+        let (id, columns, params) = (reader.u32()?, reader.u16()?, reader.u16()?);
+        for count in [params, columns].into_iter().filter(|&count| count > 0) {
+            self.receive_columns(count).await?;
+        }
+        Ok(Statement { id })
+    }
+
+    pub async fn execute(&mut self, statement: Statement, params: &[Param<'_>]) -> Result<Rows> {
+        let write = |out: &mut Vec<u8>| {
+            out.put_u32_le(statement.id);
+            out.push(0); // No cursor.
+            out.put_u32_le(1); // One iteration.
+            params::encode(params, out);
+        };
+        self.request(opcode::EXECUTE, write).await?;
+        self.receive_rows(binary_row).await
+    }
+
+    pub async fn register_replica(&mut self, server_id: u32, port: u16) -> Result<()> {
+        let write = |out: &mut Vec<u8>| {
+            out.put_u32_le(server_id);
+            out.put_bytes(0, 3); // No host, user or password.
+            out.put_u16_le(port);
+            out.put_bytes(0, 8);
+        };
+        self.request(opcode::REGISTER_REPLICA, write).await?;
+        expect_ok(&self.receive().await?)
+    }
+
+    /// Starts the binlog stream. If the source refuses, the first [`Self::next_event`] says why.
+    pub async fn request_dump(&mut self, file: &str, offset: u32, flags: u16, server_id: u32) -> Result<()> {
+        self.channel.set_read_bytes(DUMP_READ_BYTES);
+        let write = |out: &mut Vec<u8>| {
+            out.put_u32_le(offset);
+            out.put_u16_le(flags);
+            out.put_u32_le(server_id);
+            out.extend_from_slice(file.as_bytes());
+        };
+        self.request(opcode::BINLOG_DUMP, write).await
+    }
+
+    /// The next event, or `None` at the stream's end. It shares the read buffer, and keeps that alive.
+    pub async fn next_event(&mut self) -> Result<Option<Bytes>> {
+        let mut packet = self.receive().await?;
+        if is_eof(&packet) {
+            return Ok(None);
+        }
+        expect_ok(&packet)?;
+        packet.advance(1);
+        Ok(Some(packet.freeze()))
+    }
+
+    /// Whether the next event has already arrived. A reader that works in batches hands one on when not.
+    pub fn has_buffered_event(&self) -> bool {
+        self.channel.has_frame()
+    }
+
+    async fn request(&mut self, opcode: u8, write: impl FnOnce(&mut Vec<u8>)) -> Result<()> {
+        self.channel.begin_request();
+        self.channel.packet(|out| {
+            out.push(opcode);
+            write(out);
+        });
+        self.channel.flush().await
+    }
+
+    async fn receive(&mut self) -> Result<BytesMut> {
+        checked(self.channel.receive().await?)
+    }
+
+    async fn exchange(&mut self, payload: &[u8]) -> Result<BytesMut> {
+        checked(self.channel.exchange(|out| out.extend_from_slice(payload)).await?)
+    }
+
+    async fn receive_rows(&mut self, decode: RowDecoder) -> Result<Rows> {
+        let first = self.receive().await?;
+        if let [marker::OK, rest @ ..] = &first[..] {
+            return Ok(Rows { affected_rows: Reader(rest).varint()?, ..Rows::default() });
+        }
+        let count = u16::try_from(Reader(&first).varint()?).map_err(|_| malformed("too many columns"))?;
+        let mut result = Rows { columns: self.receive_columns(count).await?, ..Rows::default() };
+        loop {
+            let packet = self.receive().await?;
+            if is_eof(&packet) {
+                return Ok(result);
+            }
+            result.rows.push(decode(&packet, &result.columns)?);
+        }
+    }
+
+    async fn receive_columns(&mut self, count: u16) -> Result<Vec<ColumnInfo>> {
+        let mut columns = Vec::new();
+        for _ in 0..count {
+            columns.push(ColumnInfo::decode(&self.receive().await?)?);
+        }
+        if !is_eof(&self.receive().await?) {
+            return Err(malformed("more columns than were announced"));
+        }
+        Ok(columns)
+    }
+}
+
+/// Turns an error packet into its error. A packet that passes is not empty.
+fn checked(packet: BytesMut) -> Result<BytesMut> {
+    match &packet[..] {
+        [] => Err(malformed("it is empty")),
+        [marker::ERROR, rest @ ..] => {
+            let mut reader = Reader(rest);
+            let code = Code(reader.u16()?);
+            if reader.0.starts_with(b"#") {
+                reader.take(6)?; // The SQLSTATE.
+            }
+            Err(Error::new(code, String::from_utf8_lossy(reader.rest())))
+        }
+        _ => Ok(packet),
+    }
+}
+
+fn expect_ok(packet: &[u8]) -> Result<()> {
+    match packet {
+        [marker::OK, ..] => Ok(()),
+        _ => Err(malformed("the server's answer is neither OK nor an error")),
+    }
+}
+
+/// A row may begin with the same byte, but then an eight-byte length follows.
+fn is_eof(packet: &[u8]) -> bool {
+    packet.first() == Some(&marker::EOF) && packet.len() < 9
+}
+
+fn text_row(packet: &[u8], columns: &[ColumnInfo]) -> Result<Vec<Option<Vec<u8>>>> {
+    let mut reader = Reader(packet);
+    let mut value = || match reader.0.first() {
+        Some(&marker::NULL) => reader.u8().map(|_| None),
+        _ => reader.counted().map(|bytes| Some(bytes.to_vec())),
+    };
+    columns.iter().map(|_| value()).collect()
+}
+
+fn binary_row(packet: &[u8], columns: &[ColumnInfo]) -> Result<Vec<Option<Vec<u8>>>> {
+    let mut reader = Reader(packet);
+    reader.u8()?;
+    // The bitmap's first two bits are unused.
+    let nulls = reader.take((columns.len() + 2).div_ceil(8))?;
+    let value = |(index, column): (usize, &ColumnInfo)| {
+        if params::is_set(nulls, index + 2) {
+            return Ok(None);
+        }
+        Ok(match Param::decode(&mut reader, column.type_code, column.flags & column_flag::UNSIGNED != 0)? {
+            Param::Null => None,
+            Param::Int(value) => Some(value.to_string().into_bytes()),
+            Param::UInt(value) => Some(value.to_string().into_bytes()),
+            Param::Double(value) => Some(value.to_string().into_bytes()),
+            Param::Decimal(bytes) | Param::Text(bytes) | Param::Blob(bytes) => Some(bytes.to_vec()),
+        })
+    };
+    columns.iter().enumerate().map(value).collect()
+}
