@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Collation;
+use super::{Collation, Datum};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -58,11 +58,10 @@ impl ColumnType {
     pub fn append_key(self, field: &[u8], key: &mut Vec<u8>) {
         match self {
             Self::Int { unsigned, .. } => {
-                let first = key.len();
-                key.extend(field.iter().rev());
-                if !unsigned {
-                    key[first] ^= 0x80;
-                }
+                let bits = left_aligned(field) ^ u64::from(!unsigned) << 63;
+                // A copy of constant size is one store.
+                key.extend_from_slice(&bits.to_be_bytes());
+                key.truncate(key.len() - (8 - field.len()));
             }
             Self::Char { collation, .. } | Self::Varchar { collation, .. } | Self::Text { collation, .. } => {
                 collation.append_key(field, key)
@@ -74,16 +73,50 @@ impl ColumnType {
     #[inline]
     pub fn integer(self, field: &[u8]) -> Option<i128> {
         let Self::Int { unsigned, .. } = self else { return None };
-        let bits = field.iter().rev().fold(0u64, |bits, &byte| bits << 8 | u64::from(byte));
+        let bits = left_aligned(field);
         let unused = 64 - 8 * field.len() as u32;
-        Some(if unsigned { i128::from(bits) } else { i128::from((bits << unused) as i64 >> unused) })
+        Some(if unsigned { i128::from(bits >> unused) } else { i128::from(bits as i64 >> unused) })
+    }
+
+    /// The least and the greatest value, if this is an integer type.
+    #[inline]
+    pub fn integer_range(self) -> Option<(i128, i128)> {
+        let Self::Int { bytes, unsigned } = self else { return None };
+        let count = 1i128 << (8 * bytes);
+        Some(if unsigned { (0, count - 1) } else { (-(count >> 1), (count >> 1) - 1) })
+    }
+
+    /// What a field stands for.
+    #[inline]
+    pub fn value(self, field: Option<&[u8]>) -> Datum<'_> {
+        let Some(field) = field else { return Datum::Null };
+        match self {
+            Self::Int { .. } => self.integer(field).map_or(Datum::Null, Datum::Int),
+            Self::Char { chars, collation: Collation::Binary } if field.len() < chars as usize => {
+                let mut padded = field.to_vec();
+                padded.resize(chars as usize, 0);
+                Datum::Text(padded.into(), Collation::Binary)
+            }
+            Self::Char { collation, .. } | Self::Varchar { collation, .. } | Self::Text { collation, .. } => {
+                Datum::Text(field.into(), collation)
+            }
+        }
     }
 
     /// The field as an error message shows it.
     pub fn describe(self, field: &[u8]) -> String {
-        match self.integer(field) {
-            Some(number) => number.to_string(),
-            None => String::from_utf8_lossy(field).into_owned(),
-        }
+        self.value(Some(field)).to_string()
+    }
+}
+
+/// A little-endian integer field in the top bytes of a word.
+#[inline(always)]
+fn left_aligned(field: &[u8]) -> u64 {
+    if let Ok(bytes) = field.try_into() {
+        u64::from(u32::from_le_bytes(bytes)) << 32
+    } else if let Ok(bytes) = field.try_into() {
+        u64::from_le_bytes(bytes)
+    } else {
+        field.iter().fold(0, |bits, &byte| bits >> 8 | u64::from(byte) << 56)
     }
 }
