@@ -4,12 +4,21 @@
 //! forbidden. Tasks never move between cores. Code above this module cannot tell the backends apart.
 
 mod cores;
+mod file;
 mod net;
+mod ring;
+mod segment;
 
 use std::future::Future;
+use std::task::Poll;
+
+use tokio::sync::Notify;
 
 pub use cores::{Backend, Cores, block_on};
+pub use file::{File, about, sync_parent, write_atomically};
 pub use net::{TcpListener, TcpStream};
+pub use ring::{Consumer, Producer, ring};
+pub use segment::{Segment, SegmentWriter};
 pub use tokio::task::{JoinHandle, spawn_local as spawn};
 pub use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 
@@ -33,4 +42,49 @@ pub fn termination() -> std::io::Result<impl Future<Output = ()>> {
             _ = interrupt.recv() => {}
         }
     })
+}
+
+/// Lets the tasks that are ready on this core run first, without a system call.
+pub async fn go_last() {
+    let mut went = false;
+    std::future::poll_fn(|context| {
+        if std::mem::replace(&mut went, true) {
+            return Poll::Ready(());
+        }
+        context.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await
+}
+
+/// Waits until `check` gives an answer. Whoever changes what it reads then calls `notify_waiters`.
+pub async fn wait_until<T>(changed: &Notify, mut check: impl FnMut() -> Option<T>) -> T {
+    loop {
+        // Made before the check, so that a change in between is not missed.
+        let notified = changed.notified();
+        match check() {
+            Some(answer) => return answer,
+            None => notified.await,
+        }
+    }
+}
+
+/// Ends the process after a disk error that leaves no safe way on. In particular a failed sync may
+/// have dropped the data, so trying again proves nothing; the next start recovers from what is on disk.
+pub fn halt(what: &str, error: std::io::Error) -> ! {
+    tracing::error!("cannot write the {what}, so the server stops; no acknowledged commit is lost: {error}");
+    std::process::exit(1)
+}
+
+/// Asks the CPU to start loading `items` into its cache.
+#[inline(always)]
+pub fn prefetch<T>(items: &[T]) {
+    #[cfg(target_arch = "x86_64")]
+    for offset in (0..size_of_val(items)).step_by(64) {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        // SAFETY: a prefetch is a hint that cannot fault, and every x86-64 CPU has SSE.
+        unsafe { _mm_prefetch::<_MM_HINT_T0>(items.as_ptr().cast::<i8>().wrapping_add(offset)) };
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = items;
 }

@@ -1,0 +1,133 @@
+//! Files whose slow operations run off the core: through the ring, or on a helper thread under epoll.
+
+use std::fs::{self, OpenOptions};
+use std::io::{self, Write};
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use bytes::Bytes;
+use rustix::fs::FallocateFlags;
+
+use super::Backend;
+
+/// A file that any core may use. Its errors name its path.
+pub struct File {
+    file: fs::File,
+    path: PathBuf,
+}
+
+/// Puts the file's name into an error about it.
+pub fn about(path: &Path) -> impl FnOnce(io::Error) -> io::Error {
+    move |error| io::Error::new(error.kind(), format!("{}: {error}", path.display()))
+}
+
+impl File {
+    /// Opens a file to read and write, creating it with mode 0600 if it is missing.
+    pub fn open(path: &Path) -> io::Result<Self> {
+        let file = OpenOptions::new().read(true).write(true).create(true).truncate(false).mode(0o600).open(path);
+        Ok(Self { file: file.map_err(about(path))?, path: path.to_owned() })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub(super) fn as_std(&self) -> &fs::File {
+        &self.file
+    }
+
+    pub fn size(&self) -> io::Result<u64> {
+        Ok(self.file.metadata().map_err(about(&self.path))?.len())
+    }
+
+    pub fn set_size(&self, bytes: u64) -> io::Result<()> {
+        self.file.set_len(bytes).map_err(about(&self.path))
+    }
+
+    /// Reserves disk blocks without changing the file's size.
+    pub fn reserve(&self, offset: u64, bytes: u64) -> io::Result<()> {
+        self.allocate(FallocateFlags::KEEP_SIZE, offset, bytes)
+    }
+
+    /// Reserves disk blocks and grows the file over them, so that a later sync has no size to record.
+    pub fn extend(&self, offset: u64, bytes: u64) -> io::Result<()> {
+        self.allocate(FallocateFlags::empty(), offset, bytes)
+    }
+
+    fn allocate(&self, flags: FallocateFlags, offset: u64, bytes: u64) -> io::Result<()> {
+        match rustix::io::retry_on_intr(|| rustix::fs::fallocate(&self.file, flags, offset, bytes)) {
+            // Some file systems cannot reserve; they still take the writes.
+            Ok(()) | Err(rustix::io::Errno::OPNOTSUPP) => Ok(()),
+            Err(errno) => Err(about(&self.path)(errno.into())),
+        }
+    }
+
+    /// Copies into the page cache on this core. For a small write that is cheaper than the ring,
+    /// which hands every buffered write to a kernel thread.
+    pub fn write_now(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
+        self.file.write_all_at(bytes, offset).map_err(about(&self.path))
+    }
+
+    /// Writes `pieces` one after the other, from `offset`.
+    pub async fn write(&self, pieces: Vec<Bytes>, mut offset: u64) -> io::Result<()> {
+        const MAX_IOVECS: usize = 1024;
+        let file = self.file.try_clone()?;
+        let written = match Backend::current() {
+            Backend::Uring => {
+                let file = tokio_uring::fs::File::from_std(file);
+                let write = async {
+                    for pieces in pieces.chunks(MAX_IOVECS) {
+                        offset += file.writev_at_all(pieces.to_vec(), Some(offset)).await.0? as u64;
+                    }
+                    Ok(())
+                };
+                write.await
+            }
+            Backend::Epoll => {
+                let write = move || {
+                    for piece in pieces {
+                        file.write_all_at(&piece, offset)?;
+                        offset += piece.len() as u64;
+                    }
+                    Ok(())
+                };
+                tokio::task::spawn_blocking(write).await?
+            }
+        };
+        written.map_err(about(&self.path))
+    }
+
+    /// Puts everything written so far on disk, writes through a map included.
+    pub async fn sync(&self) -> io::Result<()> {
+        let file = self.file.try_clone()?;
+        let synced = match Backend::current() {
+            Backend::Uring => tokio_uring::fs::File::from_std(file).sync_data().await,
+            Backend::Epoll => tokio::task::spawn_blocking(move || file.sync_data()).await?,
+        };
+        synced.map_err(about(&self.path))
+    }
+
+    /// As `sync`, but blocks the thread: for start-up.
+    pub fn sync_now(&self) -> io::Result<()> {
+        self.file.sync_data().map_err(about(&self.path))
+    }
+}
+
+/// Makes the creation, renaming or removal of `path` durable.
+pub fn sync_parent(path: &Path) -> io::Result<()> {
+    let parent = path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    fs::File::open(parent).and_then(|folder| folder.sync_all()).map_err(about(parent))
+}
+
+/// Replaces a small file, with mode 0600, so that a crash leaves either the old one or the new one.
+pub fn write_atomically(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let draft = path.with_added_extension("draft");
+    let replace = || {
+        let mut file = OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
+        file.write_all(bytes)?;
+        file.sync_all()?;
+        fs::rename(&draft, path)
+    };
+    replace().map_err(about(path))?;
+    sync_parent(path)
+}
