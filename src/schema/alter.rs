@@ -45,6 +45,10 @@ impl TableDef {
                 return Err(Error::new(Code::BLOB_IN_KEY, message));
             }
             key_bytes += match ty.storage() {
+                Storage::Prefixed { max_bytes: 0, .. } => {
+                    let message = format!("The used storage engine can't index column '{name}'");
+                    return Err(Error::new(Code::UNINDEXABLE_COLUMN, message));
+                }
                 Storage::Fixed { bytes } => bytes.into(),
                 Storage::Prefixed { max_bytes, .. } => max_bytes,
             };

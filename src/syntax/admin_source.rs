@@ -1,0 +1,198 @@
+//! The options of CHANGE REPLICATION SOURCE TO. No error quotes the statement: it may hold a password.
+
+use std::fmt;
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use sqlparser::tokenizer::Token;
+
+use super::cursor::Cursor;
+use crate::error::{Code, Error, Result};
+
+const MAX_TEXT_BYTES: usize = 511;
+const MAX_HEARTBEAT_SECONDS: f64 = 4_294_967.0;
+
+/// Accepted when they are off or empty, which is how Epochline behaves.
+const ONLY_OFF: &[&str] = &[
+    "SOURCE_AUTO_POSITION",
+    "SOURCE_BIND",
+    "SOURCE_CONNECTION_AUTO_FAILOVER",
+    "SOURCE_DELAY",
+    "SOURCE_PUBLIC_KEY_PATH",
+    "SOURCE_SSL",
+    "SOURCE_SSL_CA",
+    "SOURCE_SSL_CAPATH",
+    "SOURCE_SSL_CERT",
+    "SOURCE_SSL_CIPHER",
+    "SOURCE_SSL_CRL",
+    "SOURCE_SSL_CRLPATH",
+    "SOURCE_SSL_KEY",
+    "SOURCE_SSL_VERIFY_SERVER_CERT",
+    "SOURCE_TLS_CIPHERSUITES",
+    "SOURCE_TLS_VERSION",
+    "GTID_ONLY",
+    "IGNORE_SERVER_IDS",
+    "NETWORK_NAMESPACE",
+    "PRIVILEGE_CHECKS_USER",
+    "REQUIRE_ROW_FORMAT",
+    "ASSIGN_GTIDS_TO_ANONYMOUS_TRANSACTIONS",
+];
+const UNSUPPORTED: &[&str] = &[
+    "RELAY_LOG_FILE",
+    "RELAY_LOG_POS",
+    "REQUIRE_TABLE_PRIMARY_KEY_CHECK",
+    "SOURCE_COMPRESSION_ALGORITHMS",
+    "SOURCE_ZSTD_COMPRESSION_LEVEL",
+];
+
+/// `None` leaves a setting as it is.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct SourceOptions {
+    pub host: Option<String>,
+    pub port: Option<u16>,
+    pub user: Option<String>,
+    pub password: Option<Password>,
+    pub log_file: Option<String>,
+    pub log_pos: Option<u64>,
+    pub connect_retry: Option<Duration>,
+    pub retry_count: Option<u64>,
+    pub heartbeat_period: Option<Duration>,
+}
+
+/// Hidden from `Debug`.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Password(pub String);
+
+impl fmt::Debug for Password {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("<secret>")
+    }
+}
+
+pub(super) fn options(cursor: &mut Cursor) -> Result<SourceOptions> {
+    let mut options = SourceOptions::default();
+    cursor.list(|cursor| option(cursor, &mut options))?;
+    Ok(options)
+}
+
+fn option(cursor: &mut Cursor, options: &mut SourceOptions) -> Result<()> {
+    let Token::Word(word) = cursor.peek() else { return Err(cursor.syntax_error()) };
+    let name = word.value.to_ascii_uppercase().replace("MASTER_", "SOURCE_");
+    let name = name.as_str();
+    cursor.advance();
+    cursor.expect("=")?;
+    match name {
+        "SOURCE_HOST" => match text(cursor, name)? {
+            host if host.is_empty() => return Err(wrong_argument(name)),
+            host => options.host = Some(host),
+        },
+        "SOURCE_PORT" => options.port = Some(number(cursor, name, 1..=u16::MAX.into())? as u16),
+        "SOURCE_USER" => options.user = Some(text(cursor, name)?),
+        "SOURCE_PASSWORD" => options.password = Some(Password(cursor.string()?)),
+        "SOURCE_LOG_FILE" => options.log_file = Some(text(cursor, name)?),
+        // As in MySQL, a position inside the file's magic number means its first event.
+        "SOURCE_LOG_POS" => options.log_pos = Some(number(cursor, name, 0..=u32::MAX.into())?.max(4)),
+        "SOURCE_CONNECT_RETRY" => {
+            options.connect_retry = Some(Duration::from_secs(number(cursor, name, 1..=u32::MAX.into())?));
+        }
+        "SOURCE_RETRY_COUNT" => options.retry_count = Some(cursor.number()?),
+        "SOURCE_HEARTBEAT_PERIOD" => options.heartbeat_period = Some(heartbeat_period(cursor)?),
+        // The receiver always asks for the key when a login needs it.
+        "GET_SOURCE_PUBLIC_KEY" => _ = number(cursor, name, 0..=1)?,
+        _ if ONLY_OFF.contains(&name) && accept_off(cursor) => {}
+        _ if ONLY_OFF.contains(&name) || UNSUPPORTED.contains(&name) => return Err(Error::unsupported(name)),
+        _ => return Err(cursor.syntax_error()),
+    }
+    Ok(())
+}
+
+fn accept_off(cursor: &mut Cursor) -> bool {
+    cursor.accept_any(&["NULL", "OFF", "( )"])
+        || cursor.accept_string().map_or_else(|| cursor.number() == Ok(0u64), |text| text.is_empty())
+}
+
+fn text(cursor: &mut Cursor, name: &str) -> Result<String> {
+    let text = cursor.string()?;
+    if text.len() > MAX_TEXT_BYTES || text.contains(char::is_control) { Err(wrong_argument(name)) } else { Ok(text) }
+}
+
+fn number(cursor: &mut Cursor, name: &str, range: RangeInclusive<u64>) -> Result<u64> {
+    Some(cursor.number()?).filter(|number| range.contains(number)).ok_or_else(|| wrong_argument(name))
+}
+
+fn heartbeat_period(cursor: &mut Cursor) -> Result<Duration> {
+    let seconds: f64 = cursor.number()?;
+    if seconds > MAX_HEARTBEAT_SECONDS {
+        let message = format!("The heartbeat period exceeds the maximum allowed ({MAX_HEARTBEAT_SECONDS} seconds)");
+        return Err(Error::new(Code::HEARTBEAT_OUT_OF_RANGE, message));
+    }
+    Ok(Duration::from_millis((seconds * 1000.0).round() as u64))
+}
+
+fn wrong_argument(name: &str) -> Error {
+    Error::new(Code::WRONG_ARGUMENTS, format!("Incorrect arguments to {name}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::syntax::{AdminStatement, parse_admin};
+
+    fn change(options: &str) -> Result<Option<AdminStatement>> {
+        parse_admin(&format!("CHANGE REPLICATION SOURCE TO {options}"))
+    }
+
+    #[test]
+    fn reads_each_option_in_both_spellings() {
+        let options = r"SOURCE_HOST='h', SOURCE_PORT=3307, SOURCE_USER='u', SOURCE_PASSWORD='a''b\\\a',
+            GET_SOURCE_PUBLIC_KEY=1, SOURCE_LOG_FILE='binlog.000002', SOURCE_LOG_POS=157, SOURCE_CONNECT_RETRY=1,
+            SOURCE_RETRY_COUNT=0, SOURCE_HEARTBEAT_PERIOD=0.25, SOURCE_SSL=0, SOURCE_SSL_CA='', IGNORE_SERVER_IDS=()";
+        let expected = Ok(Some(AdminStatement::ChangeSource(SourceOptions {
+            host: Some("h".into()),
+            port: Some(3307),
+            user: Some("u".into()),
+            password: Some(Password(r"a'b\a".into())),
+            log_file: Some("binlog.000002".into()),
+            log_pos: Some(157),
+            connect_retry: Some(Duration::from_secs(1)),
+            retry_count: Some(0),
+            heartbeat_period: Some(Duration::from_millis(250)),
+        })));
+        assert_eq!(change(options), expected);
+        assert_eq!(parse_admin(&format!("change master to {}", options.replace("SOURCE_", "master_"))), expected);
+    }
+
+    #[test]
+    fn refuses_what_it_cannot_honour() {
+        for (options, code) in [
+            ("SOURCE_SSL=1", 1235),
+            ("SOURCE_AUTO_POSITION=1", 1235),
+            ("SOURCE_SSL_CA='ca.pem'", 1235),
+            ("IGNORE_SERVER_IDS=(1)", 1235),
+            ("RELAY_LOG_POS=4", 1235),
+            ("SOURCE_PORT=70000", 1210),
+            ("SOURCE_HOST=''", 1210),
+            (r"SOURCE_HOST='a\nb'", 1210),
+            ("SOURCE_HEARTBEAT_PERIOD=1e400", 1624),
+            ("SOURCE_PROT=1", 1064),
+        ] {
+            assert_eq!(change(options).unwrap_err().code().0, code, "{options}");
+        }
+    }
+
+    #[test]
+    fn errors_never_quote_the_password() {
+        for sql in [
+            "CHANGE REPLICATION SOURCE TO SOURCE_USER 'u', SOURCE_PASSWORD='hunter2'",
+            "CHANGE REPLICATION SOURCE TO SOURCE_PASSWORD=hunter2",
+            "CHANGE REPLICATION SOURCE TO SOURCE_PASSWORD='hunter2",
+            "CHANGE REPLICATION SOURCE TO SOURCE_PASSWORD='a',hunter2='b'",
+            "CHANGE SOURCE TO SOURCE_PASSWORD='hunter2'",
+            "START REPLICAS PASSWORD='hunter2'",
+        ] {
+            let error = parse_admin(sql).unwrap_err();
+            assert!(error.code() == Code::SYNTAX && !error.message().to_lowercase().contains("hunter2"), "{error}");
+        }
+        assert!(!format!("{:?}", change("SOURCE_PASSWORD='hunter2'")).contains("hunter2"));
+    }
+}
