@@ -25,7 +25,7 @@ impl Datum<'_> {
         }
         let (left, right) = (self.comparand(strict)?, other.comparand(strict)?);
         Ok(match (left.exact(), right.exact()) {
-            (Some(left), Some(right)) => left.rounded().compare(right.rounded()),
+            (Some(left), Some(right)) => left.compare(right),
             // Adding zero makes the two zeros one.
             _ => (left.to_f64(strict)? + 0.0).total_cmp(&(right.to_f64(strict)? + 0.0)),
         })
