@@ -1,7 +1,5 @@
 //! Administration statements: SHOW, DESCRIBE, FLUSH and the control of replication.
 
-use sqlparser::tokenizer::Token;
-
 use super::admin_source::{self, SourceOptions};
 use super::cursor::{Cursor, TableReference};
 use crate::error::{Error, Result};
@@ -58,7 +56,7 @@ pub enum Show {
 
 const VERBS: &[&str] = &["SHOW", "DESCRIBE", "DESC", "CHANGE", "START", "STOP", "RESET", "FLUSH", "PURGE", "SHUTDOWN"];
 
-/// `None` if `sql` is no administration statement. Versioned comments must have been expanded or removed.
+/// `None` if `sql` is no administration statement.
 pub fn parse_admin(sql: &str) -> Result<Option<AdminStatement>> {
     let Some(mut cursor) = Cursor::open(sql, VERBS)? else { return Ok(None) };
     if cursor.sees("START TRANSACTION") {
@@ -132,7 +130,7 @@ fn describe(cursor: &mut Cursor) -> Result<Show> {
         return Err(cursor.unsupported("DESCRIBE"));
     }
     let table = cursor.table_reference()?;
-    let like = if matches!(cursor.peek(), Token::EOF) { None } else { Some(cursor.word_or_string()?) };
+    let like = if cursor.at_end() { None } else { Some(cursor.word_or_string()?) };
     Ok(Show::Columns { table, full: false, like })
 }
 

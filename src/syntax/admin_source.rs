@@ -4,8 +4,6 @@ use std::fmt;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use sqlparser::tokenizer::Token;
-
 use super::cursor::Cursor;
 use crate::error::{Code, Error, Result};
 
@@ -76,8 +74,7 @@ pub(super) fn options(cursor: &mut Cursor) -> Result<SourceOptions> {
 }
 
 fn option(cursor: &mut Cursor, options: &mut SourceOptions) -> Result<()> {
-    let Token::Word(word) = cursor.peek() else { return Err(cursor.syntax_error()) };
-    let name = word.value.to_ascii_uppercase().replace("MASTER_", "SOURCE_");
+    let name = cursor.peek_word().ok_or_else(|| cursor.syntax_error())?.replace("MASTER_", "SOURCE_");
     let name = name.as_str();
     cursor.advance();
     cursor.expect("=")?;

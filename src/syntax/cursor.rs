@@ -2,39 +2,43 @@
 //!
 //! sqlparser's own grammar lacks the replication statements and passes over table options that change meaning.
 
-use sqlparser::dialect::MySqlDialect;
-use sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer};
-
+use super::lexer::{Kind, Lexer, Token, syntax_error};
+use super::literal::Encoding;
 use super::reserved::is_reserved;
 use crate::error::{Code, Error, Result};
 use crate::schema::TableName;
+use crate::value::{Charset, Collation, Value};
 
-/// Tokens take about a hundred times the memory of their text.
 const MAX_STATEMENT_BYTES: usize = 1 << 20;
 const MAX_NAME_CHARS: usize = 64;
+const UTF8: Encoding = Encoding { client: Charset::Utf8mb4, connection: Collation::Utf8mb4AiCi };
 
 pub(super) struct Cursor<'a> {
-    sql: &'a str,
-    tokens: Vec<TokenWithSpan>,
+    sql: &'a [u8],
+    tokens: Vec<Token>,
     position: usize,
     /// The statement may hold a password, so errors do not quote it.
     secret: bool,
 }
 
 impl<'a> Cursor<'a> {
-    /// `None` unless the statement begins with one of `verbs`. Other statements are not tokenized.
+    /// `None` unless the statement begins with one of `verbs`.
     pub fn open(sql: &'a str, verbs: &[&str]) -> Result<Option<Self>> {
-        let first = first_word(sql);
-        let Some(verb) = verbs.iter().find(|verb| verb.eq_ignore_ascii_case(first)) else { return Ok(None) };
+        let (sql, mut tokens) = (sql.as_bytes(), Vec::<Token>::new());
+        let mut lexer = Lexer::new(sql);
+        let Some(verb) = verbs.iter().find(|verb| lexer.clone().accept(verb)) else { return Ok(None) };
         if sql.len() > MAX_STATEMENT_BYTES {
             return Err(Error::unsupported(format_args!("{verb} statements over {MAX_STATEMENT_BYTES} bytes")));
         }
-        let mut tokens = Tokenizer::new(&MySqlDialect {}, sql)
-            .with_unescape(false)
-            .tokenize_with_location()
-            .map_err(|error| syntax_error_at(error.location))?;
-        tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
-        while tokens.pop_if(|token| token.token == Token::SemiColon).is_some() {}
+        loop {
+            match lexer.next() {
+                Ok(Some(token)) => tokens.push(token),
+                Ok(None) => break,
+                Err(error) if error.code() == Code::SYNTAX => return Err(syntax_error_at_token(tokens.len())),
+                Err(error) => return Err(error),
+            }
+        }
+        while tokens.pop_if(|token| token.is(sql, ";")).is_some() {}
         Ok(Some(Self { sql, tokens, position: 0, secret: false }))
     }
 
@@ -42,12 +46,14 @@ impl<'a> Cursor<'a> {
         self.secret = true;
     }
 
-    pub fn peek(&self) -> &Token {
-        self.peek_at(0)
+    /// The next token, if its kind is wanted.
+    fn peek(&self, wanted: impl FnOnce(Kind) -> bool) -> Option<Token> {
+        self.tokens.get(self.position).copied().filter(|token| wanted(token.kind))
     }
 
-    fn peek_at(&self, ahead: usize) -> &Token {
-        self.tokens.get(self.position + ahead).map_or(&Token::EOF, |token| &token.token)
+    /// The next token in upper case, if it is a word without quotes.
+    pub fn peek_word(&self) -> Option<String> {
+        self.peek(|kind| kind == Kind::Word).map(|word| String::from_utf8_lossy(word.text(self.sql)).to_uppercase())
     }
 
     pub fn advance(&mut self) {
@@ -60,12 +66,11 @@ impl<'a> Cursor<'a> {
 
     /// Whether `phrase` comes next: keywords and punctuation, set apart by spaces.
     pub fn sees(&self, phrase: &str) -> bool {
-        phrase.split(' ').enumerate().all(|(ahead, part)| match (self.peek_at(ahead), part) {
-            (Token::Word(word), _) => word.quote_style.is_none() && word.value.eq_ignore_ascii_case(part),
-            (Token::LParen, "(") | (Token::RParen, ")") | (Token::Comma, ",") | (Token::Period, ".") => true,
-            (Token::Eq, "=") | (Token::Plus, "+") | (Token::Minus, "-") => true,
-            _ => false,
-        })
+        phrase.split(' ').enumerate().all(|(ahead, part)| self.sees_at(ahead, part))
+    }
+
+    fn sees_at(&self, ahead: usize, text: &str) -> bool {
+        self.tokens.get(self.position + ahead).is_some_and(|token| token.is(self.sql, text))
     }
 
     pub fn accept(&mut self, phrase: &str) -> bool {
@@ -98,25 +103,17 @@ impl<'a> Cursor<'a> {
 
     /// Error 1235 naming the next word, for a place where MySQL has many that Epochline lacks.
     pub fn unsupported(&self, context: &str) -> Error {
-        match self.peek() {
-            Token::Word(word) if word.quote_style.is_none() && !self.secret => {
-                Error::unsupported(format_args!("{context} {:.64}", word.value.to_uppercase()))
-            }
+        match self.peek_word() {
+            Some(word) if !self.secret => Error::unsupported(format_args!("{context} {word:.64}")),
             _ => self.syntax_error(),
         }
     }
 
     pub fn syntax_error(&self) -> Error {
-        let Some(token) = self.tokens.get(self.position) else {
-            return Error::new(Code::SYNTAX, "You have an error in your SQL syntax: the statement ends too early");
-        };
-        let Location { line, column } = token.span.start;
         if self.secret {
-            return syntax_error_at(token.span.start);
+            return syntax_error_at_token(self.position);
         }
-        let text = self.sql.lines().nth(line.saturating_sub(1) as usize).unwrap_or_default();
-        let near: String = text.chars().skip(column.saturating_sub(1) as usize).take(80).collect();
-        Error::new(Code::SYNTAX, format!("You have an error in your SQL syntax near '{near}' at line {line}"))
+        syntax_error(self.sql, self.peek(|_| true).map_or(self.sql.len(), |token| token.start as usize))
     }
 
     /// One or more items with commas between them.
@@ -129,7 +126,7 @@ impl<'a> Cursor<'a> {
     }
 
     pub fn sees_identifier(&self) -> bool {
-        matches!(self.peek(), Token::Word(word) if word.quote_style.is_some() || !is_reserved(&word.value))
+        self.peek(|kind| kind == Kind::Quoted).is_some() || self.peek_word().is_some_and(|word| !is_reserved(&word))
     }
 
     pub fn identifier(&mut self) -> Result<String> {
@@ -138,8 +135,8 @@ impl<'a> Cursor<'a> {
 
     /// An identifier or a reserved word.
     fn word(&mut self) -> Result<String> {
-        let Token::Word(word) = self.peek() else { return Err(self.syntax_error()) };
-        let name = word.value.replace("``", "`");
+        let word = self.peek(|kind| matches!(kind, Kind::Word | Kind::Quoted)).ok_or_else(|| self.syntax_error())?;
+        let name = word.name(self.sql, UTF8.client)?;
         if name.chars().count() > MAX_NAME_CHARS {
             return Err(Error::new(Code::NAME_TOO_LONG, format!("Identifier name '{name:.100}' is too long")));
         }
@@ -152,7 +149,7 @@ impl<'a> Cursor<'a> {
 
     /// The name of an engine, a character set or a collation, which may be written as a string.
     pub fn word_or_string(&mut self) -> Result<String> {
-        if matches!(self.peek(), Token::Word(_)) { self.word() } else { self.string() }
+        self.accept_string().map_or_else(|| self.word(), Ok)
     }
 
     pub fn database_name(&mut self) -> Result<String> {
@@ -165,7 +162,7 @@ impl<'a> Cursor<'a> {
 
     /// `table` or `database.table`.
     pub fn table_reference(&mut self) -> Result<TableReference> {
-        let (database, table) = if *self.peek_at(1) == Token::Period {
+        let (database, table) = if self.sees_at(1, ".") {
             let database = check_name(self.word()?, Code::WRONG_DATABASE_NAME, "database")?;
             self.advance();
             (Some(database), self.word()?)
@@ -176,11 +173,7 @@ impl<'a> Cursor<'a> {
     }
 
     pub fn accept_string(&mut self) -> Option<String> {
-        let text = match self.peek() {
-            Token::SingleQuotedString(body) => unescape(body, b'\''),
-            Token::DoubleQuotedString(body) => unescape(body, b'"'),
-            _ => return None,
-        };
+        let text = self.peek(|kind| kind == Kind::String(None))?.name(self.sql, UTF8.client).ok()?;
         self.advance();
         Some(text)
     }
@@ -190,10 +183,24 @@ impl<'a> Cursor<'a> {
     }
 
     pub fn number<T: std::str::FromStr>(&mut self) -> Result<T> {
-        let Token::Number(digits, false) = self.peek() else { return Err(self.syntax_error()) };
-        let number = digits.parse().map_err(|_| self.syntax_error())?;
+        let digits = self.peek(|kind| kind == Kind::Number).and_then(|token| str::from_utf8(token.text(self.sql)).ok());
+        let number = digits.and_then(|digits| digits.parse().ok()).ok_or_else(|| self.syntax_error())?;
         self.advance();
         Ok(number)
+    }
+
+    /// A string, a hexadecimal literal, or a number with or without a sign.
+    pub fn accept_literal(&mut self) -> Result<Option<Value>> {
+        let negative = self.accept("-");
+        let value = if negative || self.accept("+") {
+            let digits = self.peek(|kind| kind == Kind::Number).ok_or_else(|| self.syntax_error())?.text(self.sql);
+            Value::parse_number(&[if negative { b"-" } else { b"+" }, digits].concat())?
+        } else {
+            let Some(literal) = self.peek(|_| true).filter(|token| token.is_literal()) else { return Ok(None) };
+            literal.value(self.sql, UTF8)?.into_owned()
+        };
+        self.advance();
+        Ok(Some(value))
     }
 }
 
@@ -222,42 +229,6 @@ fn check_name(name: String, code: Code, kind: &str) -> Result<String> {
     Ok(name)
 }
 
-fn syntax_error_at(Location { line, column }: Location) -> Error {
-    Error::new(Code::SYNTAX, format!("You have an error in your SQL syntax at line {line}, column {column}"))
-}
-
-/// The word that a statement begins with, after any comments.
-fn first_word(mut sql: &str) -> &str {
-    loop {
-        sql = sql.trim_start();
-        let comment_end = match sql.as_bytes() {
-            [b'/', b'*', ..] => sql[2..].split_once("*/"),
-            [b'#', ..] | [b'-', b'-', ..] => sql.split_once('\n'),
-            _ => return sql.split(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap_or_default(),
-        };
-        sql = comment_end.map_or("", |(_, rest)| rest);
-    }
-}
-
-/// The text of a string literal. sqlparser's own unescaping reads `\a` and `\f` as C does; MySQL does not.
-fn unescape(body: &str, quote: u8) -> String {
-    let mut text = String::with_capacity(body.len());
-    let mut characters = body.chars();
-    while let Some(character) = characters.next() {
-        if character != '\\' && character != char::from(quote) {
-            text.push(character);
-            continue;
-        }
-        match characters.next() {
-            Some('0') => text.push('\0'),
-            Some('b') => text.push('\u{8}'),
-            Some('n') => text.push('\n'),
-            Some('r') => text.push('\r'),
-            Some('t') => text.push('\t'),
-            Some('Z') => text.push('\u{1a}'),
-            Some(wildcard @ ('%' | '_')) => text.extend(['\\', wildcard]),
-            other => text.extend(other),
-        }
-    }
-    text
+fn syntax_error_at_token(position: usize) -> Error {
+    Error::new(Code::SYNTAX, format!("You have an error in your SQL syntax at token {}", position + 1))
 }

@@ -12,7 +12,7 @@ use crate::error::{Code, Error, Result};
 use crate::schema::{Alteration, DatabaseDef, Ddl, TableName};
 use crate::value::Collation;
 
-/// `None` if `sql` is not DDL. Versioned comments must have been expanded or removed.
+/// `None` if `sql` is not DDL.
 pub fn parse_ddl(
     sql: &str,
     current_database: Option<&str>,

@@ -1,7 +1,5 @@
 //! Column definitions. They are resolved last, because the table's collation comes after them in the text.
 
-use sqlparser::tokenizer::Token;
-
 use super::cursor::Cursor;
 use super::ddl_key::{self, Key};
 use super::ddl_type::{CollationChoice, TypeSpec};
@@ -63,7 +61,7 @@ impl ColumnSpec {
         } else if cursor.accept("NULL") {
             self.nullable = Some(true);
         } else if cursor.accept("DEFAULT") {
-            self.default = Some(literal(cursor)?);
+            self.default = Some(default_value(cursor)?);
         } else if cursor.accept("AUTO_INCREMENT") {
             self.auto_increment = true;
             self.nullable = Some(false);
@@ -109,31 +107,14 @@ impl ColumnSpec {
     }
 }
 
-fn literal(cursor: &mut Cursor) -> Result<Value> {
-    if let Some(mut text) = cursor.accept_string() {
-        text.extend(std::iter::from_fn(|| cursor.accept_string()));
-        return Ok(Value::text(text));
-    }
+fn default_value(cursor: &mut Cursor) -> Result<Value> {
     for (word, value) in [("NULL", Value::Null), ("TRUE", Value::Int(1)), ("FALSE", Value::Int(0))] {
         if cursor.accept(word) {
             return Ok(value);
         }
     }
-    let sign = if !cursor.accept("+") && cursor.accept("-") { "-" } else { "" };
-    let value = match cursor.peek() {
-        Token::Number(digits, false) => Value::parse_number(format!("{sign}{digits}").as_bytes())?,
-        Token::HexStringLiteral(digits) if sign.is_empty() => {
-            Value::Hex(decode_hex(digits.as_bytes()).ok_or_else(|| cursor.syntax_error())?.into())
-        }
-        Token::LParen => return Err(Error::unsupported("DEFAULT with an expression")),
-        _ => return Err(cursor.unsupported("DEFAULT")),
-    };
-    cursor.advance();
-    Ok(value)
-}
-
-fn decode_hex(digits: &[u8]) -> Option<Vec<u8>> {
-    let byte =
-        |pair: &[u8]| pair.iter().try_fold(0, |byte, &digit| Some(byte << 4 | char::from(digit).to_digit(16)? as u8));
-    digits.rchunks(2).rev().map(byte).collect()
+    if cursor.sees("(") {
+        return Err(Error::unsupported("DEFAULT with an expression"));
+    }
+    cursor.accept_literal()?.ok_or_else(|| cursor.unsupported("DEFAULT"))
 }
