@@ -1,1 +1,8 @@
-fn main() {}
+//! The `epochline` program.
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> std::process::ExitCode {
+    epochline::cli::main()
+}

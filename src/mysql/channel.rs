@@ -29,7 +29,7 @@ pub struct Channel {
     input_allocation: usize,
     read_bytes: usize,
     packet_limit: usize,
-    pub(super) output: Vec<u8>,
+    pub output: Vec<u8>,
     sequence: u8,
 }
 
@@ -43,17 +43,17 @@ impl Channel {
         self.packet_limit = bytes;
     }
 
-    pub(super) fn set_read_bytes(&mut self, bytes: usize) {
+    pub fn set_read_bytes(&mut self, bytes: usize) {
         self.read_bytes = bytes;
     }
 
     /// Every request starts to number its packets afresh.
-    pub(super) fn begin_request(&mut self) {
+    pub fn begin_request(&mut self) {
         self.sequence = 0;
     }
 
     /// The next packet's payload. Drop it before the next call, and the buffer is reused.
-    pub(super) async fn receive(&mut self) -> Result<BytesMut> {
+    pub async fn receive(&mut self) -> Result<BytesMut> {
         let mut packet = self.receive_frame(self.packet_limit).await?;
         let mut continued = packet.len() == FULL_FRAME_BYTES;
         while continued {
@@ -65,7 +65,7 @@ impl Channel {
     }
 
     /// Whether a whole frame has arrived, so that receiving it will not wait.
-    pub(super) fn has_frame(&self) -> bool {
+    pub fn has_frame(&self) -> bool {
         self.input.len() >= HEADER_BYTES && self.input.len() >= HEADER_BYTES + self.frame_length()
     }
 
@@ -115,19 +115,19 @@ impl Channel {
     }
 
     /// Queues the packet that `write` appends.
-    pub(super) fn packet(&mut self, write: impl FnOnce(&mut Vec<u8>)) {
+    pub fn packet(&mut self, write: impl FnOnce(&mut Vec<u8>)) {
         let start = self.begin_packet();
         write(&mut self.output);
         self.end_packet(start);
     }
 
     /// Starts a packet that is then appended to `output`. Returns what `end_packet` needs.
-    pub(super) fn begin_packet(&mut self) -> usize {
+    pub fn begin_packet(&mut self) -> usize {
         self.output.extend_from_slice(&[0; HEADER_BYTES]);
         self.output.len() - HEADER_BYTES
     }
 
-    pub(super) fn end_packet(&mut self, start: usize) {
+    pub fn end_packet(&mut self, start: usize) {
         let length = self.output.len() - start - HEADER_BYTES;
         if length < FULL_FRAME_BYTES {
             let header = self.next_header(length);
@@ -161,7 +161,7 @@ impl Channel {
     }
 
     /// Sends one packet and waits for the answer.
-    pub(super) async fn exchange(&mut self, write: impl FnOnce(&mut Vec<u8>)) -> Result<BytesMut> {
+    pub async fn exchange(&mut self, write: impl FnOnce(&mut Vec<u8>)) -> Result<BytesMut> {
         self.packet(write);
         self.flush().await?;
         self.receive().await

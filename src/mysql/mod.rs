@@ -1,22 +1,30 @@
 //! MySQL's client/server protocol, both ends. It knows nothing of SQL or of the store.
 //!
-//! A [`Channel`] frames packets. A server logs a client in with an [`Authenticator`], decodes each
+//! A `Channel` frames packets. A server logs a client in with an [`Authenticator`], decodes each
 //! [`Command`] and answers through a [`Responder`]. [`Client`] is the other end, used by replicas and tools.
 
 mod channel;
 mod client;
 mod codec;
 mod column;
+mod command;
 mod handshake;
+mod login;
 mod params;
 mod password;
 mod quote;
+mod responder;
 
-pub use channel::{Channel, MAX_ALLOWED_PACKET};
+use channel::Channel;
+pub use channel::MAX_ALLOWED_PACKET;
 pub use client::{Client, ConnectOptions, Rows, Statement};
 pub use column::{Cell, ColumnInfo, Outcome, ResultSink, column_flag, type_code};
+pub use command::Command;
+pub use login::{Authenticator, Credentials, Stranger};
 pub use params::{Bindings, Param};
+pub use password::{MAX_PASSWORD_BYTES, PasswordHash};
 pub use quote::{quote_identifier, quote_string};
+pub use responder::Responder;
 
 /// Clients choose their dialect by the leading number.
 pub const SERVER_VERSION: &str = concat!("8.4.0-epochline-", env!("CARGO_PKG_VERSION"));

@@ -1,0 +1,88 @@
+//! A server that a subcommand talks to, named by `mysql://user[:password]@host[:port][/database]`.
+
+use std::io::IsTerminal;
+use std::time::Duration;
+
+use percent_encoding::percent_decode_str;
+use url::{Host, Url};
+
+use super::CliResult;
+use crate::error::{Code, Error, Result};
+use crate::mysql::{Client, ConnectOptions};
+use crate::runtime;
+
+const DEFAULT_PORT: u16 = 3306;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
+
+/// Reads a URL. A password that it lacks comes from `MYSQL_PWD`, or else from a prompt.
+pub fn resolve(url: &str) -> CliResult<ConnectOptions> {
+    parse(url, |account| match std::env::var("MYSQL_PWD") {
+        Err(std::env::VarError::NotPresent) if std::io::stdin().is_terminal() => {
+            Ok(rpassword::prompt_password(format!("Password for {account}: "))?)
+        }
+        Err(std::env::VarError::NotPresent) => {
+            Err(format!("no password for {account}: set MYSQL_PWD, or put it in the URL").into())
+        }
+        found => Ok(found.map_err(|_| "MYSQL_PWD is not UTF-8")?),
+    })
+}
+
+fn parse(url: &str, ask_password: impl FnOnce(&str) -> CliResult<String>) -> CliResult<ConnectOptions> {
+    // The URL may hold a password, so no message repeats it.
+    let invalid = |why: &str| format!("invalid URL ({why}); write mysql://user@host:port[/database]");
+    let decode = |text| percent_decode_str(text).decode_utf8().map(String::from).map_err(|_| invalid("not UTF-8"));
+    let url = Url::parse(url).map_err(|error| invalid(&error.to_string()))?;
+    if url.scheme() != "mysql" {
+        return Err(invalid("it must begin with mysql://").into());
+    }
+    if url.query().is_some() || url.fragment().is_some() {
+        return Err(invalid("it takes no parameters; in a password, write ? as %3F and # as %23").into());
+    }
+    let host = match url.host().ok_or_else(|| invalid("no host"))? {
+        Host::Ipv6(address) => address.to_string(),
+        other => other.to_string(),
+    };
+    let (user, port) = (decode(url.username())?, url.port().unwrap_or(DEFAULT_PORT));
+    if user.is_empty() {
+        return Err(invalid("no user").into());
+    }
+    let database = Some(decode(url.path().trim_start_matches('/'))?).filter(|name| !name.is_empty());
+    let password = match url.password() {
+        Some(password) => decode(password)?,
+        None => ask_password(&format!("{user}@{host}:{port}"))?,
+    };
+    Ok(ConnectOptions { host, port, user, password, database })
+}
+
+/// Logs in without choosing a database, which may not exist yet. Gives up on a silent server.
+pub async fn connect(target: &ConnectOptions) -> Result<Client> {
+    let options = ConnectOptions { database: None, ..target.clone() };
+    runtime::timeout(CONNECT_TIMEOUT, Client::connect(&options)).await.unwrap_or_else(|_| {
+        let message = format!("{}:{} did not answer within {CONNECT_TIMEOUT:?}", target.host, target.port);
+        Err(Error::new(Code::CANNOT_CONNECT, message))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parts(url: &str) -> CliResult<String> {
+        let target = parse(url, |_| Ok("asked".into()))?;
+        Ok(format!("{} {} {} {} {:?}", target.user, target.password, target.host, target.port, target.database))
+    }
+
+    #[test]
+    fn urls_are_decoded_and_have_defaults() {
+        assert_eq!(parts("mysql://root@db.test").unwrap(), "root asked db.test 3306 None");
+        assert_eq!(parts("mysql://a%40b:p%2Fw@[::1]:7/my%20db").unwrap(), "a@b p/w ::1 7 Some(\"my db\")");
+    }
+
+    #[test]
+    fn a_bad_url_is_refused_without_repeating_its_password() {
+        for url in ["http://u:secret@h", "mysql://:secret@h", "mysql://u:secret@h:99999", "mysql://u:secret@h?ssl=1"] {
+            let message = parts(url).unwrap_err().to_string();
+            assert!(message.starts_with("invalid URL") && !message.contains("secret"), "{message}");
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! A client's requests, as the server reads them.
+
+use super::codec::{Reader, malformed};
+use super::opcode;
+use crate::error::{Code, Error, Result};
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Command<'a> {
+    Quit,
+    Ping,
+    UseDatabase(&'a [u8]),
+    Query(&'a [u8]),
+    Prepare(&'a [u8]),
+    Execute {
+        statement: u32,
+        params: &'a [u8],
+    },
+    LongData {
+        statement: u32,
+        param: usize,
+        piece: &'a [u8],
+    },
+    ResetStatement(u32),
+    CloseStatement(u32),
+    ResetConnection,
+    RegisterReplica {
+        server_id: u32,
+    },
+    BinlogDump {
+        file: &'a [u8],
+        offset: u32,
+        flags: u16,
+        server_id: u32,
+    },
+    /// Well formed, but not served: the client gets this error and may go on.
+    Refused(Error),
+}
+
+impl<'a> Command<'a> {
+    pub fn decode(packet: &'a [u8]) -> Result<Self> {
+        let (&code, body) = packet.split_first().ok_or_else(|| malformed("a request is empty"))?;
+        let mut reader = Reader(body);
+        Ok(match code {
+            opcode::QUIT => Self::Quit,
+            opcode::PING => Self::Ping,
+            opcode::INIT_DB => Self::UseDatabase(body),
+            opcode::QUERY => Self::Query(body),
+            opcode::PREPARE => Self::Prepare(body),
+            opcode::EXECUTE => {
+                // A server may decline to open a cursor: the client then reads all rows at once.
+                let (statement, _cursor, _iterations) = (reader.u32()?, reader.u8()?, reader.u32()?);
+                Self::Execute { statement, params: reader.rest() }
+            }
+            opcode::LONG_DATA => {
+                Self::LongData { statement: reader.u32()?, param: reader.u16()?.into(), piece: reader.rest() }
+            }
+            opcode::RESET_STATEMENT => Self::ResetStatement(reader.u32()?),
+            opcode::CLOSE_STATEMENT => Self::CloseStatement(reader.u32()?),
+            opcode::RESET_CONNECTION => Self::ResetConnection,
+            opcode::REGISTER_REPLICA => {
+                let server_id = reader.u32()?;
+                let (_host, _user, _password, _port) =
+                    (reader.short()?, reader.short()?, reader.short()?, reader.u16()?);
+                Self::RegisterReplica { server_id }
+            }
+            opcode::BINLOG_DUMP => {
+                let (offset, flags, server_id) = (reader.u32()?, reader.u16()?, reader.u32()?);
+                Self::BinlogDump { file: reader.rest(), offset, flags, server_id }
+            }
+            other => Self::Refused(refusal(other)),
+        })
+    }
+}
+
+fn refusal(code: u8) -> Error {
+    Error::unsupported(match code {
+        0x04 => "COM_FIELD_LIST",
+        0x07 => "COM_REFRESH",
+        0x09 => "COM_STATISTICS",
+        0x0a => "COM_PROCESS_INFO",
+        0x0c => "COM_PROCESS_KILL",
+        0x0d => "COM_DEBUG",
+        0x11 => "COM_CHANGE_USER",
+        0x1b => "COM_SET_OPTION",
+        0x1c => "COM_STMT_FETCH",
+        0x1e => "COM_BINLOG_DUMP_GTID",
+        _ => return Error::new(Code::UNKNOWN_COMMAND, format!("Unknown command {code:#04x}")),
+    })
+}
