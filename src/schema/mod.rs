@@ -5,8 +5,10 @@ mod change;
 mod definition;
 mod key;
 mod row;
+mod table;
 
 pub use change::{Alteration, Ddl, TableName};
 pub use definition::{Column, DatabaseDef, IndexDef, TableDef};
 pub use key::{KeyLayout, KeyRange};
 pub use row::{Fields, RowBuilder, RowLayout};
+pub use table::{TableId, TableKind, TableSchema};

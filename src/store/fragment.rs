@@ -1,0 +1,331 @@
+//! The rows of one table in one partition: finding, locking, changing, undoing and purging them.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::Arc;
+
+use hashbrown::HashMap;
+
+use super::hash_index::HashIndex;
+use super::ordered_index::OrderedIndex;
+use super::rows::{Row, Rows};
+use super::txn_state::UNCOMMITTED;
+use super::versions::{Link, Undo, Versions};
+use super::{Blocker, Key, Lsn, RowId, RowRef, TxnState, View, WriterId};
+use crate::schema::TableSchema;
+
+/// How many rows ahead a pass over an undo list prefetches.
+const LOOK_AHEAD: usize = 8;
+
+pub struct Fragment {
+    pub(super) schema: Arc<TableSchema>,
+    pub(super) rows: Rows,
+    pub(super) versions: Versions,
+    /// These two have an entry for each occupied slot, deleted rows included.
+    pub(super) by_hash: HashIndex,
+    pub(super) by_primary_key: OrderedIndex,
+    pub(super) indexes: Box<[OrderedIndex]>,
+    /// Who waits for a key, by its hash, in order of arrival. Without it one core could starve another.
+    queues: HashMap<u64, VecDeque<Arc<TxnState>>>,
+    pub(super) scratch: Vec<u8>,
+    /// Whether the table is on its partition's list of those with versions left to purge.
+    pub awaits_sweep: bool,
+}
+
+/// What a transaction did to one row in all. At least one image is there.
+pub struct NetChange<'a> {
+    pub row: RowId,
+    pub before: Option<&'a [u8]>,
+    pub after: Option<&'a [u8]>,
+    pub origin: u32,
+}
+
+pub enum UniqueCheck {
+    /// The answer rests on commits up to this position.
+    Free(Lsn),
+    Taken(Lsn),
+    Undecided(Blocker),
+}
+
+fn bits(mut mask: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let bit = (mask != 0).then(|| mask.trailing_zeros() as usize)?;
+        mask &= mask - 1;
+        Some(bit)
+    })
+}
+
+impl Fragment {
+    pub(super) fn new(schema: Arc<TableSchema>) -> Self {
+        Self {
+            rows: Rows::default(),
+            versions: Versions::default(),
+            by_hash: HashIndex::new(),
+            by_primary_key: OrderedIndex::new(&schema.primary_key),
+            indexes: schema.index_keys.iter().map(OrderedIndex::new).collect(),
+            queues: HashMap::new(),
+            scratch: Vec::new(),
+            awaits_sweep: false,
+            schema,
+        }
+    }
+
+    /// The slot with this primary key. Its row may be deleted or uncommitted.
+    #[inline]
+    pub fn find(&mut self, key: Key) -> Option<RowId> {
+        let matches = |id| self.schema.primary_key_of(&self.rows[id].image, &mut self.scratch) == key.bytes;
+        self.by_hash.find(key.hash, matches)
+    }
+
+    pub fn read(&mut self, key: Key, view: View) -> Option<RowRef<'_>> {
+        let id = self.find(key)?;
+        self.versions.visible(&self.rows[id], view)
+    }
+
+    /// The newest version, for a writer whose `claim` succeeded.
+    #[inline]
+    pub fn newest(&self, id: RowId) -> Option<RowRef<'_>> {
+        self.versions.newest(&self.rows[id])
+    }
+
+    pub fn join(&mut self, state: &Arc<TxnState>) -> WriterId {
+        self.versions.join(state)
+    }
+
+    /// Checks that `writer` may change the key's row now, and returns the position of the commit that it
+    /// would build on. Otherwise it joins the key's queue, and must `leave_queue` when it is done trying.
+    #[inline]
+    pub fn claim(&mut self, writer: WriterId, key: Key, row: Option<RowId>) -> Result<Lsn, Blocker> {
+        let outcome = match row.and_then(|id| self.rows[id].link) {
+            None => Ok(0),
+            Some(link) if link.writer == writer => return Ok(0),
+            Some(link) => self.versions[link.writer].state.outcome(),
+        };
+        if outcome.is_ok() && self.queues.is_empty() { outcome } else { self.take_turn(writer, key.hash, outcome) }
+    }
+
+    #[cold]
+    fn take_turn(&mut self, writer: WriterId, hash: u64, outcome: Result<Lsn, Blocker>) -> Result<Lsn, Blocker> {
+        if outcome.is_ok() && !self.queues.contains_key(&hash) {
+            return outcome;
+        }
+        let me = &self.versions[writer].state;
+        let queue = self.queues.entry(hash).or_default();
+        let place = queue.iter().position(|waiter| Arc::ptr_eq(waiter, me)).unwrap_or_else(|| {
+            queue.push_back(me.clone());
+            queue.len() - 1
+        });
+        // Each waits for the one before it, so a release wakes one transaction and not all.
+        if place == 0 { outcome } else { Err(queue[place - 1].blocker()) }
+    }
+
+    pub fn leave_queue(&mut self, state: &Arc<TxnState>, hash: u64) {
+        if let Some(queue) = self.queues.get_mut(&hash) {
+            queue.retain(|waiter| !Arc::ptr_eq(waiter, state));
+            if queue.is_empty() {
+                self.queues.remove(&hash);
+            }
+        }
+    }
+
+    /// Inserts or overwrites a claimed row. Returns its slot and a bit for each index whose key is new.
+    #[inline]
+    pub fn put(&mut self, writer: WriterId, key: Key, row: Option<RowId>, image: &[u8], origin: u32) -> (RowId, u64) {
+        let (id, before_image) = match row {
+            Some(id) => (id, Some(std::mem::replace(&mut self.rows[id].image, image.into()))),
+            None => {
+                let id = self.rows.add(Row { image: image.into(), ..Row::default() });
+                self.by_hash.insert(key.hash, id);
+                self.by_primary_key.add(key.bytes, id);
+                (id, None)
+            }
+        };
+        let before = before_image.as_deref().filter(|_| self.rows[id].live);
+        let mut rekeyed = 0;
+        for (at, (index, layout)) in self.indexes.iter_mut().zip(&self.schema.index_keys).enumerate() {
+            if !before.is_some_and(|before| layout.same_fields(&self.schema.layout, before, image)) {
+                index.add(self.schema.index_key_of(at, image, &mut self.scratch), id);
+                rekeyed |= 1 << at;
+            }
+        }
+        self.record(writer, id, before_image, rekeyed, Some((true, origin)));
+        (id, rekeyed)
+    }
+
+    /// Deletes a claimed, live row.
+    #[inline]
+    pub fn delete(&mut self, writer: WriterId, id: RowId, origin: u32) {
+        let all_indexes = ((1u128 << self.indexes.len()) - 1) as u64;
+        // The purge needs this image's keys, and by then the row may have been inserted again.
+        let before_image = (all_indexes != 0).then(|| self.rows[id].image.clone());
+        self.record(writer, id, before_image, all_indexes, Some((false, origin)));
+    }
+
+    /// Locks a claimed row. Returns false, and leaves nothing to undo, if the writer held it already.
+    pub fn lock(&mut self, writer: WriterId, id: RowId) -> bool {
+        let held = self.rows[id].link.is_some_and(|link| link.writer == writer);
+        if !held {
+            self.record(writer, id, None, 0, None);
+        }
+        !held
+    }
+
+    /// Links the row to a new undo record. `write` is whether the row now lives, and the change's origin.
+    #[inline]
+    fn record(
+        &mut self,
+        writer: WriterId,
+        id: RowId,
+        before_image: Option<Box<[u8]>>,
+        rekeyed: u64,
+        write: Option<(bool, u32)>,
+    ) {
+        let row = &mut self.rows[id];
+        (row.gci, row.author) = self.versions.stamp(row);
+        let (live, origin) = write.unwrap_or((row.live, 0));
+        let undo = Undo {
+            row: id,
+            origin,
+            wrote: write.is_some(),
+            rekeyed,
+            before_image,
+            before_live: row.live,
+            before_gci: row.gci,
+            before_author: row.author,
+            before_lsn: row.link.map_or(0, |link| self.versions[link.writer].state.commit_lsn()),
+            before_link: row.link,
+        };
+        let undos = &mut self.versions[writer].undos;
+        (row.live, row.link) = (live, Some(Link { writer, undo: undos.len() as u32 }));
+        undos.push(undo);
+    }
+
+    /// How many changes and locks the writer has made.
+    pub fn undo_count(&self, writer: WriterId) -> usize {
+        self.versions[writer].undos.len()
+    }
+
+    /// Takes back the writer's last change. Returns false if none was left.
+    pub fn undo_last(&mut self, writer: WriterId) -> bool {
+        let Some(undo) = self.versions[writer].undos.pop() else { return false };
+        let row = &mut self.rows[undo.row];
+        for at in bits(if row.live { undo.rekeyed } else { 0 }) {
+            self.indexes[at].remove(self.schema.index_key_of(at, &row.image, &mut self.scratch), undo.row);
+        }
+        row.link = self.versions.link_before(&undo);
+        (row.live, row.gci, row.author) = (undo.before_live, undo.before_gci, undo.before_author);
+        if let Some(image) = undo.before_image {
+            row.image = image;
+        }
+        self.free_if_gone(undo.row);
+        true
+    }
+
+    #[inline]
+    fn free_if_gone(&mut self, id: RowId) {
+        if !self.rows[id].live && self.rows[id].link.is_none() {
+            let row = self.rows.remove(id);
+            let key = Key::new(self.schema.primary_key_of(&row.image, &mut self.scratch));
+            self.by_hash.remove(key.hash, id);
+            self.by_primary_key.remove(key.bytes, id);
+        }
+    }
+
+    /// Shows the net change of each row whose last undo record lies in `undos`, before the commit.
+    #[inline]
+    pub fn net_changes(&self, writer: WriterId, undos: Range<usize>, mut visit: impl FnMut(NetChange)) {
+        let all = &self.versions[writer].undos;
+        for at in undos {
+            self.look_ahead(all, at, 256);
+            let (undo, link) = (&all[at], Link { writer, undo: at as u32 });
+            let row = &self.rows[undo.row];
+            if row.link == Some(link) && undo.wrote {
+                let before = self.versions.older(row, link, UNCOMMITTED - 1).map(|row| row.image);
+                let after = row.live.then_some(&*row.image);
+                if before.is_some() || after.is_some() {
+                    visit(NetChange { row: undo.row, before, after, origin: undo.origin });
+                }
+            }
+        }
+    }
+
+    #[inline]
+    fn look_ahead(&self, undos: &[Undo], at: usize, image_bytes: usize) {
+        if let Some(undo) = undos.get(at + 2 * LOOK_AHEAD) {
+            self.rows.prefetch_slot(undo.row);
+            self.rows.prefetch_image(undos[at + LOOK_AHEAD].row, image_bytes);
+        }
+    }
+
+    /// Whether a row here, other than `except`, holds `key` in a unique index.
+    pub fn check_unique(&mut self, me: &Arc<TxnState>, index: usize, key: &[u8], except: Option<RowId>) -> UniqueCheck {
+        let mut check = UniqueCheck::Free(0);
+        self.indexes[index].scan((key, 0), Some((key, RowId::MAX)), false, |_, id| {
+            let (row, UniqueCheck::Free(seen)) = (&self.rows[id], &check) else { return false };
+            let other = row.link.map(|link| &self.versions[link.writer].state).filter(|state| !Arc::ptr_eq(state, me));
+            let holds_key = row.live && self.schema.index_key_of(index, &row.image, &mut self.scratch) == key;
+            check = match other.map_or(Ok(0), TxnState::outcome) {
+                _ if Some(id) == except => return true,
+                Err(blocker) => UniqueCheck::Undecided(blocker),
+                Ok(lsn) if holds_key => UniqueCheck::Taken(lsn),
+                Ok(lsn) => UniqueCheck::Free(lsn.max(*seen)),
+            };
+            true
+        });
+        check
+    }
+
+    /// Ends a writer that has committed, or whose changes are all undone.
+    pub fn finish(&mut self, writer: WriterId) {
+        match self.versions[writer].undos.is_empty() {
+            true => self.versions.leave(writer),
+            false => self.versions.finished.push_back(writer),
+        }
+    }
+
+    pub fn has_unpurged(&self) -> bool {
+        !self.versions.finished.is_empty()
+    }
+
+    /// Drops up to `budget` versions that were replaced by `horizon`, which every reader has reached.
+    /// Returns whether the budget ran out.
+    pub fn purge(&mut self, horizon: Lsn, mut budget: usize) -> bool {
+        while let Some(&id) = self.versions.finished.front() {
+            let writer = &self.versions[id];
+            if writer.state.commit_lsn() > horizon {
+                break;
+            }
+            let (start, count) = (writer.purged, writer.undos.len());
+            let end = count.min(start.saturating_add(budget));
+            for at in start..end {
+                self.look_ahead(&self.versions[id].undos, at, 0);
+                self.purge_one(Link { writer: id, undo: at as u32 });
+            }
+            self.versions[id].purged = end;
+            if end < count {
+                return true;
+            }
+            budget -= end - start;
+            self.versions.finished.pop_front();
+            self.versions.leave(id);
+        }
+        false
+    }
+
+    #[inline]
+    fn purge_one(&mut self, link: Link) {
+        let undo = self.versions.undo(link);
+        let (id, row) = (undo.row, &mut self.rows[undo.row]);
+        if let Some(before) = undo.before_image.as_ref().filter(|_| undo.before_live) {
+            for at in bits(undo.rekeyed) {
+                self.indexes[at].remove(self.schema.index_key_of(at, before, &mut self.scratch), id);
+            }
+        }
+        if row.link == Some(link) {
+            (row.gci, row.author) = self.versions.stamp(row);
+            row.link = None;
+            self.free_if_gone(id);
+        }
+        self.versions[link.writer].undos[link.undo as usize].before_image = None;
+    }
+}

@@ -1,0 +1,150 @@
+//! Scans. Each partition's rows are copied out a batch at a time, so no latch is held while they are used.
+
+use std::ops::Range;
+
+use super::{RowId, RowRef, Table, View};
+use crate::epoch::Epoch;
+use crate::schema::KeyRange;
+
+/// Batches start small, for the sake of LIMIT, and grow to what one latch may take.
+const FIRST_BATCH_ROWS: usize = 16;
+const MAX_BATCH_ROWS: usize = 256;
+const MAX_BATCH_BYTES: usize = 256 << 10;
+
+#[derive(Clone, Debug)]
+pub enum Access {
+    /// Every row, in no order.
+    Unordered,
+    Primary(KeyRange),
+    Secondary(usize, KeyRange),
+}
+
+struct Found {
+    id: RowId,
+    /// In the cursor's `keys` and `images`.
+    key: Range<usize>,
+    image: Range<usize>,
+    gci: Epoch,
+    author: u8,
+}
+
+/// Where the scan stands in one partition.
+#[derive(Default)]
+struct Cursor {
+    found: Vec<Found>,
+    taken: usize,
+    keys: Vec<u8>,
+    images: Vec<u8>,
+    /// The last entry that was looked at.
+    last: Option<(Vec<u8>, RowId)>,
+    batch_rows: usize,
+    exhausted: bool,
+}
+
+pub struct Scan<'a> {
+    table: &'a Table,
+    view: View<'a>,
+    access: Access,
+    reverse: bool,
+    cursors: Vec<Cursor>,
+}
+
+impl<'a> Scan<'a> {
+    /// The versions that `view` sees must be kept from being purged for as long as the scan lives.
+    pub fn new(table: &'a Table, view: View<'a>, access: Access, reverse: bool) -> Self {
+        let cursor = |_| Cursor { batch_rows: FIRST_BATCH_ROWS, ..Cursor::default() };
+        Self { table, view, access, reverse, cursors: (0..table.partitions()).map(cursor).collect() }
+    }
+
+    pub fn next_row(&mut self) -> Option<RowRef<'_>> {
+        let mut best: Option<usize> = None;
+        for partition in 0..self.cursors.len() {
+            while self.cursors[partition].head().is_none() && !self.cursors[partition].exhausted {
+                self.refill(partition);
+            }
+            let Some(key) = self.cursors[partition].head() else { continue };
+            if best.is_none_or(|best| (Some(key) < self.cursors[best].head()) != self.reverse) {
+                best = Some(partition);
+            }
+            if matches!(self.access, Access::Unordered) {
+                break;
+            }
+        }
+        let cursor = &mut self.cursors[best?];
+        let found = &cursor.found[cursor.taken];
+        cursor.taken += 1;
+        Some(RowRef { image: &cursor.images[found.image.clone()], gci: found.gci, author: found.author })
+    }
+
+    fn refill(&mut self, partition: usize) {
+        let Cursor { found, taken, keys, images, last, batch_rows, exhausted } = &mut self.cursors[partition];
+        let fragment = &mut *self.table.latch(partition);
+        found.clear();
+        found.reserve(*batch_rows);
+        keys.clear();
+        keys.reserve(*batch_rows * 8);
+        images.clear();
+        *taken = 0;
+
+        let mut note = |key: &[u8], id| {
+            fragment.rows.prefetch_slot(id);
+            keys.extend_from_slice(key);
+            found.push(Found { id, key: keys.len() - key.len()..keys.len(), image: 0..0, gci: Epoch::NONE, author: 0 });
+            found.len() < *batch_rows
+        };
+        let ordered = match &self.access {
+            Access::Unordered => None,
+            Access::Primary(range) => Some((&fragment.by_primary_key, range)),
+            Access::Secondary(index, range) => Some((&fragment.indexes[*index], range)),
+        };
+        if let Some((index, range)) = ordered {
+            let (mut from, mut to) = ((&range.start[..], 0), range.end.as_deref().map(|end| (end, 0)));
+            match &*last {
+                Some((key, id)) if self.reverse => to = Some((key, *id)),
+                Some((key, id)) => from = (key, *id + 1),
+                None => {}
+            }
+            index.scan(from, to, self.reverse, note);
+        } else {
+            (last.as_ref().map_or(0, |(_, id)| id + 1)..fragment.rows.slots()).all(|id| note(&[], id));
+        }
+        *exhausted = found.len() < *batch_rows;
+        *batch_rows = (*batch_rows * 4).min(MAX_BATCH_ROWS);
+
+        let (mut bytes, mut fitting) = (0, 0);
+        while fitting < found.len() && bytes < MAX_BATCH_BYTES {
+            fragment.rows.prefetch_image(found[fitting].id, 256);
+            bytes += fragment.rows[found[fitting].id].image.len();
+            fitting += 1;
+        }
+        *exhausted &= fitting == found.len();
+        found.truncate(fitting);
+        if !*exhausted {
+            *last = found.last().map(|found| (keys[found.key.clone()].to_vec(), found.id));
+        }
+
+        images.reserve(bytes);
+        found.retain_mut(|found| {
+            let Some(row) = fragment.versions.visible(&fragment.rows[found.id], self.view) else { return false };
+            if let Access::Secondary(index, _) = self.access {
+                // The entry may belong to another version of the row.
+                let key = fragment.schema.index_key_of(index, row.image, &mut fragment.scratch);
+                if !keys[found.key.clone()].starts_with(key) {
+                    return false;
+                }
+            }
+            images.extend_from_slice(row.image);
+            (found.image, found.gci, found.author) =
+                (images.len() - row.image.len()..images.len(), row.gci, row.author);
+            true
+        });
+    }
+}
+
+impl Cursor {
+    /// The key of the next row.
+    #[inline]
+    fn head(&self) -> Option<&[u8]> {
+        self.found.get(self.taken).map(|found| &self.keys[found.key.clone()])
+    }
+}

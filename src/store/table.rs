@@ -1,0 +1,129 @@
+//! A table: its schema and its fragments. DDL never changes one; it makes another.
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock};
+
+use crossbeam::utils::CachePadded;
+use parking_lot::{Mutex, MutexGuard};
+
+use super::{Batch, Blocker, Fragment, TxnState, WriterId};
+use crate::schema::{KeyLayout, RowLayout, TableDef, TableKind, TableSchema};
+
+/// A primary key with its hash.
+#[derive(Clone, Copy)]
+pub struct Key<'a> {
+    pub bytes: &'a [u8],
+    pub hash: u64,
+}
+
+impl<'a> Key<'a> {
+    #[inline]
+    pub fn new(bytes: &'a [u8]) -> Self {
+        // Nothing on disk depends on the hash, so each run seeds it anew and no fixed set of keys collides.
+        static SEED: LazyLock<u64> = LazyLock::new(rand::random);
+        Self { bytes, hash: xxhash_rust::xxh3::xxh3_64_with_seed(bytes, *SEED) }
+    }
+}
+
+/// Keeps DDL and the transactions that write a table apart.
+#[derive(Default)]
+pub struct Gate {
+    pub writers: Vec<Arc<TxnState>>,
+    /// The DDL statement that new writers wait for.
+    pub closed_by: Option<Arc<TxnState>>,
+    /// The table was dropped or replaced.
+    pub retired: bool,
+}
+
+pub struct Table {
+    pub schema: Arc<TableSchema>,
+    fragments: Box<[CachePadded<Mutex<Fragment>>]>,
+    pub gate: CachePadded<Mutex<Gate>>,
+    /// Held from a client's write until its unique keys are checked, which takes every partition.
+    pub unique_latch: Mutex<()>,
+    /// The highest AUTO_INCREMENT value that was handed out or stored.
+    last_auto_increment: AtomicU64,
+}
+
+impl Table {
+    pub fn new(schema: TableSchema, partitions: usize) -> Arc<Self> {
+        let schema = Arc::new(schema);
+        Arc::new(Self {
+            fragments: (0..partitions).map(|_| Mutex::new(Fragment::new(schema.clone())).into()).collect(),
+            gate: CachePadded::default(),
+            unique_latch: Mutex::new(()),
+            last_auto_increment: schema.def.first_auto_increment.saturating_sub(1).into(),
+            schema,
+        })
+    }
+
+    pub fn def(&self) -> &TableDef {
+        &self.schema.def
+    }
+
+    pub fn kind(&self) -> TableKind {
+        self.schema.kind
+    }
+
+    pub fn layout(&self) -> &RowLayout {
+        &self.schema.layout
+    }
+
+    pub fn primary_key(&self) -> &KeyLayout {
+        &self.schema.primary_key
+    }
+
+    pub fn index_key(&self, index: usize) -> &KeyLayout {
+        &self.schema.index_keys[index]
+    }
+
+    pub fn partitions(&self) -> usize {
+        self.fragments.len()
+    }
+
+    #[inline]
+    pub fn partition_of(&self, key: Key) -> usize {
+        ((u128::from(key.hash) * self.fragments.len() as u128) >> 64) as usize
+    }
+
+    #[inline]
+    pub fn latch(&self, partition: usize) -> MutexGuard<'_, Fragment> {
+        self.fragments[partition].lock()
+    }
+
+    /// Applies the changes in `range` under one latch, moving its start past each, until one meets a locked row.
+    pub fn apply(
+        &self,
+        partition: usize,
+        writer: WriterId,
+        batch: &Batch,
+        range: &mut Range<usize>,
+    ) -> Result<(), Blocker> {
+        let mut highest = 0;
+        let applied = self.latch(partition).apply(writer, batch, range, &mut highest);
+        self.raise_auto_increment(highest);
+        applied
+    }
+
+    /// The first of `count` values that nobody else gets. At the end of the range the last value repeats.
+    pub fn reserve_auto_increment(&self, count: u64) -> u64 {
+        self.last_auto_increment.update(Relaxed, Relaxed, |last| last.saturating_add(count)).saturating_add(1)
+    }
+
+    pub fn peek_auto_increment(&self) -> u64 {
+        self.last_auto_increment.load(Relaxed).saturating_add(1)
+    }
+
+    #[inline]
+    pub fn raise_auto_increment(&self, used: u64) {
+        if used > self.last_auto_increment.load(Relaxed) {
+            self.last_auto_increment.fetch_max(used, Relaxed);
+        }
+    }
+
+    /// Counts uncommitted and recently deleted rows too.
+    pub fn row_count_estimate(&self) -> usize {
+        self.fragments.iter().map(|fragment| fragment.lock().rows.count()).sum()
+    }
+}

@@ -1,0 +1,163 @@
+//! The epoch clock: gives each commit its epoch, closes epochs, and hands complete ones to SUMA.
+//!
+//! A commit takes its epoch and its place in redo in one step. It happens after the commits whose
+//! writes it saw or overwrote, so it can never lie in an earlier epoch. Closing an epoch only swaps a
+//! number: commits that still have to fill its buffers hold a ticket, and the clock waits for them.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use tokio::sync::{Notify, oneshot};
+
+use super::Engine;
+use super::redo::format;
+use crate::epoch::Epoch;
+use crate::runtime::{self, Instant};
+use crate::store::{Lsn, TxnState};
+use crate::suma::LoggedDdl;
+
+/// How far the durable limit on epoch numbers is moved ahead at a time, in global checkpoints.
+pub const GCI_LEASE: u32 = 64;
+/// With shorter epochs than this, the clock of an idle server skips beats.
+const IDLE_BEAT: Duration = Duration::from_millis(100);
+
+#[derive(Clone, Copy)]
+pub struct Cadence {
+    pub epoch: Duration,
+    pub global_checkpoint: Duration,
+}
+
+/// The epoch is complete when the last ticket is dropped.
+pub(super) type Ticket = Arc<oneshot::Sender<()>>;
+
+pub(super) struct Clock {
+    state: Mutex<State>,
+    /// An epoch got its first commit, or was closed ahead of time.
+    stirred: Notify,
+}
+
+struct State {
+    open: Epoch,
+    /// The ticket and its other end, once the open epoch has a commit.
+    used: Option<(Ticket, oneshot::Receiver<()>)>,
+    last_lsn: Lsn,
+    last_used: Epoch,
+    /// Bounded, as all but the clock wait for the epoch that they close.
+    closed: VecDeque<Closed>,
+}
+
+struct Closed {
+    epoch: Epoch,
+    last_lsn: Lsn,
+    tickets_returned: oneshot::Receiver<()>,
+    ddl: Option<LoggedDdl>,
+}
+
+impl State {
+    fn close(&mut self, next: Epoch, ddl: Option<LoggedDdl>) {
+        if let Some((_, tickets_returned)) = self.used.take() {
+            self.closed.push_back(Closed { epoch: self.open, last_lsn: self.last_lsn, tickets_returned, ddl });
+        }
+        self.open = next;
+    }
+
+    fn close_if_used(&mut self, ddl: Option<LoggedDdl>) {
+        if self.used.is_some() {
+            self.close(self.open.next(), ddl);
+        }
+    }
+}
+
+impl Clock {
+    pub fn new(open: Epoch) -> Self {
+        let state = State { open, used: None, last_lsn: 0, last_used: Epoch::NONE, closed: VecDeque::new() };
+        Self { state: Mutex::new(state), stirred: Notify::new() }
+    }
+}
+
+impl Engine {
+    pub fn open_epoch(&self) -> Epoch {
+        self.clock.state.lock().open
+    }
+
+    /// Closes the open epoch ahead of time. Returns the last epoch that holds a commit.
+    pub fn close_epoch(&self) -> Epoch {
+        let mut state = self.clock.state.lock();
+        state.close_if_used(None);
+        self.clock.stirred.notify_one();
+        state.last_used
+    }
+
+    /// The moment of commit. `ddl` is `Some` for a schema change, which gets an epoch of its own.
+    pub(super) fn sequence<'a>(
+        &self,
+        txn: &TxnState,
+        records: impl Iterator<Item = &'a Bytes>,
+        ddl: Option<Option<LoggedDdl>>,
+    ) -> (Lsn, Epoch, Ticket) {
+        let mut state = self.clock.state.lock();
+        if ddl.is_some() {
+            state.close_if_used(None);
+        }
+        let (epoch, is_first) = (state.open, state.used.is_none());
+        let open_tickets = || {
+            let (ticket, tickets_returned) = oneshot::channel();
+            (Arc::new(ticket), tickets_returned)
+        };
+        let ticket = state.used.get_or_insert_with(open_tickets).0.clone();
+        let lsn = self.redo.append(records, &format::commit_record(epoch), |lsn| txn.commit(lsn, epoch));
+        (state.last_lsn, state.last_used) = (lsn, epoch);
+        if let Some(logged) = ddl {
+            state.close_if_used(logged);
+        }
+        drop(state);
+        if is_first {
+            self.clock.stirred.notify_one();
+        }
+        (lsn, epoch, ticket)
+    }
+
+    /// No beat comes while an epoch is being synced. So a slow disk stretches epochs, and never
+    /// leaves more than two of them unsynced.
+    pub(super) async fn run_clock(self: Arc<Self>, cadence: Cadence) {
+        let (mut beat, mut checkpoint) = (Instant::now() + cadence.epoch, Instant::now() + cadence.global_checkpoint);
+        loop {
+            let is_idle = self.clock.state.lock().used.is_none();
+            let wake = if is_idle && cadence.epoch < IDLE_BEAT { beat + IDLE_BEAT } else { beat };
+            let was_stirred = runtime::timeout_at(wake, self.clock.stirred.notified()).await.is_ok();
+            let now = Instant::now();
+            if now >= beat {
+                let ends_checkpoint = now + cadence.epoch / 2 >= checkpoint;
+                if ends_checkpoint {
+                    checkpoint = (checkpoint + cadence.global_checkpoint).max(now);
+                    self.lease_next_gci().await;
+                }
+                let mut state = self.clock.state.lock();
+                let next = if ends_checkpoint { state.open.next_gci() } else { state.open.next() };
+                state.close(next, None);
+                beat = if was_stirred || now >= beat + cadence.epoch { now } else { beat } + cadence.epoch;
+            }
+            self.complete_closed().await;
+        }
+    }
+
+    async fn lease_next_gci(&self) {
+        let next = self.open_epoch().gci() + 1;
+        if next >= self.redo.gci_limit() {
+            self.redo.save_header(next + GCI_LEASE).await;
+        }
+    }
+
+    async fn complete_closed(&self) {
+        let closed = std::mem::take(&mut self.clock.state.lock().closed);
+        for closed in closed {
+            let _ = closed.tickets_returned.await;
+            self.redo.sync_through(closed.last_lsn).await;
+            self.suma.complete(closed.epoch, closed.ddl).await;
+            self.redo.note_synced();
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! The engine: what all of a server's transactions share.
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use parking_lot::Mutex;
+
+use super::clock::Clock;
+use super::redo::format::{FIRST_LSN, Header};
+use super::redo::{Durability, Redo};
+use super::snapshot::Snapshots;
+use super::sweeper::Sweeper;
+use super::{Cadence, Catalog};
+use crate::epoch::Epoch;
+use crate::runtime::{Cores, File};
+use crate::store::Lsn;
+use crate::suma::{Limits, Suma};
+
+/// Which changes go to the binlog.
+#[derive(Clone, Copy, Debug)]
+pub struct LogPolicy {
+    pub binlog: bool,
+    pub replica_updates: bool,
+    pub apply_status: bool,
+}
+
+#[derive(Clone, Copy)]
+pub struct EngineConfig {
+    pub log: LogPolicy,
+    pub buffer_limits: Limits,
+}
+
+pub struct Engine {
+    catalog: Mutex<Arc<Catalog>>,
+    catalog_version: AtomicU64,
+    /// One DDL statement at a time works out and commits its change.
+    pub(super) schema_turn: tokio::sync::Mutex<()>,
+    pub(super) log: LogPolicy,
+    pub(super) redo: Arc<Redo>,
+    pub(super) clock: Clock,
+    pub(super) snapshots: Snapshots,
+    pub(super) sweepers: Box<[Sweeper]>,
+    /// Held while the wait-for graph is searched or gains an edge.
+    pub(super) wait_graph: Mutex<()>,
+    pub suma: Arc<Suma>,
+}
+
+impl Engine {
+    /// An engine over recovered tables. Its first epoch opens the global checkpoint `first_gci`.
+    pub fn new(config: EngineConfig, catalog: Catalog, redo: Arc<Redo>, first_gci: u32) -> Arc<Self> {
+        let partitions = catalog.partitions();
+        Arc::new(Self {
+            catalog: Mutex::new(Arc::new(catalog)),
+            catalog_version: 1.into(),
+            schema_turn: Default::default(),
+            log: config.log,
+            redo,
+            clock: Clock::new(Epoch::new(first_gci, 0)),
+            snapshots: Snapshots::new(),
+            sweepers: (0..partitions).map(|_| Sweeper::default()).collect(),
+            wait_graph: Mutex::new(()),
+            suma: Suma::new(partitions, config.buffer_limits),
+        })
+    }
+
+    /// An empty engine that leaves nothing on disk and closes no epochs: for tests and benchmarks.
+    pub fn in_memory(partitions: usize) -> Arc<Self> {
+        let redo = || -> io::Result<_> {
+            let file = File::open(tempfile::NamedTempFile::new()?.path())?;
+            Ok(Redo::resume(file, Header { synced_lsn: FIRST_LSN, gci_limit: u32::MAX }, Durability::Epoch))
+        };
+        let config = EngineConfig {
+            log: LogPolicy { binlog: false, replica_updates: true, apply_status: false },
+            buffer_limits: Limits { max_epochs: 1, max_bytes: 1 },
+        };
+        Self::new(config, Catalog::new(partitions), redo().expect("a temporary file"), 1)
+    }
+
+    /// Starts closing epochs on the last core, and purging each partition on its own.
+    pub fn start(self: &Arc<Self>, cores: &Cores, cadence: Cadence) {
+        let engine = self.clone();
+        cores.spawn(cores.count() - 1, move || engine.run_clock(cadence));
+        for partition in 0..self.partitions() {
+            let engine = self.clone();
+            cores.spawn(partition, move || engine.run_sweeper(partition));
+        }
+    }
+
+    pub fn partitions(&self) -> usize {
+        self.sweepers.len()
+    }
+
+    pub fn catalog(&self) -> Arc<Catalog> {
+        self.catalog.lock().clone()
+    }
+
+    /// Changes whenever the catalog does. Read it before the catalog that it is to stand for.
+    #[inline]
+    pub fn catalog_version(&self) -> u64 {
+        self.catalog_version.load(Ordering::Acquire)
+    }
+
+    pub(super) fn install(&self, catalog: Catalog) {
+        let _previous = std::mem::replace(&mut *self.catalog.lock(), Arc::new(catalog));
+        self.catalog_version.fetch_add(1, Ordering::Release);
+    }
+
+    /// Waits until the commit at `lsn` is durable, and so visible.
+    pub async fn make_durable(&self, lsn: Lsn) {
+        self.redo.make_durable(lsn).await
+    }
+
+    /// Puts everything committed so far on disk, and notes that it is there.
+    pub async fn sync(&self) {
+        self.redo.sync_through(self.redo.appended()).await;
+        self.redo.save_header(0).await;
+    }
+}

@@ -1,0 +1,102 @@
+//! The tables that every server has. Their ids are part of the redo format.
+
+use crate::schema::{Column, RowLayout, TableDef, TableId, TableKind, TableName, TableSchema};
+use crate::value::{Collation, ColumnType};
+
+pub const APPLY_STATUS: TableId = 1;
+pub const BINLOG_INDEX: TableId = 2;
+/// For each source that an applier has followed: its history, and the channel settings that led there.
+pub const SOURCES: TableId = 3;
+pub(super) const FIRST_USER_TABLE: TableId = 1000;
+
+pub const DATABASE: &str = "mysql";
+
+const INT: ColumnType = ColumnType::Int { bytes: 4, unsigned: true };
+const BIGINT: ColumnType = ColumnType::Int { bytes: 8, unsigned: true };
+const NAME: ColumnType = ColumnType::Varchar { chars: 255, collation: Collation::Latin1SwedishCi };
+
+fn table(id: TableId, kind: TableKind, name: &str, columns: &[(&str, ColumnType)], key: &[usize]) -> TableSchema {
+    let column = |&(name, ty): &(&str, ColumnType)| Column {
+        name: name.into(),
+        ty,
+        nullable: false,
+        default: None,
+        auto_increment: false,
+    };
+    let def = TableDef {
+        name: TableName::new(DATABASE, name),
+        collation: Collation::Latin1SwedishCi,
+        columns: columns.iter().map(column).collect(),
+        primary_key: key.to_vec(),
+        indexes: Vec::new(),
+        first_auto_increment: 1,
+    };
+    TableSchema::new(id, kind, def)
+}
+
+pub(super) fn tables() -> [TableSchema; 3] {
+    let apply_status =
+        [("server_id", INT), ("epoch", BIGINT), ("log_name", NAME), ("start_pos", BIGINT), ("end_pos", BIGINT)];
+    let binlog_index = [
+        ("Position", BIGINT),
+        ("File", NAME),
+        ("epoch", BIGINT),
+        ("inserts", INT),
+        ("updates", INT),
+        ("deletes", INT),
+        ("schemaops", INT),
+        ("orig_server_id", INT),
+        ("orig_epoch", BIGINT),
+        ("gci", INT),
+        ("next_position", BIGINT),
+        ("next_file", NAME),
+    ];
+    let sources = [("server_id", INT), ("history_high", BIGINT), ("history_low", BIGINT), ("channel", BIGINT)];
+    [
+        table(APPLY_STATUS, TableKind::ApplyStatus, "ndb_apply_status", &apply_status, &[0]),
+        table(BINLOG_INDEX, TableKind::BinlogIndex, "ndb_binlog_index", &binlog_index, &[2, 7, 8]),
+        table(SOURCES, TableKind::Internal, "epochline_sources", &sources, &[0]),
+    ]
+}
+
+/// The image of a row without NULLs.
+pub fn image(layout: &RowLayout, fields: &[&[u8]]) -> Vec<u8> {
+    let mut image = Vec::new();
+    let mut builder = layout.builder(&mut image);
+    fields.iter().for_each(|field| builder.push(Some(field)));
+    image
+}
+
+/// An unsigned column of a system table's row.
+pub fn number(layout: &RowLayout, image: &[u8], column: usize) -> u64 {
+    layout.field(image, column).and_then(|field| BIGINT.integer(field)).unwrap_or(0) as u64
+}
+
+/// A row of `mysql.ndb_apply_status`.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct StatusRow {
+    pub server_id: u32,
+    pub epoch: crate::epoch::Epoch,
+    pub log_name: String,
+    pub start_pos: u64,
+    pub end_pos: u64,
+}
+
+impl StatusRow {
+    /// `log_name` must be at most 255 bytes long.
+    pub fn encode(&self, layout: &RowLayout) -> Vec<u8> {
+        let (server_id, epoch) = (self.server_id.to_le_bytes(), self.epoch.0.to_le_bytes());
+        let (start_pos, end_pos) = (self.start_pos.to_le_bytes(), self.end_pos.to_le_bytes());
+        image(layout, &[&server_id, &epoch, self.log_name.as_bytes(), &start_pos, &end_pos])
+    }
+
+    pub fn decode(layout: &RowLayout, image: &[u8]) -> Self {
+        Self {
+            server_id: number(layout, image, 0) as u32,
+            epoch: crate::epoch::Epoch(number(layout, image, 1)),
+            log_name: String::from_utf8_lossy(layout.field(image, 2).unwrap_or_default()).into_owned(),
+            start_pos: number(layout, image, 3),
+            end_pos: number(layout, image, 4),
+        }
+    }
+}
