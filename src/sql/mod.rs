@@ -1,1 +1,3 @@
 //! Plans and their execution.
+
+pub mod admin;

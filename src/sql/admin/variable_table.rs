@@ -1,0 +1,163 @@
+//! The system variables. Each reports what the server does, and takes only values that it honours.
+
+use std::time::Duration;
+
+use self::Reading::{Null, Number, Switch, Text};
+use super::variables::Assignment;
+use super::{Admin, Scope, Variables};
+use crate::error::Result;
+use crate::mysql::{MAX_ALLOWED_PACKET, SERVER_VERSION};
+use crate::syntax::{find_charset, find_collation};
+use crate::value::Value;
+
+pub(super) struct Variable {
+    pub name: &'static str,
+    /// `Scope::Default` for one that is both global and per session.
+    pub scope: Scope,
+    pub home: Home,
+}
+
+/// Where a variable's value lives.
+pub(super) enum Home {
+    ReadOnly(fn(&Admin) -> Reading),
+    /// MySQL can change it; Epochline has only this value.
+    Fixed(Reading),
+    Session {
+        get: fn(&Variables) -> Reading,
+        set: fn(&mut Variables, &Assignment) -> Result<()>,
+    },
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Reading {
+    Null,
+    Switch(bool),
+    Number(u64),
+    Text(&'static str),
+}
+
+impl Reading {
+    pub fn into_value(self) -> Value {
+        match self {
+            Null => Value::Null,
+            Switch(on) => Value::Int(on.into()),
+            Number(number) => Value::Int(number.into()),
+            Text(text) => Value::text(text),
+        }
+    }
+
+    /// As SHOW VARIABLES has it.
+    pub fn shown(self) -> String {
+        match self {
+            Null => String::new(),
+            Switch(on) => if on { "ON" } else { "OFF" }.into(),
+            Number(number) => number.to_string(),
+            Text(text) => text.into(),
+        }
+    }
+}
+
+const fn read_only(name: &'static str, get: fn(&Admin) -> Reading) -> Variable {
+    Variable { name, scope: Scope::Global, home: Home::ReadOnly(get) }
+}
+
+const fn fixed_global(name: &'static str, value: Reading) -> Variable {
+    Variable { name, scope: Scope::Global, home: Home::Fixed(value) }
+}
+
+const fn fixed(name: &'static str, value: Reading) -> Variable {
+    Variable { name, scope: Scope::Default, home: Home::Fixed(value) }
+}
+
+const fn session(
+    name: &'static str,
+    get: fn(&Variables) -> Reading,
+    set: fn(&mut Variables, &Assignment) -> Result<()>,
+) -> Variable {
+    Variable { name, scope: Scope::Default, home: Home::Session { get, set } }
+}
+
+const SQL_MODE: &str = "ONLY_FULL_GROUP_BY,STRICT_TRANS_TABLES,NO_ZERO_IN_DATE,NO_ZERO_DATE,\
+                        ERROR_FOR_DIVISION_BY_ZERO,NO_ENGINE_SUBSTITUTION";
+/// Idle connections are never closed. This is the longest timeout that MySQL can report.
+const A_YEAR: Reading = Number(31_536_000);
+
+pub(super) const VARIABLES: &[Variable] = &[
+    read_only("version", |_| Text(SERVER_VERSION)),
+    read_only("version_comment", |_| Text("Epochline")),
+    read_only("version_compile_machine", |_| Text(std::env::consts::ARCH)),
+    read_only("version_compile_os", |_| Text("Linux")),
+    read_only("protocol_version", |_| Number(10)),
+    read_only("license", |_| Text(env!("CARGO_PKG_LICENSE"))),
+    read_only("socket", |_| Text("")),
+    read_only("lower_case_table_names", |_| Number(0)),
+    read_only("performance_schema", |_| Switch(false)),
+    read_only("character_set_system", |_| Text("utf8mb4")),
+    read_only("system_time_zone", |_| Text("UTC")),
+    read_only("log_bin", |admin| Switch(admin.binlog.is_some())),
+    read_only("ndb_log_bin", |admin| Switch(admin.binlog.is_some())),
+    read_only("gtid_executed", |_| Text("")),
+    read_only("gtid_purged", |_| Text("")),
+    fixed_global("gtid_mode", Text("OFF")),
+    fixed_global("binlog_checksum", Text("CRC32")),
+    fixed_global("binlog_row_metadata", Text("FULL")),
+    fixed_global("init_connect", Text("")),
+    fixed_global("read_only", Switch(false)),
+    fixed_global("super_read_only", Switch(false)),
+    fixed_global("local_infile", Switch(false)),
+    fixed("binlog_format", Text("ROW")),
+    fixed("binlog_row_image", Text("FULL")),
+    fixed("auto_increment_increment", Number(1)),
+    fixed("auto_increment_offset", Number(1)),
+    fixed("character_set_server", Text("utf8mb4")),
+    fixed("collation_server", Text("utf8mb4_0900_ai_ci")),
+    fixed("default_storage_engine", Text("ndbcluster")),
+    fixed("foreign_key_checks", Switch(true)),
+    fixed("unique_checks", Switch(true)),
+    fixed("max_allowed_packet", Number(MAX_ALLOWED_PACKET as u64)),
+    fixed("sql_auto_is_null", Switch(false)),
+    fixed("sql_mode", Text(SQL_MODE)),
+    fixed("sql_require_primary_key", Switch(true)),
+    fixed("sql_safe_updates", Switch(false)),
+    fixed("sql_select_limit", Number(u64::MAX)),
+    fixed("time_zone", Text("+00:00")),
+    fixed("transaction_isolation", Text("READ-COMMITTED")),
+    fixed("transaction_read_only", Switch(false)),
+    fixed("interactive_timeout", A_YEAR),
+    fixed("net_read_timeout", A_YEAR),
+    fixed("net_write_timeout", A_YEAR),
+    fixed("wait_timeout", A_YEAR),
+    session("autocommit", |it| Switch(it.autocommit), |it, to| to.switch().map(|on| it.autocommit = on)),
+    Variable {
+        scope: Scope::Session,
+        ..session("sql_log_bin", |it| Switch(it.sql_log_bin), |it, to| to.switch().map(|on| it.sql_log_bin = on))
+    },
+    session(
+        "innodb_lock_wait_timeout",
+        |it| Number(it.lock_wait.as_secs()),
+        |it, to| to.number(1, 1 << 30).map(|seconds| it.lock_wait = Duration::from_secs(seconds)),
+    ),
+    session(
+        "character_set_client",
+        |it| Text(it.client_charset.name()),
+        |it, to| find_charset(&to.text()?).map(|charset| it.client_charset = charset),
+    ),
+    session(
+        "character_set_results",
+        |it| it.results_charset.map_or(Null, |charset| Text(charset.name())),
+        |it, to| {
+            it.results_charset = if to.is_null() { None } else { Some(find_charset(&to.text()?)?) };
+            Ok(())
+        },
+    ),
+    session(
+        "character_set_connection",
+        |it| Text(it.connection_collation.charset().name()),
+        |it, to| find_charset(&to.text()?).map(|charset| it.connection_collation = charset.literal_collation()),
+    ),
+    session(
+        "collation_connection",
+        |it| Text(it.connection_collation.name()),
+        |it, to| find_collation(&to.text()?).map(|collation| it.connection_collation = collation),
+    ),
+];

@@ -1,0 +1,240 @@
+//! Reading and setting system variables. `variable_table` says which there are.
+
+use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
+
+use super::Admin;
+use super::variable_table::{Home, Reading, VARIABLES, Variable};
+use crate::error::{Code, Error, Result};
+use crate::txn::TxnOptions;
+use crate::value::{Charset, Collation, Value};
+
+/// `@@name`, `@@SESSION.name` or `@@GLOBAL.name`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    Default,
+    Session,
+    Global,
+}
+
+/// A session's variables.
+#[derive(Clone, Debug)]
+pub struct Variables {
+    pub autocommit: bool,
+    pub sql_log_bin: bool,
+    /// `innodb_lock_wait_timeout`.
+    pub lock_wait: Duration,
+    pub client_charset: Charset,
+    /// `None` sends text as it is stored.
+    pub results_charset: Option<Charset>,
+    pub connection_collation: Collation,
+    /// `@name`s, in lower case.
+    pub user: HashMap<String, Value>,
+}
+
+impl Default for Variables {
+    fn default() -> Self {
+        let TxnOptions { log_bin, lock_wait } = TxnOptions::default();
+        Self {
+            autocommit: true,
+            sql_log_bin: log_bin,
+            lock_wait,
+            client_charset: Charset::Utf8mb4,
+            results_charset: Some(Charset::Utf8mb4),
+            connection_collation: Collation::Utf8mb4AiCi,
+            user: HashMap::new(),
+        }
+    }
+}
+
+impl Admin {
+    pub fn session_variables(&self) -> Variables {
+        self.defaults.lock().clone()
+    }
+
+    pub fn get(&self, session: &Variables, scope: Scope, name: &str) -> Result<Value> {
+        let wrong_scope =
+            |kind| Err(Error::new(Code::WRONG_VARIABLE_SCOPE, format!("Variable '{name}' is a {kind} variable")));
+        let Some(variable) = find(name) else {
+            let value = self.setting(name)?;
+            return if scope == Scope::Session { wrong_scope("GLOBAL") } else { Ok(value.clone()) };
+        };
+        match (scope, variable.scope) {
+            (Scope::Session, Scope::Global) => wrong_scope("GLOBAL"),
+            (Scope::Global, Scope::Session) => wrong_scope("SESSION"),
+            (Scope::Global, _) => Ok(self.read(variable, &self.defaults.lock())?.into_value()),
+            _ => Ok(self.read(variable, session)?.into_value()),
+        }
+    }
+
+    /// A `value` of `None` is DEFAULT.
+    pub fn set(&self, session: &mut Variables, scope: Scope, name: &str, value: Option<Value>) -> Result<()> {
+        let refuse = |code, reason| Err(Error::new(code, format!("Variable '{name}' is a {reason}")));
+        let read_only = || refuse(Code::WRONG_VARIABLE_SCOPE, "read only variable");
+        let Some(variable) = find(name) else { return self.setting(name).and_then(|_| read_only()) };
+        let global = scope == Scope::Global;
+        let given = |value| Assignment { name: variable.name, value };
+        match &variable.home {
+            Home::ReadOnly(_) => read_only(),
+            _ if global && variable.scope == Scope::Session => {
+                refuse(Code::SESSION_VARIABLE, "SESSION variable and can't be used with SET GLOBAL")
+            }
+            _ if !global && variable.scope == Scope::Global => {
+                refuse(Code::GLOBAL_VARIABLE, "GLOBAL variable and should be set with SET GLOBAL")
+            }
+            Home::Fixed(fixed) => value.map_or(Ok(()), |value| given(value).must_equal(fixed)),
+            Home::Session { get, set } if global => {
+                set(&mut self.defaults.lock(), &given(value.unwrap_or_else(|| get(&Variables::default()).into_value())))
+            }
+            Home::Session { get, set } => {
+                set(session, &given(value.unwrap_or_else(|| get(&self.defaults.lock()).into_value())))
+            }
+        }
+    }
+
+    /// The rows of SHOW VARIABLES, by name.
+    pub(super) fn list_variables(&self, session: &Variables, global: bool) -> BTreeMap<&'static str, String> {
+        let defaults = self.session_variables();
+        let session = if global { &defaults } else { session };
+        let settings = self.settings.iter().map(|(name, value)| (*name, value.to_string()));
+        let listed = VARIABLES.iter().filter(|variable| !global || variable.scope != Scope::Session);
+        settings.chain(listed.filter_map(|it| Some((it.name, self.read(it, session).ok()?.shown())))).collect()
+    }
+
+    fn read(&self, variable: &Variable, session: &Variables) -> Result<Reading> {
+        Ok(match variable.home {
+            Home::ReadOnly(get) => get(self),
+            Home::Fixed(fixed) => fixed,
+            Home::Session { get, .. } => get(session),
+        })
+    }
+
+    fn setting(&self, name: &str) -> Result<&Value> {
+        let found = self.settings.iter().find(|(setting, _)| setting.eq_ignore_ascii_case(name));
+        let unknown = || Error::new(Code::UNKNOWN_VARIABLE, format!("Unknown system variable '{name:.64}'"));
+        found.map(|(_, value)| value).ok_or_else(unknown)
+    }
+}
+
+fn find(name: &str) -> Option<&'static Variable> {
+    VARIABLES.iter().find(|variable| variable.name.eq_ignore_ascii_case(name))
+}
+
+/// The right-hand side of a SET, with the checks that MySQL makes for each type of variable.
+pub(super) struct Assignment {
+    name: &'static str,
+    value: Value,
+}
+
+impl Assignment {
+    pub fn is_null(&self) -> bool {
+        self.value.is_null()
+    }
+
+    pub fn switch(&self) -> Result<bool> {
+        if let Value::Int(number @ (0 | 1)) = self.value {
+            return Ok(number == 1);
+        }
+        match self.text()?.to_ascii_uppercase().as_str() {
+            "ON" | "TRUE" => Ok(true),
+            "OFF" | "FALSE" => Ok(false),
+            _ => Err(self.wrong_value()),
+        }
+    }
+
+    /// As in MySQL, a number outside the range becomes the nearest one inside.
+    pub fn number(&self, min: u64, max: u64) -> Result<u64> {
+        match self.value {
+            Value::Int(number) => Ok(number.clamp(min.into(), max.into()) as u64),
+            _ => Err(self.wrong_type()),
+        }
+    }
+
+    pub fn text(&self) -> Result<String> {
+        match self.value {
+            Value::Text(..) => Ok(self.value.to_string()),
+            Value::Null | Value::Int(_) => Err(self.wrong_value()),
+            _ => Err(self.wrong_type()),
+        }
+    }
+
+    fn must_equal(&self, fixed: &Reading) -> Result<()> {
+        let equal = match *fixed {
+            Reading::Switch(on) => self.switch()? == on,
+            Reading::Number(number) => self.number(0, u64::MAX)? == number,
+            Reading::Null => self.is_null(),
+            Reading::Text(text) => {
+                let given = self.text()?;
+                let within = |all: &str, part: &str| all.split(',').any(|other| other.eq_ignore_ascii_case(part));
+                // A list such as sql_mode may come in any order.
+                given.split(',').all(|part| within(text, part)) && text.split(',').all(|part| within(&given, part))
+            }
+        };
+        if equal {
+            Ok(())
+        } else {
+            Err(Error::unsupported(format_args!("{} = {:.200}", self.name, self.value.to_string())))
+        }
+    }
+
+    fn wrong_value(&self) -> Error {
+        let message =
+            format!("Variable '{}' can't be set to the value of '{:.200}'", self.name, self.value.to_string());
+        Error::new(Code::WRONG_VARIABLE_VALUE, message)
+    }
+
+    fn wrong_type(&self) -> Error {
+        Error::new(Code::WRONG_VARIABLE_TYPE, format!("Incorrect argument type to variable '{}'", self.name))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::txn::Engine;
+
+    fn admin() -> Admin {
+        Admin::new(Engine::in_memory(1), None, None, vec![("server_id", Value::Int(7))])
+    }
+
+    #[test]
+    fn a_global_value_reaches_new_sessions_and_default() {
+        let admin = admin();
+        let mut session = admin.session_variables();
+        admin.set(&mut session, Scope::Global, "INNODB_lock_wait_timeout", Some(Value::Int(0))).unwrap();
+        assert_eq!(session.lock_wait.as_secs(), 50);
+        assert_eq!(admin.session_variables().lock_wait.as_secs(), 1);
+        admin.set(&mut session, Scope::Default, "innodb_lock_wait_timeout", None).unwrap();
+        assert_eq!(admin.get(&session, Scope::Session, "innodb_lock_wait_timeout"), Ok(Value::Int(1)));
+    }
+
+    #[test]
+    fn every_variable_can_be_set_to_what_it_reads_or_is_read_only() {
+        let admin = admin();
+        let mut session = admin.session_variables();
+        for variable in VARIABLES.iter() {
+            let value = admin.get(&session, variable.scope, variable.name).unwrap();
+            let outcome = admin.set(&mut session, variable.scope, variable.name, Some(value));
+            assert_eq!(outcome.is_err(), matches!(variable.home, Home::ReadOnly(_)), "{}", variable.name);
+        }
+    }
+
+    #[test]
+    fn refuses_wrong_scopes_and_values() {
+        let admin = admin();
+        let mut session = admin.session_variables();
+        for (scope, name, value, code) in [
+            (Scope::Default, "nope", Value::Int(1), 1193),
+            (Scope::Global, "sql_log_bin", Value::Int(0), 1228),
+            (Scope::Default, "autocommit", Value::Int(2), 1231),
+            (Scope::Default, "innodb_lock_wait_timeout", Value::text("1"), 1232),
+            (Scope::Default, "transaction_isolation", Value::text("SERIALIZABLE"), 1235),
+            (Scope::Default, "sql_mode", Value::text("STRICT_TRANS_TABLES"), 1235),
+            (Scope::Default, "character_set_client", Value::text("gbk"), 1235),
+            (Scope::Global, "server_id", Value::Int(8), 1238),
+        ] {
+            assert_eq!(admin.set(&mut session, scope, name, Some(value)).unwrap_err().code().0, code, "{name}");
+        }
+        assert_eq!(admin.get(&session, Scope::Session, "version").unwrap_err().code().0, 1238);
+    }
+}
