@@ -1,3 +1,39 @@
 //! Plans and their execution.
+//!
+//! A [`Session`] turns a statement into a `Plan` once: prepared statements keep theirs, and text
+//! statements find theirs in the core's cache by template. A plan holds `Scalar`s, which are evaluated
+//! on the borrowed fields of row images, and a `Search`, which the statement's values turn into keys.
 
 pub mod admin;
+mod aggregate;
+mod arguments;
+mod arithmetic;
+mod bind;
+mod buffer;
+mod cache;
+mod columns;
+mod command;
+mod execute;
+mod function;
+mod input;
+mod lookup;
+mod member_set;
+mod path;
+mod plan;
+mod scalar;
+mod select;
+mod select_plan;
+mod session;
+mod write;
+
+use std::sync::Arc;
+
+pub use session::{Login, Prepared, Session};
+
+use crate::txn::Engine;
+
+/// What all sessions of a server share.
+pub struct Services {
+    pub engine: Arc<Engine>,
+    pub admin: admin::Admin,
+}

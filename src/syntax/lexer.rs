@@ -81,9 +81,7 @@ impl<'a> Lexer<'a> {
             [b'@', b'`' | b'\'' | b'"', ..] => (Kind::Variable, self.quoted_end(start + 1)?),
             [b'@', ..] => (Kind::Variable, self.span(start, |byte| is_word_byte(byte) || matches!(byte, b'@' | b'.'))),
             [b'0'..=b'9', ..] => self.number_or_word(start)?,
-            [b'.', b'0'..=b'9', ..] if !self.sql[..start].last().is_some_and(|&byte| byte == b'`') => {
-                self.number_or_word(start)?
-            }
+            [b'.', b'0'..=b'9', ..] if !self.sql[..start].ends_with(b"`") => self.number_or_word(start)?,
             [b'_', ..] => self.introducer_or_word(start)?,
             [byte, ..] if is_word_byte(byte) => (Kind::Word, self.span(start, is_word_byte)),
             [b'<', b'=', b'>', ..] => (Kind::Symbol, start + 3),

@@ -1,0 +1,277 @@
+//! Looks up the names in an expression.
+
+use std::ops::RangeInclusive;
+use std::rc::Rc;
+
+use super::aggregate::{Aggregate, Fold};
+use super::function::Function;
+use super::input::Input;
+use super::member_set::MemberSet;
+use super::scalar::{Call, Callee, Scalar};
+use crate::error::{Code, Error, Result};
+use crate::mysql::SERVER_VERSION;
+use crate::schema::TableDef;
+use crate::syntax::statement::{Arithmetic, ColumnName, Expr, Operator};
+use crate::value::{Collation, ColumnType, Value};
+
+/// The part of a statement that an expression is in.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Clause {
+    #[default]
+    Items,
+    Where,
+    Order,
+    Assignment,
+    Values,
+}
+
+/// The table that a statement reads, and what the statement calls it.
+#[derive(Clone, Copy)]
+pub struct Source<'a> {
+    pub def: &'a TableDef,
+    pub alias: Option<&'a str>,
+}
+
+impl Source<'_> {
+    pub fn label(&self) -> &str {
+        self.alias.unwrap_or(&self.def.name.table)
+    }
+
+    pub fn is_named(&self, qualifier: &[String]) -> bool {
+        match qualifier {
+            [] => true,
+            [table] => table == self.label(),
+            [database, table] => *database == self.def.name.database && table == self.label(),
+            _ => false,
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Binder<'a> {
+    pub source: Option<Source<'a>>,
+    pub inputs: Vec<Input>,
+    pub aggregates: Vec<Aggregate>,
+    pub set_count: usize,
+    /// The `?`s met so far.
+    pub param_count: usize,
+    /// The select list, which ORDER BY may refer to.
+    pub items: Vec<(String, Scalar)>,
+    /// For each column, the latest assignment to it so far.
+    pub assigned: Vec<Option<usize>>,
+    /// The first column that the select list reads outside an aggregate.
+    pub bare_column: Option<String>,
+    /// Whether the statement touches no rows, and so may sleep before it runs.
+    pub may_wait: bool,
+    clause: Clause,
+    in_aggregate: bool,
+}
+
+impl<'a> Binder<'a> {
+    pub fn new(source: Option<Source<'a>>) -> Self {
+        Self { source, may_wait: source.is_none(), ..Self::default() }
+    }
+
+    pub fn bind(&mut self, expr: Expr, clause: Clause) -> Result<Scalar> {
+        self.clause = clause;
+        self.scalar(expr)
+    }
+
+    pub fn bind_optional(&mut self, expr: Option<Expr>, clause: Clause) -> Result<Option<Scalar>> {
+        expr.map(|expr| self.bind(expr, clause)).transpose()
+    }
+
+    /// The position of a column that a statement writes.
+    pub fn target_column(&self, name: &ColumnName) -> Result<usize> {
+        let source = self.source.filter(|source| source.is_named(&name.qualifier));
+        source.and_then(|source| source.def.column(&name.name)).ok_or_else(|| unknown_column(name, Clause::Items))
+    }
+
+    /// The item of the select list that goes by this name.
+    pub fn item(&self, name: &ColumnName) -> Result<Option<Scalar>> {
+        let lowered = name.name.to_lowercase();
+        let named = |(label, _): &&(String, Scalar)| name.qualifier.is_empty() && label.to_lowercase() == lowered;
+        let mut found = self.items.iter().filter(named).map(|(_, scalar)| scalar);
+        let first = found.next();
+        if found.any(|other| Some(other) != first) {
+            return Err(Error::new(
+                Code::AMBIGUOUS_COLUMN,
+                format!("Column '{}' in order clause is ambiguous", name.name),
+            ));
+        }
+        Ok(first.cloned())
+    }
+
+    fn scalar(&mut self, expr: Expr) -> Result<Scalar> {
+        match expr {
+            Expr::Constant(value) => Ok(Scalar::Constant(value)),
+            Expr::Param(number) => {
+                self.param_count += 1;
+                Ok(Scalar::Param(number))
+            }
+            Expr::Column(name) => self.column(&name),
+            Expr::Variable(variable) => Ok(self.input(Input::Variable(variable))),
+            Expr::Default => Err(Error::new(Code::SYNTAX, "You have an error in your SQL syntax near 'DEFAULT'")),
+            Expr::Operator(operator, args) => self.call(Callee::Operator(operator), args),
+            Expr::Function { name, distinct, args } => match Fold::find(&name) {
+                Some(fold) => self.aggregate(fold, distinct, args),
+                None if distinct => Err(Error::unsupported(format_args!("{name:.64}(DISTINCT ...)"))),
+                None => self.function(&name, args),
+            },
+        }
+    }
+
+    fn scalars(&mut self, exprs: Vec<Expr>) -> Result<Vec<Scalar>> {
+        exprs.into_iter().map(|expr| self.scalar(expr)).collect()
+    }
+
+    fn column(&mut self, name: &ColumnName) -> Result<Scalar> {
+        let source = self.source.filter(|source| source.is_named(&name.qualifier));
+        let found = source.and_then(|Source { def, .. }| match def.column(&name.name) {
+            Some(column) => Some(match self.assigned.get(column) {
+                Some(&Some(assignment)) => Scalar::Assigned(assignment, def.columns[column].ty),
+                _ => Scalar::Column(column, def.columns[column].ty),
+            }),
+            None if name.name.eq_ignore_ascii_case("ROW_GCI64") => Some(Scalar::RowGci),
+            None => name.name.eq_ignore_ascii_case("ROW_AUTHOR").then_some(Scalar::RowAuthor),
+        });
+        match (found, self.clause) {
+            (Some(_), Clause::Values) => Err(Error::unsupported("a column among the values of an INSERT")),
+            (Some(scalar), clause) => {
+                if clause == Clause::Items && !self.in_aggregate {
+                    self.bare_column.get_or_insert_with(|| name.name.clone());
+                }
+                Ok(scalar)
+            }
+            (None, Clause::Order) if !self.in_aggregate => {
+                self.item(name)?.ok_or_else(|| unknown_column(name, Clause::Order))
+            }
+            (None, clause) => Err(unknown_column(name, clause)),
+        }
+    }
+
+    fn input(&mut self, input: Input) -> Scalar {
+        self.inputs.push(input);
+        Scalar::Input(self.inputs.len() - 1)
+    }
+
+    fn aggregate(&mut self, fold: Fold, distinct: bool, args: Vec<Expr>) -> Result<Scalar> {
+        if self.clause == Clause::Order && self.aggregates.is_empty() {
+            return Err(Error::unsupported("an aggregate in ORDER BY alone"));
+        }
+        if self.in_aggregate || !matches!(self.clause, Clause::Items | Clause::Order) {
+            return Err(Error::new(Code::MISPLACED_AGGREGATE, "Invalid use of group function"));
+        }
+        let [arg] = <[Expr; 1]>::try_from(args).map_err(|_| match (fold, distinct) {
+            (Fold::Count, true) => Error::unsupported("COUNT(DISTINCT ...) of several expressions"),
+            _ => Error::new(Code::SYNTAX, "You have an error in your SQL syntax: an aggregate takes one argument"),
+        })?;
+        self.in_aggregate = true;
+        let arg = self.scalar(arg)?;
+        self.in_aggregate = false;
+        self.aggregates.push(Aggregate { fold, arg, distinct });
+        Ok(Scalar::Aggregate(self.aggregates.len() - 1))
+    }
+
+    fn function(&mut self, name: &str, args: Vec<Expr>) -> Result<Scalar> {
+        let takes = |counts: RangeInclusive<usize>| {
+            let message = || format!("Incorrect parameter count in the call to native function '{name}'");
+            counts.contains(&args.len()).then_some(()).ok_or_else(|| Error::new(Code::PARAMETER_COUNT, message()))
+        };
+        if let Some((function, counts)) = Function::find(name) {
+            takes(counts)?;
+            return self.call(Callee::Function(function), args);
+        }
+        let input = match name {
+            "MOD" => {
+                takes(2..=2)?;
+                return self.call(Callee::Operator(Operator::Arithmetic(Arithmetic::Remainder)), args);
+            }
+            "VERSION" => return takes(0..=0).map(|()| Scalar::Constant(Value::text(SERVER_VERSION))),
+            "LAST_INSERT_ID" | "UNIX_TIMESTAMP" if !args.is_empty() => {
+                return Err(Error::unsupported(format_args!("{name}() with an argument")));
+            }
+            "LAST_INSERT_ID" => Input::LastInsertId,
+            "UNIX_TIMESTAMP" => Input::UnixTimestamp,
+            "CONNECTION_ID" => takes(0..=0).map(|()| Input::ConnectionId)?,
+            "DATABASE" | "SCHEMA" => takes(0..=0).map(|()| Input::Database)?,
+            "USER" | "SESSION_USER" | "SYSTEM_USER" => takes(0..=0).map(|()| Input::User)?,
+            "CURRENT_USER" => takes(0..=0).map(|()| Input::Account)?,
+            "SLEEP" => {
+                takes(1..=1)?;
+                Input::Sleep(self.wait_args(name, args)?)
+            }
+            "SOURCE_POS_WAIT" | "MASTER_POS_WAIT" if args.len() == 4 => {
+                return Err(Error::unsupported("replication channels"));
+            }
+            "SOURCE_POS_WAIT" | "MASTER_POS_WAIT" => {
+                takes(2..=3)?;
+                Input::SourcePosWait(self.wait_args(name, args)?)
+            }
+            _ => return Err(Error::unsupported(format_args!("the function {name:.64}"))),
+        };
+        Ok(self.input(input))
+    }
+
+    fn wait_args(&mut self, name: &str, args: Vec<Expr>) -> Result<Vec<Scalar>> {
+        let args = self.scalars(args)?;
+        if !self.may_wait || !args.iter().all(Scalar::is_constant) {
+            return Err(Error::unsupported(format_args!("{name}() in a statement with a table or a WHERE")));
+        }
+        Ok(args)
+    }
+
+    fn call(&mut self, callee: Callee, args: Vec<Expr>) -> Result<Scalar> {
+        let args = self.scalars(args)?;
+        let collating = if let Callee::Function(function) = callee { function.collating_args() } else { usize::MAX };
+        let collation = args.iter().take(collating).filter_map(|arg| self.collation(arg)).reduce(Collation::merge);
+        let unsigned = match callee {
+            Callee::Operator(Operator::Arithmetic(Arithmetic::Remainder)) => self.is_unsigned(&args[0]),
+            Callee::Operator(Operator::Arithmetic(_)) => args.iter().any(|arg| self.is_unsigned(arg)),
+            _ => false,
+        };
+        let is_long_list = callee == Callee::Operator(Operator::In) && args.len() > MemberSet::LEAST_MEMBERS;
+        let set = (is_long_list && args[1..].iter().all(Scalar::is_constant)).then_some(self.set_count);
+        self.set_count += usize::from(set.is_some());
+        let constant = args.iter().all(Scalar::is_constant);
+        Ok(Scalar::Call(Rc::new(Call { callee, args, collation, unsigned, constant, set })))
+    }
+
+    /// The argument of a MIN or a MAX, which has its type, or else the scalar itself.
+    fn typed_like<'s>(&'s self, scalar: &'s Scalar) -> &'s Scalar {
+        match *scalar {
+            Scalar::Aggregate(number) if matches!(self.aggregates[number].fold, Fold::Min | Fold::Max) => {
+                &self.aggregates[number].arg
+            }
+            _ => scalar,
+        }
+    }
+
+    /// The collation of a string that comes from a column.
+    fn collation(&self, scalar: &Scalar) -> Option<Collation> {
+        match self.typed_like(scalar) {
+            Scalar::Column(_, ty) | Scalar::Assigned(_, ty) => ty.collation(),
+            Scalar::Call(call) if matches!(call.callee, Callee::Function(_)) => call.collation,
+            _ => None,
+        }
+    }
+
+    fn is_unsigned(&self, scalar: &Scalar) -> bool {
+        match self.typed_like(scalar) {
+            Scalar::Column(_, ty) | Scalar::Assigned(_, ty) => matches!(ty, ColumnType::Int { unsigned: true, .. }),
+            Scalar::RowGci | Scalar::RowAuthor => true,
+            Scalar::Call(call) => call.unsigned,
+            _ => false,
+        }
+    }
+}
+
+pub fn unknown_column(name: &ColumnName, clause: Clause) -> Error {
+    let place = match clause {
+        Clause::Where => "where clause",
+        Clause::Order => "order clause",
+        Clause::Items | Clause::Assignment | Clause::Values => "field list",
+    };
+    let qualifier: String = name.qualifier.iter().map(|part| format!("{part}.")).collect();
+    Error::new(Code::UNKNOWN_COLUMN, format!("Unknown column '{qualifier:.130}{:.64}' in '{place}'", name.name))
+}

@@ -1,0 +1,116 @@
+//! Statements that touch no rows themselves: SET, DDL and administration.
+
+use super::admin::Scope;
+use super::input::system_variable;
+use super::scalar::{Context, Scalar};
+use super::session::{Session, set_names};
+use crate::error::{Code, Error, Result};
+use crate::mysql::{Outcome, ResultSink};
+use crate::schema::Ddl;
+use crate::syntax::statement::Setting;
+use crate::syntax::{self, AdminStatement, Encoding};
+use crate::txn::DdlText;
+use crate::value::{Collation, Datum, Value};
+
+pub(super) enum Unplanned {
+    Ddl(Ddl, String),
+    Admin(AdminStatement),
+    OnlyComments,
+}
+
+impl Session {
+    /// All values are computed first, and an error leaves the session's variables as they were.
+    pub(super) async fn set(&mut self, settings: &[Setting<Scalar>], context: &Context<'_>) -> Result<()> {
+        let user_variables = std::mem::take(&mut self.variables.user);
+        let (mut changed, mut assigned) = (self.variables.clone(), Vec::new());
+        self.variables.user = user_variables;
+        for setting in settings {
+            let (variable, value) = match setting {
+                Setting::Variable(variable, value) => (variable, value),
+                Setting::Names(charset, collation) => {
+                    set_names(&mut changed, *charset, *collation);
+                    continue;
+                }
+            };
+            let value = value.as_ref().map(|value| value.eval_constant(context)).transpose()?.map(stored_value);
+            match system_variable(variable) {
+                Ok((_, "sql_log_bin")) if self.in_transaction() => {
+                    let message = "Cannot modify @@session.sql_log_bin inside a transaction";
+                    return Err(Error::new(Code::LOG_BIN_IN_TRANSACTION, message));
+                }
+                Ok((scope, name)) => self.services.admin.set(&mut changed, scope, name, value)?,
+                Err(name) => assigned.push((name.to_owned(), value.unwrap_or_default())),
+            }
+        }
+        if changed.autocommit && !self.variables.autocommit {
+            self.commit().await?;
+        }
+        changed.user = std::mem::take(&mut self.variables.user);
+        changed.user.extend(assigned);
+        self.variables = changed;
+        Ok(())
+    }
+
+    pub(super) fn parse_unplanned(&self, sql: &[u8], database: Option<&str>, encoding: Encoding) -> Result<Unplanned> {
+        let text = encoding.client.decode(sql)?;
+        let text = syntax::strip_versioned_comments(&text);
+        if let Some(statement) = syntax::parse_admin(&text)? {
+            return Ok(Unplanned::Admin(statement));
+        }
+        let server_collation = self.services.admin.get(&self.variables, Scope::Default, "collation_server")?;
+        let server_collation = syntax::find_collation(&server_collation.to_string())?;
+        let catalog = self.services.engine.catalog();
+        let database_collation = |name: &str| catalog.database(name).map(|database| database.collation);
+        match syntax::parse_ddl(&text, database, database_collation, server_collation)? {
+            Some(ddl) => Ok(Unplanned::Ddl(ddl, text.into_owned())),
+            None => syntax::reject(sql).map(|()| Unplanned::OnlyComments),
+        }
+    }
+
+    pub(super) async fn run_unplanned(
+        &mut self,
+        sql: &[u8],
+        database: Option<String>,
+        encoding: Encoding,
+        sink: &mut impl ResultSink,
+    ) -> Result<Outcome> {
+        match self.parse_unplanned(sql, database.as_deref(), encoding)? {
+            Unplanned::OnlyComments => Ok(Outcome::default()),
+            Unplanned::Admin(statement) => {
+                if !matches!(statement, AdminStatement::Show(_)) {
+                    self.commit().await?;
+                }
+                self.services.admin.execute(&statement, database.as_deref(), &self.variables, sink).await
+            }
+            Unplanned::Ddl(ddl, sql) => {
+                self.check_writable()?;
+                self.commit().await?;
+                self.change_schema(ddl, DdlText { sql, database }).await
+            }
+        }
+    }
+
+    async fn change_schema(&mut self, ddl: Ddl, text: DdlText) -> Result<Outcome> {
+        let engine = &self.services.engine;
+        let (affected_rows, drops_current) = match &ddl {
+            Ddl::CreateDatabase { .. } => (1, false),
+            Ddl::DropDatabase { name, .. } => {
+                (engine.catalog().tables(name).count() as u64, self.database.as_ref() == Some(name))
+            }
+            _ => (0, false),
+        };
+        engine.change_schema(ddl, text, self.transaction_options()).await?;
+        if drops_current {
+            self.database = None;
+        }
+        Ok(Outcome { affected_rows, ..Outcome::default() })
+    }
+}
+
+/// In a variable, a hexadecimal literal is a string and nothing else.
+fn stored_value(value: Datum) -> Value {
+    match value.into_owned() {
+        Value::Hex(bytes) => Value::Text(bytes, Collation::Binary),
+        other => other,
+    }
+}

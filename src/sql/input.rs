@@ -1,0 +1,106 @@
+//! Values that come from the session or from waiting. They are computed once, before a statement touches a row.
+
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use super::admin::Scope;
+use super::function::integer;
+use super::plan::Plan;
+use super::scalar::{Context, Scalar};
+use super::session::Session;
+use crate::error::{Code, Error, Result};
+use crate::runtime;
+use crate::syntax::statement::Variable;
+use crate::value::{Datum, Value};
+
+/// Longer waits are cut to this, which no clock overflows on.
+const MAX_WAIT_SECONDS: f64 = 1e9;
+
+#[derive(Debug)]
+pub enum Input {
+    Variable(Variable),
+    Database,
+    User,
+    /// CURRENT_USER
+    Account,
+    ConnectionId,
+    LastInsertId,
+    UnixTimestamp,
+    Sleep(Vec<Scalar>),
+    SourcePosWait(Vec<Scalar>),
+}
+
+/// The scope and name of a system variable, or else the name of a user variable.
+pub fn system_variable(variable: &Variable) -> Result<(Scope, &str), &str> {
+    match variable {
+        Variable::User(name) => Err(name),
+        Variable::System(name) => Ok((Scope::Default, name)),
+        Variable::Session(name) => Ok((Scope::Session, name)),
+        Variable::Global(name) => Ok((Scope::Global, name)),
+    }
+}
+
+impl Session {
+    pub(super) async fn inputs(&self, plan: &Plan, params: &[Datum<'_>]) -> Result<Vec<Value>> {
+        let mut values = Vec::with_capacity(plan.inputs.len());
+        for input in &plan.inputs {
+            let value = match input {
+                Input::Sleep(args) => sleep(&args[0], &plan.context(params, &values)).await?,
+                Input::SourcePosWait(args) => self.source_pos_wait(args, &plan.context(params, &values)).await?,
+                _ => self.immediate_input(input)?,
+            };
+            values.push(value);
+        }
+        Ok(values)
+    }
+
+    /// NULL for an input that waits.
+    pub(super) fn immediate_input(&self, input: &Input) -> Result<Value> {
+        Ok(match input {
+            Input::Variable(variable) => match system_variable(variable) {
+                Ok((scope, name)) => self.services.admin.get(&self.variables, scope, name)?,
+                Err(name) => self.variables.user.get(name).cloned().unwrap_or_default(),
+            },
+            Input::Database => self.database.as_ref().map_or(Value::Null, Value::text),
+            Input::User => Value::text(format!("{}@{}", self.login.user, self.login.host)),
+            Input::Account => Value::text(format!("{}@%", self.login.user)),
+            Input::ConnectionId => Value::Int(self.login.connection_id.into()),
+            Input::LastInsertId => Value::Int(self.last_insert_id.into()),
+            Input::UnixTimestamp => {
+                Value::Int(SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs().into())
+            }
+            Input::Sleep(_) | Input::SourcePosWait(_) => Value::Null,
+        })
+    }
+
+    async fn source_pos_wait(&self, args: &[Scalar], context: &Context<'_>) -> Result<Value> {
+        let (file, offset) = (args[0].eval_constant(context)?, args[1].eval_constant(context)?);
+        let timeout = match args.get(2) {
+            Some(seconds) => duration(&seconds.eval_constant(context)?, "SOURCE_POS_WAIT")?,
+            None => Duration::ZERO,
+        };
+        if file.is_null() {
+            return Ok(Value::Null);
+        }
+        let offset = integer(&offset, context)?.clamp(0, u64::MAX.into()) as u64;
+        let timeout = (!timeout.is_zero()).then_some(timeout);
+        let events = self.services.admin.source_pos_wait(&file.to_string(), offset, timeout).await;
+        Ok(events.map_or(Value::Null, |events| Value::Int(events.into())))
+    }
+}
+
+async fn sleep(seconds: &Scalar, context: &Context<'_>) -> Result<Value> {
+    let seconds = seconds.eval_constant(context)?;
+    if seconds.is_null() {
+        return Err(wrong_arguments("sleep"));
+    }
+    runtime::sleep(duration(&seconds, "sleep")?).await;
+    Ok(Value::Int(0))
+}
+
+fn duration(seconds: &Datum, function: &str) -> Result<Duration> {
+    Duration::try_from_secs_f64(seconds.to_f64(false)?.min(MAX_WAIT_SECONDS)).map_err(|_| wrong_arguments(function))
+}
+
+pub fn wrong_arguments(to: &str) -> Error {
+    Error::new(Code::WRONG_ARGUMENTS, format!("Incorrect arguments to {to}"))
+}

@@ -1,0 +1,292 @@
+//! Turns a path and a statement's values into keys or key ranges, and walks the rows in them.
+
+use std::ops::Bound::{Excluded, Included};
+
+use super::buffer::KeyList;
+use super::path::{Condition, Path, Search};
+use super::scalar::{Context, Scalar};
+use crate::error::Result;
+use crate::runtime;
+use crate::schema::{KeyLayout, KeyRange};
+use crate::store::{Access, RowRef, Scan, Table};
+use crate::syntax::statement::Comparison;
+use crate::txn::Snapshot;
+use crate::value::{Collation, ColumnType, Datum};
+
+/// Doubles hold every integer up to here.
+const EXACT_DOUBLES: f64 = (1u64 << 53) as f64;
+
+/// Where the rows of one execution are.
+pub struct Lookup {
+    pub places: Places,
+    /// Whether the rows come as ORDER BY wants them.
+    pub ordered: bool,
+    reverse: bool,
+}
+
+pub enum Places {
+    /// Distinct primary keys, which need not exist.
+    Keys(KeyList),
+    /// Disjoint, with the first to read last.
+    Scans(Vec<Access>),
+}
+
+/// How a value relates to the key part that was appended for it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Probe {
+    Exact,
+    /// No field lies between the two, so a bound must include the key.
+    Near,
+    /// Nothing was appended, and no field compares with the value.
+    Null,
+    /// Nothing was appended: the column is not compared in its own order, as with a string and a number.
+    Unusable,
+}
+
+impl Search {
+    /// Writes the only primary key that can match into `key`. False if [`Self::lookup`] is needed.
+    #[inline]
+    pub fn point_key(&self, table: &Table, context: &Context, key: &mut Vec<u8>) -> Result<bool> {
+        let Some(path) = self.path.as_ref().filter(|path| path.is_point()) else { return Ok(false) };
+        key.clear();
+        Ok(Prober { path, layout: table.primary_key(), context }.prefix(key)? == Probe::Exact)
+    }
+
+    pub fn lookup(&self, table: &Table, context: &Context) -> Result<Lookup> {
+        let everything = || Lookup { places: Places::Scans(vec![Access::Unordered]), ordered: false, reverse: false };
+        let Some(path) = &self.path else { return Ok(everything()) };
+        let layout = path.index.map_or(table.primary_key(), |index| table.index_key(index));
+        let (prober, mut key) = (Prober { path, layout, context }, Vec::new());
+        let found = |places| Ok(Lookup { places, ordered: path.ordered, reverse: path.reverse });
+        match prober.prefix(&mut key)? {
+            Probe::Null => return found(Places::Scans(Vec::new())),
+            Probe::Unusable => return Ok(everything()),
+            Probe::Exact | Probe::Near => {}
+        }
+        if let Some(keys) = prober.whole_keys(&mut key)? {
+            return found(Places::Keys(keys));
+        }
+        let mut ranges = match &path.next {
+            Some(condition) => prober.ranges(condition, &mut key)?,
+            None => vec![KeyRange::with_prefix(&key)],
+        };
+        if !path.reverse {
+            ranges.reverse();
+        }
+        let access = |range| match path.index {
+            Some(index) => Access::Secondary(index, range),
+            None => Access::Primary(range),
+        };
+        found(Places::Scans(ranges.into_iter().map(access).collect()))
+    }
+}
+
+struct Prober<'a> {
+    path: &'a Path,
+    layout: &'a KeyLayout,
+    context: &'a Context<'a>,
+}
+
+impl Prober<'_> {
+    /// Appends the parts of the prefix. Rows that match are among those that begin with an `Exact` one.
+    #[inline]
+    fn prefix(&self, key: &mut Vec<u8>) -> Result<Probe> {
+        for (position, value) in self.path.prefix.iter().enumerate() {
+            if let failure @ (Probe::Null | Probe::Unusable) = self.append(position, value, key)? {
+                return Ok(failure);
+            }
+        }
+        Ok(Probe::Exact)
+    }
+
+    #[inline]
+    fn append(&self, position: usize, value: &Scalar, key: &mut Vec<u8>) -> Result<Probe> {
+        let ty = self.path.parts[position].ty;
+        let value = value.eval_constant(self.context)?;
+        if value.is_null() {
+            return Ok(Probe::Null);
+        }
+        if let (ColumnType::Int { bytes, .. }, Some((least, greatest))) = (ty, ty.integer_range()) {
+            let (floor, whole) = match value.comparand(self.context.strict)? {
+                Datum::Int(number) => (number, true),
+                Datum::Decimal(number) => (number.floor(), false),
+                Datum::Double(number) if number.abs() < EXACT_DOUBLES => (number.floor() as i128, false),
+                _ => return Ok(Probe::Unusable),
+            };
+            let nearest = floor.clamp(least, greatest);
+            self.layout.append_part(position, Some(&nearest.to_le_bytes()[..bytes.into()]), key);
+            return Ok(if whole && nearest == floor { Probe::Exact } else { Probe::Near });
+        }
+        let (Some(collation), Some(_)) = (ty.collation(), value.collation()) else { return Ok(Probe::Unusable) };
+        let text = value.bytes_in(collation)?;
+        // BINARY compares with its padding, but is stored and indexed without.
+        let pads = matches!(ty, ColumnType::Char { collation: Collation::Binary, .. });
+        self.layout.append_part(position, Some(if pads { ty.without_padding(&text) } else { &text }), key);
+        Ok(if pads { Probe::Near } else { Probe::Exact })
+    }
+
+    /// The primary keys, if a list of values completes the prefix in `key`.
+    fn whole_keys(&self, key: &mut Vec<u8>) -> Result<Option<KeyList>> {
+        let Path { index: None, next: Some(Condition::In(list)), prefix, parts, .. } = self.path else {
+            return Ok(None);
+        };
+        if prefix.len() + 1 < parts.len() {
+            return Ok(None);
+        }
+        let (mut keys, prefix_bytes) = (KeyList::default(), key.len());
+        for value in list {
+            match self.append(prefix.len(), value, key)? {
+                Probe::Exact | Probe::Near => keys.push(key),
+                Probe::Null => {}
+                Probe::Unusable => return Ok(None),
+            }
+            key.truncate(prefix_bytes);
+        }
+        keys.sort(self.path.reverse);
+        Ok(Some(keys))
+    }
+
+    /// Sorted and disjoint ranges under the prefix in `key`, which is left as it was.
+    fn ranges(&self, condition: &Condition, key: &mut Vec<u8>) -> Result<Vec<KeyRange>> {
+        let mut ranges = Vec::new();
+        match condition {
+            Condition::Compare(comparison, value) => ranges.extend(self.range(*comparison, value, key)?),
+            Condition::In(list) => {
+                for value in list {
+                    ranges.extend(self.range(Comparison::Equal, value, key)?);
+                }
+            }
+            Condition::IsNull => ranges.extend(self.null_key(key).map(|null| KeyRange::with_prefix(&null))),
+            Condition::Any(conditions) => {
+                for condition in conditions {
+                    ranges.append(&mut self.ranges(condition, key)?);
+                }
+            }
+            Condition::All(conditions) => {
+                let each = conditions.iter().map(|condition| self.ranges(condition, key));
+                return each.reduce(|left, right| Ok(intersection(&left?, &right?))).unwrap_or(Ok(ranges));
+            }
+        }
+        Ok(union(ranges))
+    }
+
+    fn null_key(&self, prefix: &[u8]) -> Option<Vec<u8>> {
+        let position = self.path.prefix.len();
+        self.path.parts[position].nullable.then(|| {
+            let mut key = prefix.to_vec();
+            self.layout.append_part(position, None, &mut key);
+            key
+        })
+    }
+
+    fn range(&self, comparison: Comparison, value: &Scalar, key: &mut Vec<u8>) -> Result<Option<KeyRange>> {
+        let prefix_bytes = key.len();
+        let probe = self.append(self.path.prefix.len(), value, key)?;
+        let (prefix, whole) = (&key[..prefix_bytes], key.as_slice());
+        let open = probe == Probe::Exact && matches!(comparison, Comparison::Less | Comparison::Greater);
+        let bound = if open { Excluded(whole) } else { Included(whole) };
+        let range = match (probe, comparison) {
+            (Probe::Null, _) => None,
+            (Probe::Unusable, _) | (_, Comparison::NotEqual) => Some(KeyRange::with_prefix(prefix)),
+            (_, Comparison::Equal) => Some(KeyRange::with_prefix(whole)),
+            (_, Comparison::Greater | Comparison::GreaterOrEqual) => Some(KeyRange::new(bound, Included(prefix))),
+            (_, Comparison::Less | Comparison::LessOrEqual) => {
+                Some(KeyRange::new(self.null_key(prefix).as_deref().map_or(Included(prefix), Excluded), bound))
+            }
+        };
+        key.truncate(prefix_bytes);
+        Ok(range)
+    }
+}
+
+/// Orders the ends of ranges, with an open end last.
+fn end_of(range: &KeyRange) -> (bool, Option<&[u8]>) {
+    (range.end.is_none(), range.end.as_deref())
+}
+
+fn ends_after(range: &KeyRange, key: &[u8]) -> bool {
+    range.end.as_deref().is_none_or(|end| end > key)
+}
+
+fn union(mut ranges: Vec<KeyRange>) -> Vec<KeyRange> {
+    ranges.retain(|range| ends_after(range, &range.start));
+    ranges.sort_unstable_by(|left, right| left.start.cmp(&right.start));
+    ranges.dedup_by(|later, earlier| {
+        let overlaps = ends_after(earlier, &later.start);
+        if overlaps && end_of(later) > end_of(earlier) {
+            earlier.end = later.end.take();
+        }
+        overlaps
+    });
+    ranges
+}
+
+fn intersection<'a>(mut left: &'a [KeyRange], mut right: &'a [KeyRange]) -> Vec<KeyRange> {
+    let mut common = Vec::new();
+    while let (Some(one), Some(other)) = (left.first(), right.first()) {
+        if end_of(one) > end_of(other) {
+            std::mem::swap(&mut left, &mut right);
+        }
+        let start = (&one.start).max(&other.start);
+        if ends_after(&left[0], start) {
+            common.push(KeyRange { start: start.clone(), end: left[0].end.clone() });
+        }
+        left = &left[1..];
+    }
+    common
+}
+
+/// Walks the rows of a lookup as a snapshot sees them.
+pub struct Cursor<'a> {
+    snapshot: &'a Snapshot,
+    table: &'a Table,
+    lookup: Lookup,
+    next_key: usize,
+    scan: Option<Scan<'a>>,
+}
+
+impl<'a> Cursor<'a> {
+    pub fn new(snapshot: &'a Snapshot, table: &'a Table, lookup: Lookup) -> Self {
+        Self { snapshot, table, lookup, next_key: 0, scan: None }
+    }
+
+    /// Shows `visit` the next row, perhaps under a latch. `None` after the last.
+    #[inline]
+    pub fn next<R>(&mut self, mut visit: impl FnMut(RowRef) -> Result<R>) -> Result<Option<R>> {
+        loop {
+            if let Some(row) = self.scan.as_mut().and_then(Scan::next_row) {
+                return visit(row).map(Some);
+            }
+            match &mut self.lookup.places {
+                Places::Scans(scans) => {
+                    let Some(access) = scans.pop() else { return Ok(None) };
+                    self.scan = Some(self.snapshot.scan(self.table, access, self.lookup.reverse));
+                }
+                Places::Keys(keys) => {
+                    let Some(key) = keys.get(self.next_key) else { return Ok(None) };
+                    self.next_key += 1;
+                    if let Some(result) = self.snapshot.read(self.table, key, |row| row.map(&mut visit)) {
+                        return result.map(Some);
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// Counts rows, so that a long statement shares its core.
+#[derive(Default)]
+pub struct Pacer(u32);
+
+impl Pacer {
+    const ROWS_PER_TURN: u32 = 2_000;
+
+    #[inline]
+    pub async fn step(&mut self) {
+        self.0 += 1;
+        if self.0 == Self::ROWS_PER_TURN {
+            self.0 = 0;
+            Box::pin(runtime::yield_now()).await;
+        }
+    }
+}

@@ -1,0 +1,226 @@
+//! A client's state, and the way from its text or prepared statements to a plan.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use super::Services;
+use super::admin::Variables;
+use super::arguments::Arguments;
+use super::cache::PlanKey;
+use super::plan::{Action, Plan, unknown_database};
+use super::select::{Query, SelectBuffers};
+use super::write::WriteBuffers;
+use crate::error::{Code, Error, Result};
+use crate::mysql::{ColumnInfo, Outcome, Param, ResultSink};
+use crate::runtime;
+use crate::syntax::{self, Encoding, Template};
+use crate::txn::Transaction;
+use crate::value::{Charset, Collation, Value};
+
+/// What the handshake told.
+#[derive(Clone, Debug)]
+pub struct Login {
+    pub connection_id: u32,
+    pub user: String,
+    pub host: String,
+    pub collation_id: u16,
+    /// Whether UPDATE reports the rows it matched instead of those it changed.
+    pub found_rows: bool,
+}
+
+/// Dropping a session rolls its transaction back.
+pub struct Session {
+    pub(super) services: Arc<Services>,
+    pub(super) login: Login,
+    pub(super) variables: Variables,
+    pub(super) database: Option<String>,
+    pub(super) last_insert_id: u64,
+    pub(super) state: TransactionState,
+    /// Begun by the first statement that writes or locks.
+    pub(super) transaction: Option<Transaction>,
+    pub(super) select_buffers: SelectBuffers,
+    pub(super) write_buffers: WriteBuffers,
+    template: Template,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum TransactionState {
+    /// Statements commit by themselves.
+    Closed,
+    Open,
+    ReadOnly,
+}
+
+/// A statement keeps the database and the character set that it was prepared with.
+pub struct Prepared {
+    sql: Box<[u8]>,
+    database: Option<String>,
+    encoding: Encoding,
+    /// DDL and administration have none.
+    plan: Option<Rc<Plan>>,
+    columns: Vec<ColumnInfo>,
+}
+
+impl Prepared {
+    pub fn param_count(&self) -> usize {
+        self.plan.as_ref().map_or(0, |plan| plan.param_count)
+    }
+
+    /// Each execution describes its result again, since types may follow from the parameters.
+    pub fn columns(&self) -> &[ColumnInfo] {
+        &self.columns
+    }
+}
+
+impl Session {
+    pub fn new(services: Arc<Services>, login: Login) -> Result<Self> {
+        let id = login.collation_id;
+        let charset = Charset::from_collation_id(id)
+            .ok_or_else(|| Error::unsupported(format_args!("the character set of collation number {id}")))?;
+        let mut variables = services.admin.session_variables();
+        set_names(&mut variables, charset, Collation::from_id(id));
+        Ok(Self {
+            services,
+            login,
+            variables,
+            database: None,
+            last_insert_id: 0,
+            state: TransactionState::Closed,
+            transaction: None,
+            select_buffers: SelectBuffers::default(),
+            write_buffers: WriteBuffers::default(),
+            template: Template::default(),
+        })
+    }
+
+    pub fn use_database(&mut self, name: &[u8]) -> Result<()> {
+        self.select_database(&self.variables.client_charset.decode(name)?)
+    }
+
+    pub(super) fn select_database(&mut self, name: &str) -> Result<()> {
+        let name = syntax::choose_database(Some(name).filter(|name| !name.is_empty()), None)?;
+        self.services.engine.catalog().database(name).ok_or_else(|| unknown_database(name))?;
+        self.database = Some(name.into());
+        Ok(())
+    }
+
+    /// Rolls back, and forgets everything but the login and the database.
+    pub fn reset(&mut self) {
+        self.rollback();
+        self.variables = self.services.admin.session_variables();
+        self.last_insert_id = 0;
+    }
+
+    pub fn in_transaction(&self) -> bool {
+        self.state != TransactionState::Closed
+    }
+
+    pub fn autocommit(&self) -> bool {
+        self.variables.autocommit
+    }
+
+    pub fn variables(&self) -> &Variables {
+        &self.variables
+    }
+
+    #[inline]
+    pub(super) fn encoding(&self) -> Encoding {
+        Encoding { client: self.variables.client_charset, connection: self.variables.connection_collation }
+    }
+
+    pub async fn query(&mut self, sql: &[u8], sink: &mut impl ResultSink) -> Result<Outcome> {
+        let mut template = std::mem::take(&mut self.template);
+        let result = self.query_with(sql, &mut template, sink).await;
+        template.clear();
+        self.template = template;
+        result
+    }
+
+    async fn query_with(&mut self, sql: &[u8], template: &mut Template, sink: &mut impl ResultSink) -> Result<Outcome> {
+        let (encoding, lifted) = (self.encoding(), template.lift(sql)?);
+        loop {
+            let database = self.database.as_deref();
+            let plan = match lifted {
+                true => self.cached_plan(PlanKey { template: &template.text, database, encoding })?,
+                false => self.plan(sql, database, encoding)?,
+            };
+            let Some(plan) = plan else {
+                return Box::pin(self.run_unplanned(sql, self.database.clone(), encoding, sink)).await;
+            };
+            if !lifted && plan.param_count > 0 {
+                return Err(Error::new(Code::SYNTAX, "You have an error in your SQL syntax near '?'"));
+            }
+            match self.run(&plan, Arguments::Lifted(sql, template, encoding), sink).await {
+                Err(error) if error.code() == Code::TABLE_CHANGED => Box::pin(runtime::yield_now()).await,
+                result => return result,
+            }
+        }
+    }
+
+    pub fn prepare(&mut self, sql: &[u8]) -> Result<Prepared> {
+        let (database, encoding) = (self.database.clone(), self.encoding());
+        let plan = self.plan(sql, database.as_deref(), encoding)?;
+        let columns = match &plan {
+            Some(plan) if plan.param_count > u16::MAX.into() => {
+                return Err(Error::new(
+                    Code::TOO_MANY_PLACEHOLDERS,
+                    "Prepared statement contains too many placeholders",
+                ));
+            }
+            Some(plan) => self.describe(plan)?,
+            None => self.parse_unplanned(sql, database.as_deref(), encoding).map(|_| Vec::new())?,
+        };
+        Ok(Prepared { sql: sql.into(), database, encoding, plan, columns })
+    }
+
+    pub async fn execute(
+        &mut self,
+        prepared: &mut Prepared,
+        params: &[Param<'_>],
+        sink: &mut impl ResultSink,
+    ) -> Result<Outcome> {
+        loop {
+            let Prepared { sql, database, encoding, plan, .. } = prepared;
+            if plan.as_ref().is_some_and(|plan| !plan.is_current(&self.services.engine)) {
+                *plan = self.plan(sql, database.as_deref(), *encoding)?;
+            }
+            let Some(plan) = plan else {
+                return Box::pin(self.run_unplanned(sql, database.clone(), *encoding, sink)).await;
+            };
+            match self.run(plan, Arguments::Bound(params, self.encoding()), sink).await {
+                Err(error) if error.code() == Code::TABLE_CHANGED => Box::pin(runtime::yield_now()).await,
+                result => return result,
+            }
+        }
+    }
+
+    #[inline]
+    fn cached_plan(&self, key: PlanKey) -> Result<Option<Rc<Plan>>> {
+        match key.get() {
+            Some(plan) if plan.is_current(&self.services.engine) => Ok(Some(plan)),
+            _ => Ok(self.plan(key.template, key.database, key.encoding)?.inspect(|plan| key.put(plan))),
+        }
+    }
+
+    fn plan(&self, sql: &[u8], database: Option<&str>, encoding: Encoding) -> Result<Option<Rc<Plan>>> {
+        let Some(parsed) = syntax::parse(sql, encoding)? else { return Ok(None) };
+        Ok(Some(Rc::new(Plan::new(parsed, &self.services.engine, database, self.variables.results_charset)?)))
+    }
+
+    /// The columns of a plan's result if all its parameters were strings.
+    fn describe(&self, plan: &Plan) -> Result<Vec<ColumnInfo>> {
+        let Action::Select(select) = &plan.action else { return Ok(Vec::new()) };
+        let table = select.table_label.as_ref().map(|_| plan.table()).transpose()?;
+        let params = vec![Value::text(""); plan.param_count];
+        let inputs = plan.inputs.iter().map(|input| self.immediate_input(input)).collect::<Result<Vec<_>>>()?;
+        let (context, results_charset) = (&plan.context(&params, &inputs), self.variables.results_charset);
+        let query = Query { plan: select, inputs: &plan.inputs, context, results_charset };
+        Ok(query.describe(table.as_ref().map(|table| table.def())))
+    }
+}
+
+pub(super) fn set_names(variables: &mut Variables, charset: Charset, collation: Option<Collation>) {
+    variables.client_charset = charset;
+    variables.results_charset = Some(charset);
+    variables.connection_collation = collation.unwrap_or(charset.literal_collation());
+}
