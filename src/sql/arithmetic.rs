@@ -15,7 +15,8 @@ pub fn apply(operation: Arithmetic, left: &Datum, right: &Datum, unsigned: bool,
     if left.is_null() || right.is_null() {
         return Ok(Value::Null);
     }
-    let (left, right) = (left.numeric(strict)?, right.numeric(strict)?);
+    let operand = |value: &Datum| if operation == Quotient { exactly(value, strict) } else { value.numeric(strict) };
+    let (left, right) = (operand(left)?, operand(right)?);
     if matches!(operation, Divide | Quotient | Remainder) && right.to_f64(strict)? == 0.0 {
         return if strict { Err(Error::new(Code::DIVISION_BY_ZERO, "Division by 0")) } else { Ok(Value::Null) };
     }
@@ -58,6 +59,14 @@ pub fn apply(operation: Arithmetic, left: &Datum, right: &Datum, unsigned: bool,
         Quotient => return integer(Some((left / right) as i128)),
     };
     if result.is_finite() { Ok(Value::Double(result)) } else { Err(out_of_range("DOUBLE")) }
+}
+
+/// DIV works in decimals whatever its operands are, as far as they fit.
+fn exactly(value: &Datum, strict: bool) -> Result<Value> {
+    Ok(match value.comparand(strict)? {
+        Value::Double(number) => Decimal::parse(&number.to_string()).map_or(Value::Double(number), Value::Decimal),
+        exact => exact,
+    })
 }
 
 /// A `constant` that falls below BIGINT becomes a decimal, as a literal would.

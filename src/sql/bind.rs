@@ -3,6 +3,8 @@
 use std::ops::RangeInclusive;
 use std::rc::Rc;
 
+use hashbrown::HashMap;
+
 use super::aggregate::{Aggregate, Fold};
 use super::function::Function;
 use super::input::Input;
@@ -63,6 +65,8 @@ pub struct Binder<'a> {
     pub bare_column: Option<String>,
     /// Whether the statement touches no rows, and so may sleep before it runs.
     pub may_wait: bool,
+    /// The items by their names in lower case. `None` where different items share one.
+    item_names: HashMap<String, Option<Scalar>>,
     clause: Clause,
     in_aggregate: bool,
 }
@@ -87,19 +91,17 @@ impl<'a> Binder<'a> {
         source.and_then(|source| source.def.column(&name.name)).ok_or_else(|| unknown_column(name, Clause::Items))
     }
 
+    pub fn add_item(&mut self, name: String, scalar: Scalar) {
+        let known = self.item_names.entry(name.to_lowercase()).or_insert_with(|| Some(scalar.clone()));
+        known.take_if(|known| *known != scalar);
+        self.items.push((name, scalar));
+    }
+
     /// The item of the select list that goes by this name.
-    pub fn item(&self, name: &ColumnName) -> Result<Option<Scalar>> {
-        let lowered = name.name.to_lowercase();
-        let named = |(label, _): &&(String, Scalar)| name.qualifier.is_empty() && label.to_lowercase() == lowered;
-        let mut found = self.items.iter().filter(named).map(|(_, scalar)| scalar);
-        let first = found.next();
-        if found.any(|other| Some(other) != first) {
-            return Err(Error::new(
-                Code::AMBIGUOUS_COLUMN,
-                format!("Column '{}' in order clause is ambiguous", name.name),
-            ));
-        }
-        Ok(first.cloned())
+    pub fn item(&self, ColumnName { qualifier, name }: &ColumnName) -> Result<Option<Scalar>> {
+        let ambiguous = || Error::new(Code::AMBIGUOUS_COLUMN, format!("Column '{name}' in order clause is ambiguous"));
+        let known = self.item_names.get(&name.to_lowercase()).filter(|_| qualifier.is_empty());
+        known.map(|scalar| scalar.clone().ok_or_else(ambiguous)).transpose()
     }
 
     fn scalar(&mut self, expr: Expr) -> Result<Scalar> {
@@ -259,7 +261,7 @@ impl<'a> Binder<'a> {
     fn is_unsigned(&self, scalar: &Scalar) -> bool {
         match self.typed_like(scalar) {
             Scalar::Column(_, ty) | Scalar::Assigned(_, ty) => matches!(ty, ColumnType::Int { unsigned: true, .. }),
-            Scalar::RowGci | Scalar::RowAuthor => true,
+            Scalar::RowGci | Scalar::RowAuthor | Scalar::Constant(Value::Hex(_)) => true,
             Scalar::Call(call) => call.unsigned,
             _ => false,
         }

@@ -175,7 +175,7 @@ impl Describer<'_> {
 
     /// The shape of an operand of arithmetic.
     fn number_shape(&self, scalar: &Scalar) -> Shape {
-        if let Scalar::Constant(Datum::Hex(_)) = scalar { Shape::SIGNED } else { self.shape(scalar) }
+        if let Scalar::Constant(Datum::Hex(_)) = scalar { Shape::UNSIGNED } else { self.shape(scalar) }
     }
 
     fn call_shape(&self, scalar: &Scalar, call: &Call) -> Shape {

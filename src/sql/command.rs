@@ -57,8 +57,7 @@ impl Session {
         if let Some(statement) = syntax::parse_admin(&text)? {
             return Ok(Unplanned::Admin(statement));
         }
-        let server_collation = self.services.admin.get(&self.variables, Scope::Default, "collation_server")?;
-        let server_collation = syntax::find_collation(&server_collation.to_string())?;
+        let server_collation = self.database_collation(Scope::Global)?;
         let catalog = self.services.engine.catalog();
         let database_collation = |name: &str| catalog.database(name).map(|database| database.collation);
         match syntax::parse_ddl(&text, database, database_collation, server_collation)? {

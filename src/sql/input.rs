@@ -9,8 +9,9 @@ use super::scalar::{Context, Scalar};
 use super::session::Session;
 use crate::error::{Code, Error, Result};
 use crate::runtime;
+use crate::syntax::find_collation;
 use crate::syntax::statement::Variable;
-use crate::value::{Datum, Value};
+use crate::value::{Collation, Datum, Value};
 
 /// Longer waits are cut to this, which no clock overflows on.
 const MAX_WAIT_SECONDS: f64 = 1e9;
@@ -57,6 +58,8 @@ impl Session {
     pub(super) fn immediate_input(&self, input: &Input) -> Result<Value> {
         Ok(match input {
             Input::Variable(variable) => match system_variable(variable) {
+                Ok((scope, "collation_database")) => Value::text(self.database_collation(scope)?.name()),
+                Ok((scope, "character_set_database")) => Value::text(self.database_collation(scope)?.charset().name()),
                 Ok((scope, name)) => self.services.admin.get(&self.variables, scope, name)?,
                 Err(name) => self.variables.user.get(name).cloned().unwrap_or_default(),
             },
@@ -70,6 +73,15 @@ impl Session {
             }
             Input::Sleep(_) | Input::SourcePosWait(_) => Value::Null,
         })
+    }
+
+    /// The current database's default collation, or else the server's.
+    pub(super) fn database_collation(&self, scope: Scope) -> Result<Collation> {
+        let catalog = self.services.engine.catalog();
+        match self.database.as_ref().filter(|_| scope != Scope::Global).and_then(|name| catalog.database(name)) {
+            Some(database) => Ok(database.collation),
+            None => find_collation(&self.services.admin.get(&self.variables, scope, "collation_server")?.to_string()),
+        }
     }
 
     async fn source_pos_wait(&self, args: &[Scalar], context: &Context<'_>) -> Result<Value> {

@@ -151,6 +151,7 @@ impl Prober<'_> {
         let mut ranges = Vec::new();
         match condition {
             Condition::Compare(comparison, value) => ranges.extend(self.range(*comparison, value, key)?),
+            Condition::Between(low, high) => ranges.extend(self.between(low, high, key)?),
             Condition::In(list) => {
                 for value in list {
                     ranges.extend(self.range(Comparison::Equal, value, key)?);
@@ -176,6 +177,15 @@ impl Prober<'_> {
             let mut key = prefix.to_vec();
             self.layout.append_part(position, None, &mut key);
             key
+        })
+    }
+
+    fn between(&self, low: &Scalar, high: &Scalar, prefix: &[u8]) -> Result<Option<KeyRange>> {
+        let (position, mut start, mut last) = (self.path.prefix.len(), prefix.to_vec(), prefix.to_vec());
+        Ok(match (self.append(position, low, &mut start)?, self.append(position, high, &mut last)?) {
+            (Probe::Null, _) | (_, Probe::Null) => None,
+            (Probe::Unusable, _) | (_, Probe::Unusable) => Some(KeyRange::with_prefix(prefix)),
+            _ => Some(KeyRange::new(Included(&start), Included(&last))),
         })
     }
 

@@ -42,6 +42,7 @@ pub struct Part {
 #[derive(Debug)]
 pub enum Condition {
     Compare(Comparison, Scalar),
+    Between(Scalar, Scalar),
     In(Vec<Scalar>),
     IsNull,
     All(Vec<Condition>),
@@ -160,8 +161,8 @@ fn condition(predicate: &Scalar, column: usize) -> Option<Condition> {
             };
             compare(mirrored, left)
         }
-        (Operator::Between, [tested, low, high]) if is_column(tested) => {
-            all(vec![compare(GreaterOrEqual, low)?, compare(LessOrEqual, high)?])
+        (Operator::Between, [tested, low, high]) if is_column(tested) && low.is_constant() && high.is_constant() => {
+            Some(Condition::Between(low.clone(), high.clone()))
         }
         (Operator::In, [tested, list @ ..]) if is_column(tested) && list.iter().all(Scalar::is_constant) => {
             Some(Condition::In(list.to_vec()))

@@ -178,9 +178,13 @@ impl Call {
                 Some(order(&left, &right)?.map_or(left.is_null() && right.is_null(), Ordering::is_eq))
             }
             Operator::Between => {
-                let tested = value(0)?;
-                let above = order(&tested, &value(1)?)?.map(Ordering::is_ge);
-                let below = order(&tested, &value(2)?)?.map(Ordering::is_le);
+                let (mut tested, low, high) = (value(0)?, value(1)?, value(2)?);
+                // One number makes both comparisons numeric.
+                if tested.collation().is_some() && (low.is_number() || high.is_number()) {
+                    tested = tested.comparand(context.strict)?;
+                }
+                let above = order(&tested, &low)?.map(Ordering::is_ge);
+                let below = order(&tested, &high)?.map(Ordering::is_le);
                 if above == Some(false) || below == Some(false) { Some(false) } else { above.and(below) }
             }
             Operator::In => self.is_member(&value(0)?, context, row)?,

@@ -85,7 +85,7 @@ fn bind_item(item: SelectItem, binder: &mut Binder) -> Result<()> {
     match item {
         SelectItem::Expr { expr, name } => {
             let scalar = binder.bind(expr, Clause::Items)?;
-            binder.items.push((name, scalar));
+            binder.add_item(name, scalar);
         }
         SelectItem::All(qualifier) => {
             let source = binder.source.ok_or_else(no_tables_used)?;
@@ -97,7 +97,7 @@ fn bind_item(item: SelectItem, binder: &mut Binder) -> Result<()> {
             }
             for (position, column) in source.def.columns.iter().enumerate() {
                 binder.bare_column.get_or_insert_with(|| column.name.clone());
-                binder.items.push((column.name.clone(), Scalar::Column(position, column.ty)));
+                binder.add_item(column.name.clone(), Scalar::Column(position, column.ty));
             }
         }
     }

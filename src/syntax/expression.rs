@@ -123,15 +123,28 @@ fn operator_parts(expr: ast::Expr) -> Result<(Operator, bool, Vec<ast::Expr>)> {
         E::Tuple(_) => return Err(Error::unsupported("row constructors")),
         _ => return Err(Error::unsupported("this kind of expression")),
     };
-    // MySQL binds these three tighter than a comparison, and sqlparser does not.
-    let compares = |operand: &E| matches!(operand, E::BinaryOp { op, .. } if matches!(binary(op), Ok(Operator::Compare(_) | Operator::Same)));
+    // Where these rules are broken, MySQL finds a syntax error or groups the operands otherwise than sqlparser.
     let ambiguous = match operator {
-        Operator::Between | Operator::Like => operands.iter().any(compares),
-        Operator::In => compares(&operands[0]),
+        Operator::Negate | Operator::Arithmetic(_) | Operator::Between | Operator::Like => operands.iter().any(is_test),
+        Operator::In => is_test(&operands[0]),
+        Operator::Compare(_) | Operator::Same => matches!(operands[1], E::UnaryOp { op: Unary::Not, .. }),
         _ => false,
     };
-    refuse(&[(ambiguous, "a comparison next to IN, BETWEEN or LIKE without parentheses")])?;
+    refuse(&[(ambiguous, "a test as an operand without parentheses")])?;
     Ok((operator, negated, operands))
+}
+
+/// Whether the outermost operator binds less tightly than arithmetic.
+fn is_test(expr: &ast::Expr) -> bool {
+    use ast::Expr as E;
+    match expr {
+        E::BinaryOp { op, .. } => !matches!(binary(op), Ok(Operator::Arithmetic(_))),
+        E::UnaryOp { op, .. } => *op == Unary::Not,
+        E::Nested(_) | E::Value(_) | E::Identifier(_) | E::CompoundIdentifier(_) | E::Function(_) | E::Tuple(_) => {
+            false
+        }
+        _ => true,
+    }
 }
 
 /// The operands of `a AND b AND ...`, found without recursion.

@@ -103,8 +103,10 @@ fn check_depth(sql: &[u8], tokens: &[Token]) -> Result<()> {
         inner: usize,
         deepest: usize,
     }
-    let (mut level, mut outer) = (Level::default(), Vec::new());
+    let (mut level, mut outer, mut negations) = (Level::default(), Vec::new(), 0);
     for token in tokens {
+        // sqlparser would report a long run of these as a syntax error.
+        negations = if token.is(sql, "NOT") { negations + 1 } else { 0 };
         match token.text(sql) {
             b"(" => outer.push(std::mem::take(&mut level)),
             b")" => {
@@ -116,7 +118,7 @@ fn check_depth(sql: &[u8], tokens: &[Token]) -> Result<()> {
             _ => level.tokens += 1,
         }
         level.deepest = level.deepest.max(level.tokens + level.inner);
-        if level.deepest > MAX_CHAIN_TOKENS || outer.len() > MAX_PARENTHESES {
+        if level.deepest > MAX_CHAIN_TOKENS || outer.len() + negations > MAX_PARENTHESES {
             return Err(too_deep());
         }
     }

@@ -53,6 +53,10 @@ impl<'a> Datum<'a> {
         matches!(self, Self::Null)
     }
 
+    pub fn is_number(&self) -> bool {
+        matches!(self, Self::Int(_) | Self::Decimal(_) | Self::Double(_))
+    }
+
     #[inline]
     pub fn borrowed(&self) -> Datum<'_> {
         match self {

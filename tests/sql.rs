@@ -1,0 +1,281 @@
+//! SQL through a real server, against the answers of MySQL 8.4.
+//!
+//! A transcript is statements, each after `> `, with MySQL's answer below. To add one, write the statement
+//! and record again from a MySQL whose default is utf8mb4. This drops its databases named `transcript_*`:
+//!
+//! ```text
+//! RECORD_FROM=mysql://root@127.0.0.1:3306 cargo test --test sql transcript
+//! ```
+
+mod common;
+
+use std::fmt::Write;
+use std::{env, fs};
+
+use common::{Server, error_code};
+use mysql::consts::{ColumnFlags, ColumnType};
+use mysql::prelude::{Protocol, Queryable};
+use mysql::{Column, Conn, QueryResult, Value};
+use rand::rngs::StdRng;
+use rand::seq::IndexedRandom;
+use rand::{RngExt, SeedableRng};
+
+fn show_column(column: &Column) -> String {
+    let is_unsigned = column.column_type().is_numeric_type() && column.flags().contains(ColumnFlags::UNSIGNED_FLAG);
+    let unsigned = if is_unsigned { " unsigned" } else { "" };
+    let ty = format!("{:?}", column.column_type()).replace("MYSQL_TYPE_", "").to_lowercase();
+    format!("{} ({ty}{unsigned})", column.name_str())
+}
+
+fn show_value(value: &Value, column: &Column) -> String {
+    match value {
+        Value::Bytes(text) if column.column_type() == ColumnType::MYSQL_TYPE_DOUBLE => {
+            str::from_utf8(text).unwrap().parse::<f64>().unwrap().to_string()
+        }
+        Value::Bytes(text) if column.character_set() == 63 => text.escape_ascii().to_string(),
+        Value::Bytes(text) => format!("{:?}", String::from_utf8_lossy(text)),
+        other => other.as_sql(false),
+    }
+}
+
+fn show_answer(result: mysql::Result<QueryResult<impl Protocol>>) -> mysql::Result<String> {
+    let result = result?;
+    let columns = result.columns().as_ref().to_vec();
+    if columns.is_empty() {
+        let id = result.last_insert_id().map(|id| format!(", id {id}")).unwrap_or_default();
+        return Ok(format!("ok {}{id} {}", result.affected_rows(), result.info_str()).trim_end().into());
+    }
+    let mut answer = columns.iter().map(show_column).collect::<Vec<_>>().join(" | ");
+    for row in result {
+        let cells: Vec<_> =
+            row?.unwrap().iter().zip(&columns).map(|(value, column)| show_value(value, column)).collect();
+        write!(answer, "\n{}", cells.join(" | ")).unwrap();
+    }
+    Ok(answer)
+}
+
+/// The transcript that `connection` gives for the statements of `recorded`.
+fn replay(mut connection: Conn, name: &str, recorded: &str, prepared: bool) -> String {
+    connection.query_drop("SET NAMES utf8mb4").unwrap();
+    for setup in ["DROP DATABASE IF EXISTS", "CREATE DATABASE", "USE"] {
+        connection.query_drop(format!("{setup} transcript_{name}")).unwrap();
+    }
+    let exchange = |sql: &str| {
+        let answer = match prepared {
+            true => show_answer(connection.exec_iter(sql, ())),
+            false => show_answer(connection.query_iter(sql)),
+        };
+        format!("> {sql}\n{}\n", answer.unwrap_or_else(|error| format!("error {}", error_code::<()>(Err(error)))))
+    };
+    recorded.lines().filter_map(|line| line.strip_prefix("> ")).map(exchange).collect::<Vec<_>>().join("\n")
+}
+
+fn check_transcript(name: &str) {
+    let path = format!("{}/tests/transcripts/{name}.txt", env!("CARGO_MANIFEST_DIR"));
+    let mut recorded = fs::read_to_string(&path).unwrap();
+    if let Ok(url) = env::var("RECORD_FROM") {
+        recorded = replay(Conn::new(url.as_str()).unwrap(), name, &recorded, false);
+        fs::write(&path, &recorded).unwrap();
+    }
+    let server = Server::start(1, &[]);
+    for prepared in [false, true] {
+        let replayed = replay(server.connect(), name, &recorded, prepared);
+        let pairs = recorded.split("\n> ").zip(replayed.split("\n> "));
+        let differences: Vec<_> = pairs
+            .filter(|(theirs, ours)| theirs != ours)
+            .map(|(theirs, ours)| format!("MySQL: {theirs}Epochline: {ours}"))
+            .collect();
+        assert!(differences.is_empty(), "prepared: {prepared}\n{}", differences.join("\n"));
+    }
+}
+
+#[test]
+fn expressions_transcript() {
+    check_transcript("expressions");
+}
+
+#[test]
+fn queries_transcript() {
+    check_transcript("queries");
+}
+
+#[test]
+fn writes_transcript() {
+    check_transcript("writes");
+}
+
+#[test]
+fn strings_transcript() {
+    check_transcript("strings");
+}
+
+#[test]
+fn sessions_transcript() {
+    check_transcript("sessions");
+}
+
+/// A server with an empty table `d.t`, and a connection that uses `d`.
+fn with_table(columns: &str) -> (Server, Conn) {
+    let server = Server::start(1, &[]);
+    let mut connection = server.connect();
+    for sql in ["CREATE DATABASE d", "USE d", &format!("CREATE TABLE t ({columns})")] {
+        connection.query_drop(sql).unwrap();
+    }
+    (server, connection)
+}
+
+fn random_condition(rng: &mut StdRng, depth: u32) -> String {
+    if depth > 0 && rng.random_bool(0.6) {
+        let connective = ["AND", "AND", "OR"].choose(rng).unwrap();
+        return format!("({} {connective} {})", random_condition(rng, depth - 1), random_condition(rng, depth - 1));
+    }
+    let column = *["a", "b", "k", "s", "x"].choose(rng).unwrap();
+    let values: &[&str] = match column {
+        "s" | "x" => &["''", "'a'", "'A '", "'a\\t'", "'a\\0'", "'a\\0\\0'", "'ab'", "'b'", "0", "NULL"],
+        _ => &["-1000", "-128", "-1", "0", "1", "2", "2.5", "'3'", "'1x'", "3e0", "127", "1000", "NULL"],
+    };
+    let shape = rng.random_range(0..9);
+    let mut value = || *values.choose(rng).unwrap();
+    match shape {
+        0 => format!("{column} IS NULL"),
+        1 => format!("{column} BETWEEN {} AND {}", value(), value()),
+        2 => format!("{column} IN ({})", [(); 3].map(|()| value()).join(",")),
+        3 => format!("{} <= {column}", value()),
+        _ => format!("{column} {} {}", ["=", "=", "<", ">", "<="][shape - 4], value()),
+    }
+}
+
+#[test]
+fn indexes_find_the_rows_that_a_full_scan_finds() {
+    let (_server, mut connection) = with_table(
+        "a TINYINT, b TINYINT UNSIGNED, k TINYINT, s VARCHAR(3) CHARACTER SET latin1, x BINARY(3), \
+         PRIMARY KEY (a, b), KEY (k, s), KEY (s), KEY (x)",
+    );
+    let mut rng = StdRng::seed_from_u64(1);
+    for (a, b) in [-128, -1, 0, 1, 2, 3, 127].into_iter().flat_map(|a| [0, 1, 2, 3, 255].map(|b| (a, b))) {
+        let k = ["NULL", "-128", "0", "1", "2", "3", "127"].choose(&mut rng).unwrap();
+        let text = ["NULL", "''", "'a'", "'A'", "'a\\t'", "'ab'", "'b '"].choose(&mut rng).unwrap();
+        connection.query_drop(format!("INSERT INTO t VALUES ({a}, {b}, {k}, {text}, {text})")).unwrap();
+    }
+    for _ in 0..1500 {
+        let condition = random_condition(&mut rng, 2);
+        let order = ["a, b", "a DESC, b DESC", "b DESC, a", "k, s, a, b"].choose(&mut rng).unwrap();
+        let mut rows = |sql: String| connection.query::<(i32, i32), _>(sql).unwrap();
+        // No index serves IS TRUE or a sum.
+        let scanned = rows(format!("SELECT a, b FROM t WHERE ({condition}) IS TRUE ORDER BY a * 0, {order}"));
+        assert_eq!(rows(format!("SELECT a, b FROM t WHERE {condition} ORDER BY {order}")), scanned, "{condition}");
+    }
+}
+
+#[test]
+fn parameters_of_each_type_are_stored_and_found() {
+    let (_server, mut connection) = with_table("id BIGINT UNSIGNED PRIMARY KEY, k INT, s VARCHAR(9), x BLOB");
+    connection
+        .exec_drop("INSERT INTO t VALUES (?, ?, ?, ?), (1, ?, ?, NULL)", (u64::MAX, "-7", 12, [0, 0xff], 2.6, "é"))
+        .unwrap();
+    let mut find =
+        |id: Value| connection.exec_first("SELECT k, s, x, k + ? FROM t WHERE id = ? LIMIT ?", (1, id, 1)).unwrap();
+    assert_eq!(find(u64::MAX.into()), Some((-7, "12".to_owned(), Some(vec![0u8, 0xff]), -6)));
+    assert_eq!(find("1".into()), Some((3, "é".to_owned(), None, 4)));
+    assert_eq!(find(1.5.into()), None);
+    assert_eq!(find(Value::NULL), None);
+}
+
+#[test]
+fn plans_follow_the_schema_and_the_current_database() {
+    let (_server, mut connection) = with_table("id INT PRIMARY KEY, k INT DEFAULT 1");
+    let select = connection.prep("SELECT * FROM t").unwrap();
+    let recreate = ["DROP TABLE t", "CREATE TABLE t (id INT PRIMARY KEY, k INT DEFAULT 2)"].as_slice();
+    let elsewhere = ["CREATE DATABASE e", "USE e", "CREATE TABLE t (id INT PRIMARY KEY, k INT DEFAULT 3)"].as_slice();
+    for (statements, as_text, as_prepared) in [([].as_slice(), 1, 1), (recreate, 2, 2), (elsewhere, 3, 2)] {
+        statements.iter().for_each(|sql| connection.query_drop(sql).unwrap());
+        connection.query_drop("INSERT INTO t (id) VALUES (5)").unwrap();
+        assert_eq!(connection.query("SELECT * FROM t").ok(), Some(vec![(5, as_text)]));
+        assert_eq!(connection.exec(&select, ()).ok(), Some(vec![(5, as_prepared)]));
+    }
+}
+
+#[test]
+fn many_rows_are_inserted_sorted_and_streamed() {
+    let (_server, mut connection) = with_table("id INT PRIMARY KEY, k INT, c CHAR(20) DEFAULT 'none'");
+    let row = |id: i32| format!("({id}, {}, {})", -id, ["'text'", "NULL", "DEFAULT", "1 + 1"][id as usize % 4]);
+    connection
+        .query_drop(format!("INSERT INTO t VALUES {}", (0..20_000).map(row).collect::<Vec<_>>().join(",")))
+        .unwrap();
+    assert_eq!(connection.query("SELECT id FROM t ORDER BY id").ok(), Some((0..20_000).collect::<Vec<i32>>()));
+    let last =
+        [(19_998, Some("none")), (19_997, None), (19_996, Some("text"))].map(|(id, c)| (id, c.map(String::from)));
+    assert_eq!(connection.query("SELECT id, c FROM t ORDER BY k LIMIT 1, 3").ok(), Some(last.to_vec()));
+}
+
+#[test]
+fn hidden_columns_are_read_by_name_only() {
+    let (_server, mut connection) = with_table("id INT PRIMARY KEY");
+    connection.query_drop("INSERT INTO t VALUES (1)").unwrap();
+    assert_eq!(connection.query("SELECT *, ROW_GCI64 > 0, row_author FROM t").ok(), Some(vec![(1, true, 0)]));
+    assert_eq!(error_code(connection.query_drop("UPDATE t SET ROW_AUTHOR = 1")), 1054);
+}
+
+#[test]
+fn a_latin1_client_shares_text_with_a_utf8_client() {
+    let (_server, mut connection) = with_table("id INT PRIMARY KEY, s VARCHAR(5)");
+    connection.query_drop("INSERT INTO t VALUES (1, 'é€日')").unwrap();
+    connection.query_drop("SET NAMES latin1").unwrap();
+    assert_eq!(connection.query("SELECT s FROM t").ok(), Some(vec![b"\xe9\x80?".to_vec()]));
+    connection.exec_drop("UPDATE t SET s = ?", (b"\xfc\x80",)).unwrap();
+    connection.query_drop("SET NAMES utf8mb4").unwrap();
+    assert_eq!(connection.query("SELECT s FROM t").ok(), Some(vec!["ü€".to_owned()]));
+}
+
+#[test]
+fn unsupported_sql_is_refused_by_name() {
+    let (_server, mut connection) = with_table("id INT PRIMARY KEY, k INT");
+    for (sql, feature) in [
+        ("SELECT k FROM t GROUP BY k", "GROUP BY"),
+        ("SELECT k FROM t HAVING k > 1", "HAVING"),
+        ("SELECT 1 FROM t, t u", "JOIN"),
+        ("SELECT 1 FROM t LEFT JOIN t u USING (id)", "JOIN"),
+        ("SELECT 1 UNION SELECT 2", "UNION"),
+        ("SELECT 1 FROM t WHERE k IN (SELECT 1)", "nested SELECT"),
+        ("SELECT k INTO @k FROM t", "INTO"),
+        ("SELECT k FROM t FOR UPDATE SKIP LOCKED", "SKIP LOCKED"),
+        ("SELECT k FROM t FORCE INDEX (PRIMARY)", "index hints"),
+        ("SELECT SQL_CALC_FOUND_ROWS k FROM t", "modifiers"),
+        ("SELECT CAST(1 AS CHAR)", "CAST"),
+        ("SELECT NOW()", "NOW"),
+        ("SELECT 1 | 2", "|"),
+        ("SELECT SLEEP(1) FROM t", "SLEEP"),
+        ("INSERT IGNORE INTO t VALUES (1, 1)", "IGNORE"),
+        ("INSERT INTO t VALUES (1, 1) ON DUPLICATE KEY UPDATE k = 2", "DUPLICATE"),
+        ("REPLACE INTO t VALUES (1, 1)", "REPLACE"),
+        ("UPDATE t SET k = 1 LIMIT 1", "LIMIT"),
+        ("DELETE FROM t ORDER BY k", "ORDER BY"),
+        ("SELECT 1; SELECT 2", "several statements"),
+        ("SAVEPOINT s", "SAVEPOINT"),
+        ("ROLLBACK TO s", "ROLLBACK TO"),
+        ("START TRANSACTION WITH CONSISTENT SNAPSHOT", "SNAPSHOT"),
+        ("SET TRANSACTION ISOLATION LEVEL SERIALIZABLE", "SERIALIZABLE"),
+    ] {
+        let Err(mysql::Error::MySqlError(error)) = connection.query_drop(sql) else { panic!("{sql} was not refused") };
+        assert!(error.code == 1235 && error.message.contains(feature), "{sql}: {error}");
+    }
+}
+
+#[test]
+fn deep_expressions_are_refused_and_long_lists_are_not() {
+    let (_server, mut connection) = with_table("id INT PRIMARY KEY");
+    for count in [100, 3_900, 100_000] {
+        let wrapped = |before: &str, after: &str| format!("SELECT {}1{}", before.repeat(count), after.repeat(count));
+        for sql in
+            [wrapped("(", ")"), wrapped("1+", ""), wrapped("NOT ", ""), wrapped("- ", ""), wrapped("", " IS NULL")]
+        {
+            assert_eq!(error_code(connection.query_drop(&sql)), 1436, "{sql:.40}");
+        }
+    }
+    assert_eq!(connection.query(format!("SELECT {}1", "1+".repeat(60))).ok(), Some(vec![61]));
+    connection.query_drop("INSERT INTO t VALUES (7), (-7)").unwrap();
+    let listed = |count: i32, separator| (0..count).map(|id| id.to_string()).collect::<Vec<_>>().join(separator);
+    for filter in [format!("id = {}", listed(1_900, " OR id = ")), format!("id IN ({})", listed(20_000, ","))] {
+        assert_eq!(connection.query(format!("SELECT id FROM t WHERE {filter}")).ok(), Some(vec![7]));
+    }
+}
