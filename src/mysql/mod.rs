@@ -54,3 +54,4 @@ mod opcode {
     pub const RESET_STATEMENT: u8 = 0x1a;
     pub const RESET_CONNECTION: u8 = 0x1f;
 }
+pub use codec::{Put, Reader};

@@ -1,1 +1,23 @@
-//! Receiver, relay log and applier.
+//! The replica: receiver, relay log and applier.
+//!
+//! The receiver cuts the source's stream into whole transactions, so a broken link never leaves half an
+//! epoch applied or rows locked while the network stalls. They pass through the relay, in memory while the
+//! applier keeps up and in mapped files otherwise. The applier deals each epoch's rows to a worker on every
+//! core, and commits them as one transaction with the status row from which it would resume.
+
+mod applier;
+mod channel;
+mod group;
+mod ledger;
+mod receiver;
+mod relay;
+mod router;
+mod settings;
+mod status;
+mod workers;
+
+pub use applier::Applier;
+pub use channel::{Replica, ReplicaConfig, Threads, Tuning};
+pub use group::{Group, Grouper};
+pub use settings::SourceChange;
+pub use status::{ReceiverState, ReplicaStatus};

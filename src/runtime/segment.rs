@@ -6,14 +6,17 @@
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering, fence};
 
-use memmap2::{MmapOptions, MmapRaw};
+use bytes::Bytes;
+use memmap2::{Advice, MmapOptions, MmapRaw};
 
 use super::{File, about};
 
 /// Disk space is reserved this far ahead, so that the file stays in few extents.
 const RESERVE_AHEAD_BYTES: usize = 8 << 20;
+/// Address space only. It is far beyond any file, so that the map never has to move.
+const CAPACITY_BYTES: usize = 64 << 30;
 
 pub struct Segment {
     file: File,
@@ -36,6 +39,11 @@ impl Segment {
         unsafe { std::slice::from_raw_parts(self.map.as_ptr(), self.published.load(Ordering::Acquire)) }
     }
 
+    /// The bytes published so far, in a form that keeps the map alive.
+    pub fn share(self: &Arc<Self>) -> Bytes {
+        Bytes::from_owner(Shared(self.clone()))
+    }
+
     pub fn file(&self) -> &File {
         &self.file
     }
@@ -43,19 +51,26 @@ impl Segment {
 
 pub struct SegmentWriter {
     segment: Arc<Segment>,
-    /// Invariant: published <= written <= size <= reserved, and size <= the map's length.
+    /// Invariant: published <= written <= reserved, and written <= the sizes of the file and the map.
     written: usize,
-    size: usize,
     reserved: usize,
 }
 
+struct Shared(Arc<Segment>);
+
+impl AsRef<[u8]> for Shared {
+    fn as_ref(&self) -> &[u8] {
+        self.0.bytes()
+    }
+}
+
 impl SegmentWriter {
-    /// Starts an empty file that can grow to `capacity` bytes.
-    pub fn create(path: &Path, capacity: usize) -> io::Result<Self> {
+    /// Starts an empty file.
+    pub fn create(path: &Path) -> io::Result<Self> {
         let file = File::open(path)?;
         file.set_size(0)?;
-        let map = MmapOptions::new().len(capacity).map_raw(file.as_std()).map_err(about(path))?;
-        Ok(Self { segment: Arc::new(Segment { file, map, published: 0.into() }), written: 0, size: 0, reserved: 0 })
+        let map = MmapOptions::new().len(CAPACITY_BYTES).map_raw(file.as_std()).map_err(about(path))?;
+        Ok(Self { segment: Arc::new(Segment { file, map, published: 0.into() }), written: 0, reserved: 0 })
     }
 
     pub fn segment(&self) -> &Arc<Segment> {
@@ -66,35 +81,34 @@ impl SegmentWriter {
         self.written
     }
 
-    /// Grows the file by exactly what will be appended: stock readers reject a tail of zeros.
-    /// Blocks are reserved first, because a full disk under a map is SIGBUS rather than an error.
-    pub fn grow(&mut self, bytes: usize) -> io::Result<()> {
-        let file = &self.segment.file;
-        let size = self.written + bytes;
-        if size > self.segment.map.len() {
+    /// Appends `bytes`, growing the file by exactly that much: stock readers reject a tail of zeros.
+    ///
+    /// Other processes that read the file meanwhile find `stand_in` in place of the first bytes, until
+    /// all the rest is there.
+    pub fn append(&mut self, bytes: &[u8], stand_in: &[u8]) -> io::Result<()> {
+        let (file, start, end) = (&self.segment.file, self.written, self.written + bytes.len());
+        if end > self.segment.map.len() {
             return Err(about(file.path())(io::ErrorKind::FileTooLarge.into()));
         }
-        if size > self.reserved {
-            let reserved = size + size.min(RESERVE_AHEAD_BYTES);
+        // Blocks are reserved first, because a full disk under a map is SIGBUS rather than an error.
+        if end > self.reserved {
+            let reserved = end + end.min(RESERVE_AHEAD_BYTES);
             file.reserve(self.reserved as u64, (reserved - self.reserved) as u64)?;
             self.reserved = reserved;
         }
-        if size > self.size {
-            file.set_size(size as u64)?;
-            self.size = size;
-        }
-        Ok(())
-    }
-
-    /// Appends into the room that `grow` made.
-    pub fn append(&mut self, bytes: &[u8]) {
-        assert!(self.written + bytes.len() <= self.size, "append without room");
+        let (head, rest) = bytes.split_at(stand_in.len());
+        file.write_now(stand_in, start as u64)?;
+        file.set_size(end as u64)?;
+        // One call maps all the new pages, rather than a fault for each. Kernels before 5.14 lack it.
+        let _ = self.segment.map.advise_range(Advice::PopulateWrite, start, bytes.len());
         // SAFETY: the range lies inside the map and the file, past all that readers can see, and only
         // this writer, borrowed mutably, touches it.
-        unsafe {
-            self.segment.map.as_mut_ptr().add(self.written).copy_from_nonoverlapping(bytes.as_ptr(), bytes.len())
-        };
-        self.written += bytes.len();
+        let target = unsafe { std::slice::from_raw_parts_mut(self.segment.map.as_mut_ptr().add(start), bytes.len()) };
+        target[head.len()..].copy_from_slice(rest);
+        fence(Ordering::Release);
+        target[..head.len()].copy_from_slice(head);
+        self.written = end;
+        Ok(())
     }
 
     /// Shows readers all that was appended.

@@ -1,1 +1,5 @@
 //! Settings, wiring and listeners.
+
+mod node;
+
+pub use node::{Node, NodeConfig};

@@ -54,6 +54,10 @@ impl SchemaRecord {
         serde_json::to_vec(self).expect("the record has no map that JSON could refuse")
     }
 
+    pub fn copies_rows(&self) -> bool {
+        self.changes.iter().any(|change| matches!(change, SchemaChange::CreateTable { rows_of: Some(_), .. }))
+    }
+
     /// The pairs of an old table and the new one that takes over its rows.
     pub fn copies<'a>(&self, old: &'a Catalog, new: &'a Catalog) -> impl Iterator<Item = (&'a Table, &'a Table)> {
         self.changes.iter().filter_map(|change| match change {

@@ -1,6 +1,12 @@
 //! The tables that every server has. Their ids are part of the redo format.
 
+use std::sync::Arc;
+
+use super::{Engine, TxnOptions};
+use crate::epoch::Epoch;
+use crate::error::Result;
 use crate::schema::{Column, RowLayout, TableDef, TableId, TableKind, TableName, TableSchema};
+use crate::store::{Access, Edit, Table};
 use crate::value::{Collation, ColumnType};
 
 pub const APPLY_STATUS: TableId = 1;
@@ -76,7 +82,7 @@ pub fn number(layout: &RowLayout, image: &[u8], column: usize) -> u64 {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct StatusRow {
     pub server_id: u32,
-    pub epoch: crate::epoch::Epoch,
+    pub epoch: Epoch,
     pub log_name: String,
     pub start_pos: u64,
     pub end_pos: u64,
@@ -93,10 +99,29 @@ impl StatusRow {
     pub fn decode(layout: &RowLayout, image: &[u8]) -> Self {
         Self {
             server_id: number(layout, image, 0) as u32,
-            epoch: crate::epoch::Epoch(number(layout, image, 1)),
+            epoch: Epoch(number(layout, image, 1)),
             log_name: String::from_utf8_lossy(layout.field(image, 2).unwrap_or_default()).into_owned(),
             start_pos: number(layout, image, 3),
             end_pos: number(layout, image, 4),
         }
     }
+}
+
+/// The images of all rows of a small system table.
+pub fn rows(engine: &Arc<Engine>, table: &Table) -> Vec<Vec<u8>> {
+    let snapshot = engine.snapshot(None);
+    let mut scan = snapshot.scan(table, Access::Unordered, false);
+    std::iter::from_fn(|| scan.next_row().map(|row| row.image.to_vec())).collect()
+}
+
+/// Empties system tables in one transaction.
+pub async fn delete_all(engine: &Arc<Engine>, tables: &[TableId]) -> Result<()> {
+    let (mut txn, mut key) = (engine.begin(TxnOptions::default()), Vec::new());
+    for &id in tables {
+        let table = engine.catalog().system_table(id);
+        for image in rows(engine, &table) {
+            txn.modify(&table, table.schema.primary_key_of(&image, &mut key), |_, _| Ok(Edit::Delete)).await?;
+        }
+    }
+    txn.commit().await
 }

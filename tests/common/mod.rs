@@ -194,7 +194,8 @@ impl Server {
     #[track_caller]
     pub fn catch_up(&self, source: &Server) {
         let (file, offset) = source.position();
-        let waited: Option<i64> = self.one(&format!("SELECT SOURCE_POS_WAIT('{file}', {offset}, {})", PATIENCE.as_secs()));
+        let waited: Option<i64> =
+            self.one(&format!("SELECT SOURCE_POS_WAIT('{file}', {offset}, {})", PATIENCE.as_secs()));
         let errors = || ["Last_IO_Error", "Last_SQL_Error"].map(|column| self.replica_status(column));
         assert!(waited >= Some(0), "the replica stopped short of {file}:{offset}: {:?}", errors());
     }

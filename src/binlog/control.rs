@@ -1,0 +1,121 @@
+//! The bodies of the events that carry no rows.
+
+use bytes::BufMut;
+
+use super::event::{CHECKSUM_BYTES, malformed};
+use crate::error::{Error, Result};
+use crate::mysql::{Put, Reader, SERVER_VERSION};
+use crate::value::Collation;
+
+/// The length of the fixed part of each event type's body, from type 1 on, as MySQL 8.4 announces them.
+const POST_HEADER_BYTES: [u8; 42] = [
+    0, 13, 0, 8, 0, 0, 0, 0, 4, 0, 4, 0, 0, 0, 99, 0, 4, 26, 8, 0, 0, 0, 0, 0, 0, 2, 0, 0, 0, 10, 10, 10, 42, 42, 0,
+    18, 52, 0, 10, 40, 0, 0,
+];
+const CRC32: u8 = 1;
+
+pub fn format_description(out: &mut Vec<u8>) {
+    out.put_u16_le(4);
+    let version_at = out.len();
+    out.extend(SERVER_VERSION.as_bytes());
+    out.resize(version_at + 50, 0);
+    // A creation time would tell readers to roll back and drop temporary tables, and we have neither to clear.
+    out.put_u32_le(0);
+    out.push(super::event::HEADER_BYTES as u8);
+    out.extend(POST_HEADER_BYTES);
+    out.push(CRC32);
+}
+
+/// Whether the events after this format description, which ends in a checksum field itself, have checksums.
+pub fn checksum_follows(body: &[u8]) -> Result<bool> {
+    match (body.first_chunk(), body.iter().nth_back(CHECKSUM_BYTES)) {
+        (Some([4, 0]), Some(&algorithm @ (0 | CRC32))) => Ok(algorithm == CRC32),
+        _ => Err(malformed("the format description names an unknown binlog version or checksum")),
+    }
+}
+
+pub fn rotate(file: &str, offset: u64) -> Vec<u8> {
+    [&offset.to_le_bytes()[..], file.as_bytes()].concat()
+}
+
+pub fn decode_rotate(body: &[u8]) -> Result<(&str, u64)> {
+    let (offset, file) = body.split_first_chunk().ok_or_else(|| malformed("a rotate event is too short"))?;
+    // The name goes into `ndb_apply_status.log_name`.
+    let file = str::from_utf8(file).ok().filter(|file| (1..=255).contains(&file.len()));
+    Ok((file.ok_or_else(|| malformed("a rotate event names no valid file"))?, u64::from_le_bytes(*offset)))
+}
+
+pub fn heartbeat_v2(file: &str, offset: u64) -> Vec<u8> {
+    let (mut body, mut position) = (vec![1], Vec::new());
+    body.put_counted(file.as_bytes());
+    position.put_varint(offset);
+    body.push(2);
+    body.put_counted(&position);
+    body.push(0);
+    body
+}
+
+/// Opens a transaction that depends on the one before it.
+pub fn anonymous_gtid(sequence: u64, is_rows: bool, commit_time_us: u64, out: &mut Vec<u8>) {
+    const LOGICAL_CLOCK: u8 = 2;
+    out.push(u8::from(!is_rows));
+    out.extend([0; 24]);
+    out.push(LOGICAL_CLOCK);
+    out.put_u64_le(sequence - 1);
+    out.put_u64_le(sequence);
+    out.put_uint_le(commit_time_us, 7);
+}
+
+pub fn incident(message: &str, out: &mut Vec<u8>) {
+    const LOST_EVENTS: u16 = 1;
+    out.put_u16_le(LOST_EVENTS);
+    out.push(message.len() as u8);
+    out.extend(message.as_bytes());
+}
+
+pub fn decode_incident(body: &[u8]) -> String {
+    String::from_utf8_lossy(body.get(3..).unwrap_or_default()).into_owned()
+}
+
+pub struct Query<'a> {
+    pub database: &'a [u8],
+    pub sql: &'a [u8],
+}
+
+impl<'a> Query<'a> {
+    pub fn encode(&self, out: &mut Vec<u8>) {
+        /// MySQL 8.4's default, which is how this server reads every statement.
+        const SQL_MODE: u64 = 0x45a0_0020;
+        let collation = Collation::Utf8mb4AiCi.id().to_le_bytes();
+        let status: [&[u8]; 9] = [
+            &[0, 0, 0, 0, 0, 1], // no session flags; then the mode
+            &SQL_MODE.to_le_bytes(),
+            b"\x06\x03std",
+            &[4], // the client's, the connection's and the server's collation
+            &collation,
+            &collation,
+            &collation,
+            &[18], // the default for utf8mb4
+            &collation,
+        ];
+        let status = status.concat();
+        out.extend([0; 8]); // thread id and execution time
+        out.push(self.database.len() as u8);
+        out.put_u16_le(0); // error code
+        out.put_u16_le(status.len() as u16);
+        out.extend(status);
+        out.put_terminated(self.database);
+        out.extend(self.sql);
+    }
+
+    pub fn decode(body: &'a [u8]) -> Result<Self> {
+        let read = |mut body: Reader<'a>| {
+            body.take(8)?;
+            let (database_bytes, _error_code, status_bytes) = (body.u8()?, body.u16()?, body.u16()?);
+            body.take(status_bytes.into())?;
+            let (database, _) = (body.take(database_bytes.into())?, body.u8()?);
+            Ok(Self { database, sql: body.rest() })
+        };
+        read(Reader(body)).map_err(|_: Error| malformed("a query event ends too soon"))
+    }
+}

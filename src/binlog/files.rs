@@ -1,0 +1,151 @@
+//! The binlog as its readers see it: a list of files, and an end that only ever covers synced bytes.
+
+use std::cmp::Ordering;
+use std::io;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+use std::sync::{Arc, Weak};
+
+use hashbrown::HashMap;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use tokio::sync::Notify;
+
+use super::writer::Writer;
+use super::{Backlog, Identity, Tail};
+use crate::runtime::{self, Segment};
+use crate::suma::Subscription;
+use crate::txn::Engine;
+
+#[derive(Clone)]
+pub struct BinlogConfig {
+    pub folder: PathBuf,
+    pub base_name: String,
+    pub max_file_bytes: u64,
+    pub identity: Identity,
+}
+
+impl BinlogConfig {
+    pub(super) fn index_path(&self) -> PathBuf {
+        self.folder.join(format!("{}.index", self.base_name))
+    }
+}
+
+/// A place in a binlog. An empty file name stands for the start of the oldest file.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Position {
+    pub file: String,
+    pub offset: u64,
+}
+
+/// A file name's base and number.
+pub(super) fn split_name(file: &str) -> Option<(&str, u64)> {
+    file.rsplit_once('.').and_then(|(base, number)| Some((base, number.parse().ok()?)))
+}
+
+/// Positions in differently named binlogs have no order.
+impl PartialOrd for Position {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        if self.file == other.file {
+            return Some(self.offset.cmp(&other.offset));
+        }
+        match (split_name(&self.file), split_name(&other.file)) {
+            (Some(own), Some(other)) if own.0 == other.0 && own.1 != other.1 => Some(own.1.cmp(&other.1)),
+            (None, Some(_)) if self.file.is_empty() => Some(Ordering::Less),
+            (Some(_), None) if other.file.is_empty() => Some(Ordering::Greater),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Files {
+    /// Names and published sizes, oldest first.
+    pub list: Vec<(String, u64)>,
+    /// The last of them.
+    pub open: Option<Arc<Segment>>,
+}
+
+/// What the writer shows to readers.
+#[derive(Default)]
+pub(super) struct Published {
+    pub files: Mutex<Files>,
+    /// The last epoch that the writer is done with.
+    pub handled: AtomicU64,
+    pub changed: Notify,
+}
+
+pub struct Binlog {
+    pub(super) config: BinlogConfig,
+    pub(super) published: Arc<Published>,
+    /// For each replica, the flag that ends its dump when it starts another.
+    pub(super) dumps: Mutex<HashMap<String, Weak<AtomicBool>>>,
+    engine: Arc<Engine>,
+    /// `None` once the binlog is closed.
+    writer: tokio::sync::Mutex<Option<Writer>>,
+}
+
+fn or_halt(result: io::Result<()>) {
+    result.unwrap_or_else(|error| runtime::halt("binlog", error))
+}
+
+impl Binlog {
+    /// Brings the binlog level with the recovered data, then goes on logging on the calling core.
+    pub async fn start(
+        config: BinlogConfig,
+        engine: Arc<Engine>,
+        tail: Tail,
+        backlog: Backlog,
+    ) -> io::Result<Arc<Self>> {
+        let (subscription, published) = (engine.suma.subscribe(), Arc::new(Published::default()));
+        let writer = Writer::start(config.clone(), engine.clone(), published.clone(), tail, backlog).await?;
+        let binlog = Arc::new(Self { config, published, dumps: Mutex::default(), engine, writer: Some(writer).into() });
+        runtime::spawn(binlog.clone().run(subscription));
+        Ok(binlog)
+    }
+
+    async fn run(self: Arc<Self>, mut subscription: Subscription) {
+        loop {
+            let changes = subscription.next().await;
+            let Some(writer) = &mut *self.writer.lock().await else { return };
+            or_halt(writer.log(&changes).await);
+            subscription.acknowledge(changes.epoch);
+            self.published.handled.store(changes.epoch.0, SeqCst);
+            self.published.changed.notify_waiters();
+        }
+    }
+
+    /// Closes the open epoch, waits until it is logged, and returns the binlog's end.
+    pub async fn flush(&self) -> Position {
+        let (epoch, published) = (self.engine.close_epoch(), &self.published);
+        runtime::wait_until(&published.changed, || (published.handled.load(SeqCst) >= epoch.0).then_some(())).await;
+        let (file, offset) = published.files.lock().list.last().cloned().expect("a binlog has an open file");
+        Position { file, offset }
+    }
+
+    /// Starts a new file, after all that is committed so far.
+    pub async fn rotate(self: &Arc<Self>) {
+        self.flush().await;
+        let binlog = self.clone();
+        // A task of its own: a rotation must not stop half way because its client is gone.
+        let rotation = runtime::spawn(async move {
+            if let Some(writer) = &mut *binlog.writer.lock().await {
+                or_halt(writer.rotate().await);
+            }
+        });
+        let _ = rotation.await;
+    }
+
+    /// Logs all that is committed so far, and closes the open file. Later commits are logged by the next start.
+    pub async fn close(&self) {
+        self.flush().await;
+        if let Some(writer) = self.writer.lock().await.take() {
+            or_halt(writer.stop().await);
+        }
+    }
+
+    /// Names and sizes, oldest first.
+    pub fn files(&self) -> Vec<(String, u64)> {
+        self.published.files.lock().list.clone()
+    }
+}

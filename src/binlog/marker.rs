@@ -1,0 +1,90 @@
+//! What MySQL's format has no field for, in an Ignorable event, which stock readers skip.
+//!
+//! ```text
+//! "EPLN" | version u8 | fields, each: tag u8 | length-encoded length | bytes
+//! ```
+//!
+//! Readers skip tags that they do not know. The version rises only for a change that they must not skip.
+
+use super::event::malformed;
+use crate::epoch::Epoch;
+use crate::error::{Error, Result};
+use crate::mysql::{Put, Reader};
+
+const MAGIC: &[u8] = b"EPLN";
+const VERSION: u8 = 1;
+
+const HISTORY: u8 = 1;
+const EPOCHS: u8 = 2;
+const COUNTS: u8 = 3;
+
+/// One opens each epoch's transaction. Another opens each file: its `epoch` is the last one that
+/// earlier files have dealt with.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Marker {
+    /// Epoch numbers mean something only within one history.
+    pub history: u128,
+    pub epoch: Epoch,
+    /// The epoch that was logged before.
+    pub previous: Epoch,
+    /// Inserts, updates, deletes and schema changes, as in `mysql.ndb_binlog_index`.
+    pub counts: [u32; 4],
+}
+
+impl Marker {
+    pub fn encode(&self, out: &mut Vec<u8>) {
+        out.extend(MAGIC);
+        out.push(VERSION);
+        let epochs = [self.epoch.0, self.previous.0].map(u64::to_le_bytes);
+        let counts = self.counts.map(u32::to_le_bytes);
+        let fields = [
+            (HISTORY, &self.history.to_le_bytes()[..]),
+            (EPOCHS, epochs.as_flattened()),
+            (COUNTS, counts.as_flattened()),
+        ];
+        for (tag, bytes) in fields {
+            out.push(tag);
+            out.put_counted(bytes);
+        }
+    }
+
+    /// `None` if the Ignorable event is somebody else's.
+    pub fn decode(body: &[u8]) -> Result<Option<Self>> {
+        let Some([version, fields @ ..]) = body.strip_prefix(MAGIC) else { return Ok(None) };
+        if *version > VERSION {
+            return Err(Error::unsupported(format_args!("epoch markers of version {version}")));
+        }
+        let read = |mut fields: Reader| {
+            let mut marker = Self::default();
+            while !fields.is_empty() {
+                let (tag, mut field) = (fields.u8()?, Reader(fields.counted()?));
+                match tag {
+                    HISTORY => marker.history = u128::from(field.uint(8)?) | u128::from(field.uint(8)?) << 64,
+                    EPOCHS => (marker.epoch, marker.previous) = (Epoch(field.uint(8)?), Epoch(field.uint(8)?)),
+                    COUNTS => marker.counts = [field.u32()?, field.u32()?, field.u32()?, field.u32()?],
+                    _ => {}
+                }
+            }
+            Ok(Some(marker))
+        };
+        read(Reader(fields)).map_err(|_: Error| malformed("an epoch marker ends too soon"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn unknown_fields_are_skipped_and_a_later_version_is_not() {
+        let marker = Marker { history: 7 << 64 | 3, epoch: Epoch::new(5, 1), previous: Epoch(9), counts: [1, 2, 3, 0] };
+        let mut body = Vec::new();
+        marker.encode(&mut body);
+        body.extend([200, 2, 0xaa, 0xbb]);
+        assert_eq!(Marker::decode(&body), Ok(Some(marker)));
+        assert!(Marker::decode(&body[..body.len() - 1]).is_err());
+        body[MAGIC.len()] += 1;
+        assert!(Marker::decode(&body).is_err());
+        assert_eq!(Marker::decode(b"other"), Ok(None));
+    }
+}

@@ -1,0 +1,78 @@
+//! Puts replayed changes into tables: sorted by partition as they are read, then a thread to a partition.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use crate::epoch::Epoch;
+use crate::schema::TableId;
+use crate::store::{Batch, Key, Lsn, Operation, Table, TxnState};
+use crate::suma::{Change, Changes};
+
+/// Collected before the threads are set to work.
+const ROUND_ROWS: usize = 1 << 18;
+
+pub(super) struct Loader {
+    partitions: usize,
+    /// A batch for each partition. A row carries its epoch, so epochs do not share batches.
+    pending: BTreeMap<(Epoch, TableId), (Arc<Table>, Vec<Batch>)>,
+    rows: usize,
+    key: Vec<u8>,
+}
+
+impl Loader {
+    pub fn new(partitions: usize) -> Self {
+        Self { partitions, pending: BTreeMap::new(), rows: 0, key: Vec::new() }
+    }
+
+    /// `None` if the changes are malformed.
+    pub fn add(&mut self, table: &Arc<Table>, bytes: &Bytes, epoch: Epoch) -> Option<()> {
+        let new = || (table.clone(), (0..self.partitions).map(|_| Batch::default()).collect());
+        let (_, batches) = self.pending.entry((epoch, table.schema.id)).or_insert_with(new);
+        let mut changes = Changes::new(bytes);
+        for (origin, change) in &mut changes {
+            let (operation, image, key) = match change {
+                Change::Write { after } | Change::Update { after, .. } => (Operation::Write, after, None),
+                Change::Delete { before } => (Operation::Delete, before, None),
+                Change::DeleteKey { key } => (Operation::Delete, 0..0, Some(&bytes[key])),
+            };
+            let row = &bytes[image.clone()];
+            let key = Key::new(match key {
+                Some(key) => key,
+                None if table.layout().measure(row)? == row.len() => table.schema.primary_key_of(row, &mut self.key),
+                None => return None,
+            });
+            batches[table.partition_of(key)].push(operation, key, bytes, image, origin);
+            self.rows += 1;
+        }
+        if self.rows >= ROUND_ROWS {
+            self.flush();
+        }
+        changes.is_finished().then_some(())
+    }
+
+    pub fn flush(&mut self) {
+        let pending = &std::mem::take(&mut self.pending);
+        self.rows = 0;
+        std::thread::scope(|threads| {
+            for partition in 0..self.partitions {
+                threads.spawn(move || {
+                    for (&(epoch, _), (table, batches)) in pending {
+                        load(table, partition, &batches[partition], epoch);
+                    }
+                });
+            }
+        });
+    }
+}
+
+fn load(table: &Table, partition: usize, batch: &Batch, epoch: Epoch) {
+    let state = TxnState::new(false);
+    let writer = table.latch(partition).join(&state);
+    assert!(table.apply(partition, writer, batch, &mut (0..batch.len())).is_ok(), "nobody else writes during recovery");
+    state.commit(0, epoch);
+    let mut fragment = table.latch(partition);
+    fragment.finish(writer);
+    fragment.purge(Lsn::MAX, usize::MAX);
+}

@@ -1,0 +1,276 @@
+//! The replication channel: its settings, and starting and stopping its two threads.
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::time::{Duration, SystemTime};
+
+use parking_lot::Mutex;
+use tokio::sync::{Notify, oneshot, watch};
+
+use super::ledger::Ledger;
+use super::relay::Relay;
+use super::settings::Settings;
+use super::{Applier, ReceiverState, ReplicaStatus, SourceChange};
+use crate::binlog::Position;
+use crate::binlog::event::Header;
+use crate::error::{Code, Error, Result};
+use crate::runtime::{self, Cores};
+use crate::store::Lsn;
+use crate::txn::{Engine, system};
+
+/// How many transactions the applier may be ahead of the disk.
+const PIPELINE_DEPTH: usize = 16;
+
+#[derive(Clone, Debug)]
+pub struct ReplicaConfig {
+    pub allow_batching: bool,
+    pub batch_bytes: usize,
+    pub allow_skip_epoch: bool,
+    pub net_timeout: Duration,
+    pub relay_log_space_limit: u64,
+    pub skip_start: bool,
+    pub server_uuid: String,
+    pub report_port: u16,
+}
+
+/// What SET GLOBAL can change while the applier runs.
+pub struct Tuning {
+    pub allow_batching: AtomicBool,
+    pub batch_bytes: AtomicUsize,
+    pub allow_skip_epoch: AtomicBool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Threads {
+    pub receiver: bool,
+    pub applier: bool,
+}
+
+impl Threads {
+    pub const BOTH: Self = Self { receiver: true, applier: true };
+}
+
+/// A task that is asked to stop, and says when it has.
+struct Task {
+    stop: watch::Sender<bool>,
+    done: oneshot::Receiver<()>,
+}
+
+#[derive(Clone)]
+struct Stop(watch::Receiver<bool>);
+
+impl Stop {
+    async fn requested(&self) {
+        let _ = self.0.clone().wait_for(|&stop| stop).await;
+    }
+}
+
+impl Task {
+    fn start<F>(cores: &Cores, core: usize, make: impl FnOnce(Stop) -> F + Send + 'static) -> Option<Self>
+    where
+        F: Future<Output = ()> + 'static,
+    {
+        let (stop, stopped) = watch::channel(false);
+        Some(Self { stop, done: cores.spawn(core, move || make(Stop(stopped))) })
+    }
+
+    async fn stop(task: &mut Option<Self>) {
+        if let Some(running) = task {
+            running.stop.send_replace(true);
+            let _ = (&mut running.done).await;
+            *task = None;
+        }
+    }
+}
+
+#[derive(Default)]
+struct Tasks {
+    receiver: Option<Task>,
+    applier: Option<Task>,
+}
+
+pub struct Replica {
+    pub tuning: Arc<Tuning>,
+    pub(super) server_id: u32,
+    pub(super) config: ReplicaConfig,
+    pub(super) settings: Mutex<Option<Settings>>,
+    pub(super) progress: Mutex<ReplicaStatus>,
+    pub(super) progressed: Notify,
+    pub(super) relay: Relay,
+    engine: Arc<Engine>,
+    cores: Cores,
+    folder: PathBuf,
+    /// Held throughout each administration statement.
+    tasks: tokio::sync::Mutex<Tasks>,
+}
+
+fn unsaved(error: io::Error) -> Error {
+    Error::new(Code::STORAGE, format!("Cannot save the replica's settings: {error}"))
+}
+
+impl Replica {
+    /// Goes on where the data stands. The threads are not started.
+    pub fn open(
+        engine: Arc<Engine>,
+        cores: Cores,
+        folder: PathBuf,
+        server_id: u32,
+        config: ReplicaConfig,
+    ) -> io::Result<Arc<Self>> {
+        let tuning = Tuning {
+            allow_batching: config.allow_batching.into(),
+            batch_bytes: config.batch_bytes.into(),
+            allow_skip_epoch: config.allow_skip_epoch.into(),
+        };
+        let settings = Settings::load(&folder)?;
+        let replica = Arc::new(Self {
+            tuning: Arc::new(tuning),
+            server_id,
+            settings: settings.clone().into(),
+            progress: Mutex::default(),
+            progressed: Notify::new(),
+            relay: Relay::new(&folder, config.relay_log_space_limit)?,
+            config,
+            engine,
+            cores,
+            folder,
+            tasks: Default::default(),
+        });
+        if let Some(settings) = settings {
+            // A missing status row is reported by START REPLICA.
+            let applied = Ledger::load(&replica.engine, settings.channel).position().unwrap_or_default();
+            replica.move_to(applied.unwrap_or(settings.start));
+        }
+        Ok(replica)
+    }
+
+    fn move_to(&self, position: Position) {
+        self.relay.clear();
+        self.report(|status| {
+            *status = ReplicaStatus { received: position.clone(), applied: position, ..Default::default() }
+        });
+    }
+
+    /// Waits for the threads that have stopped by themselves. Fails if one is running.
+    async fn expect_stopped(&self, tasks: &mut Tasks) -> Result<()> {
+        let status = self.progress.lock().clone();
+        if status.applier_running || status.receiver != ReceiverState::Stopped {
+            let message = "This operation cannot be performed with running replication threads; run STOP REPLICA first";
+            return Err(Error::new(Code::REPLICA_MUST_STOP, message));
+        }
+        Task::stop(&mut tasks.receiver).await;
+        Task::stop(&mut tasks.applier).await;
+        Ok(())
+    }
+
+    pub async fn change_source(&self, change: SourceChange) -> Result<()> {
+        let mut tasks = self.tasks.lock().await;
+        self.expect_stopped(&mut tasks).await?;
+        let known = self.settings.lock().clone();
+        let (is_first, mut settings) = (known.is_none(), known.unwrap_or_else(Settings::new));
+        let moves = settings.change(change, &self.progress.lock().applied);
+        settings.save(&self.folder).map_err(unsaved)?;
+        if moves || is_first {
+            self.move_to(settings.start.clone());
+        }
+        *self.settings.lock() = Some(settings);
+        Ok(())
+    }
+
+    /// Forgets the position and all that was applied; with `all`, the source too.
+    pub async fn reset(&self, all: bool) -> Result<()> {
+        let mut tasks = self.tasks.lock().await;
+        self.expect_stopped(&mut tasks).await?;
+        let mut settings = self.settings.lock().clone();
+        if let Some(settings) = &mut settings {
+            settings.restart_at(Settings::oldest());
+            if all { Settings::remove(&self.folder) } else { settings.save(&self.folder) }.map_err(unsaved)?;
+        }
+        *self.settings.lock() = settings.filter(|_| !all);
+        self.move_to(Settings::oldest());
+        system::delete_all(&self.engine, &[system::APPLY_STATUS, system::SOURCES]).await
+    }
+
+    pub async fn start(self: &Arc<Self>, threads: Threads) -> Result<()> {
+        let mut tasks = self.tasks.lock().await;
+        let settings = self.settings.lock().clone().filter(|settings| !settings.host.is_empty()).ok_or_else(|| {
+            let message = "The server is not configured as replica; fix with CHANGE REPLICATION SOURCE TO";
+            Error::new(Code::NOT_A_REPLICA, message)
+        })?;
+        Ledger::load(&self.engine, settings.channel).position()?;
+
+        if threads.applier && !self.progress.lock().applier_running {
+            Task::stop(&mut tasks.applier).await;
+            self.report(|status| (status.applier_running, status.applier_error) = (true, None));
+            let (replica, channel) = (self.clone(), settings.channel);
+            tasks.applier = Task::start(&self.cores, self.cores.count() - 1, move |stop| replica.apply(channel, stop));
+        }
+        if threads.receiver && self.progress.lock().receiver == ReceiverState::Stopped {
+            Task::stop(&mut tasks.receiver).await;
+            self.report(|status| (status.receiver, status.receiver_error) = (ReceiverState::Connecting, None));
+            let replica = self.clone();
+            tasks.receiver = Task::start(&self.cores, 0, |stop| async move {
+                tokio::select! {
+                    () = replica.receive(&settings) => {}
+                    () = stop.requested() => replica.report(|status| status.receiver = ReceiverState::Stopped),
+                }
+            });
+        }
+        Ok(())
+    }
+
+    /// The applier finishes the transaction that it is in, or rolls it back if that has to wait for a lock.
+    pub async fn stop(&self, threads: Threads) {
+        let mut tasks = self.tasks.lock().await;
+        if threads.receiver {
+            Task::stop(&mut tasks.receiver).await;
+        }
+        if threads.applier {
+            Task::stop(&mut tasks.applier).await;
+        }
+    }
+
+    /// The applier's thread. It goes on to the next transaction while the last is still on its way to disk.
+    async fn apply(self: Arc<Self>, channel: u64, stop: Stop) {
+        let (commits, mut pending) = runtime::ring::<(Lsn, Position, bool)>(PIPELINE_DEPTH);
+        let publish = async {
+            while let Some((lsn, end, is_transaction)) = pending.pop().await {
+                self.engine.make_durable(lsn).await;
+                self.report(|status| {
+                    status.applied = end;
+                    status.groups_applied += u64::from(is_transaction);
+                });
+            }
+        };
+        let apply = async {
+            let commits = commits;
+            let mut applier =
+                Applier::new(self.engine.clone(), &self.cores, self.server_id, channel, self.tuning.clone());
+            loop {
+                let group = tokio::select! {
+                    biased;
+                    () = stop.requested() => return Ok(()),
+                    group = self.relay.front() => group?,
+                };
+                if let Some(first) = group.events.first() {
+                    self.progress.lock().applying_since_s = Header::decode(first)?.timestamp;
+                }
+                let lsn = applier.apply(&group, async || stop.requested().await).await.map_err(|error| {
+                    let place = format!("in the transaction at position {} of '{}'", group.start, group.end.file);
+                    Error::new(error.code(), format!("{}; {place}", error.message()))
+                })?;
+                self.relay.pop();
+                commits.push((lsn, group.end.clone(), !group.events.is_empty())).await;
+                runtime::yield_now().await;
+            }
+        };
+        let (result, ()): (Result<()>, ()) = tokio::join!(apply, publish);
+        let error = result.err().filter(|error| error.code() != Code::INTERRUPTED);
+        error.as_ref().inspect(|error| tracing::error!(error = ?error.message(), "the applier stops"));
+        self.report(|status| {
+            (status.applier_running, status.applier_error) = (false, error.map(|error| (error, SystemTime::now())));
+        });
+    }
+}

@@ -1,0 +1,89 @@
+//! How the channel stands, as SHOW REPLICA STATUS and SOURCE_POS_WAIT report it.
+
+use std::time::{Duration, SystemTime};
+
+use super::Replica;
+use crate::binlog::Position;
+use crate::error::Error;
+use crate::runtime;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum ReceiverState {
+    #[default]
+    Stopped,
+    Connecting,
+    Streaming,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct ReplicaStatus {
+    pub host: String,
+    pub user: String,
+    pub port: u16,
+    pub connect_retry: Duration,
+    pub retry_count: u64,
+    pub receiver: ReceiverState,
+    pub applier_running: bool,
+    /// The end of the last whole transaction that was received.
+    pub received: Position,
+    /// The end of the last transaction whose rows are visible.
+    pub applied: Position,
+    pub relay_file: String,
+    pub relay_offset: u64,
+    pub relay_bytes: u64,
+    pub receiver_error: Option<(Error, SystemTime)>,
+    pub applier_error: Option<(Error, SystemTime)>,
+    pub source_server_id: u32,
+    pub source_uuid: String,
+    pub seconds_behind: Option<u64>,
+    /// The source's time for the transaction that was last begun, and how many have been applied.
+    pub(super) applying_since_s: u32,
+    pub(super) groups_applied: u64,
+}
+
+impl Replica {
+    /// `None` if no source is set.
+    pub fn status(&self) -> Option<ReplicaStatus> {
+        let settings = self.settings.lock().clone()?;
+        let status = self.progress.lock().clone();
+        let (relay_file, relay_offset, relay_bytes) = self.relay.usage();
+        let now_s = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+        let seconds_behind = match (status.applier_running, self.relay.is_empty()) {
+            (false, _) => None,
+            (true, false) => Some(now_s.saturating_sub(status.applying_since_s.into())),
+            (true, true) => (status.receiver == ReceiverState::Streaming).then_some(0),
+        };
+        Some(ReplicaStatus {
+            host: settings.host,
+            user: settings.user,
+            port: settings.port,
+            connect_retry: settings.connect_retry,
+            retry_count: settings.retry_count,
+            relay_file,
+            relay_offset,
+            relay_bytes,
+            seconds_behind: seconds_behind.filter(|_| status.applying_since_s != 0 || self.relay.is_empty()),
+            ..status
+        })
+    }
+
+    /// Waits until all up to `target` is visible, and returns how many transactions that took: -1 if time
+    /// ran out, `None` if the applier is not running or the position is in some other binlog.
+    pub async fn wait_for(&self, target: &Position, timeout: Option<Duration>) -> Option<i64> {
+        let before = self.progress.lock().groups_applied;
+        let answer = || {
+            let status = self.progress.lock();
+            match status.applied.partial_cmp(target).filter(|_| status.applier_running && !target.file.is_empty()) {
+                None => Some(None),
+                Some(order) => order.is_ge().then(|| Some(status.groups_applied.saturating_sub(before) as i64)),
+            }
+        };
+        let wait = runtime::wait_until(&self.progressed, answer);
+        runtime::timeout(timeout.unwrap_or(Duration::MAX), wait).await.unwrap_or(Some(-1))
+    }
+
+    pub(super) fn report(&self, change: impl FnOnce(&mut ReplicaStatus)) {
+        change(&mut self.progress.lock());
+        self.progressed.notify_waiters();
+    }
+}

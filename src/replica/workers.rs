@@ -1,0 +1,93 @@
+//! The applier's workers: one on each core, each writing the rows of its own partition.
+
+use crate::error::{Code, Error, Result};
+use crate::runtime::{self, Consumer, Cores, Producer};
+use crate::store::Batch;
+use crate::txn::{Sealed, Share};
+
+/// Less work than this is done sooner than another core is woken.
+const MIN_SHARED_ROWS: usize = 128;
+
+pub(super) enum Step {
+    Apply(Batch),
+    Seal,
+    CheckUnique,
+}
+
+type Job = Vec<(Share, Step)>;
+type Outcome = Result<Vec<Sealed>>;
+
+async fn run(job: Job) -> Outcome {
+    let mut sealed = Vec::new();
+    for (share, step) in job {
+        match step {
+            Step::Apply(batch) => share.apply(&batch).await?,
+            Step::Seal => sealed.append(&mut share.seal().await),
+            Step::CheckUnique => share.check_unique().await?,
+        }
+    }
+    Ok(sealed)
+}
+
+struct Worker {
+    jobs: Producer<Job>,
+    outcomes: Consumer<Outcome>,
+    is_busy: bool,
+}
+
+/// The workers end when this is dropped.
+pub(super) struct Workers {
+    workers: Vec<Worker>,
+    sealed: Vec<Sealed>,
+}
+
+impl Workers {
+    pub fn start(cores: &Cores, partitions: usize) -> Self {
+        let start = |partition| {
+            let ((jobs, mut inbox), (outbox, outcomes)) = (runtime::ring(1), runtime::ring(1));
+            cores.spawn(partition, move || async move {
+                while let Some(job) = inbox.pop().await {
+                    outbox.push(run(job).await).await;
+                }
+            });
+            Worker { jobs, outcomes, is_busy: false }
+        };
+        Self { workers: (0..partitions).map(start).collect(), sealed: Vec::new() }
+    }
+
+    /// Waits for the round before, then starts these steps, in order within each partition.
+    /// `rows` is about how many they deal with.
+    pub async fn start_round(&mut self, steps: Job, rows: usize) -> Result<()> {
+        self.wait().await?;
+        if rows < MIN_SHARED_ROWS {
+            self.sealed.append(&mut run(steps).await?);
+            return Ok(());
+        }
+        let mut jobs: Vec<Job> = self.workers.iter().map(|_| Job::new()).collect();
+        steps.into_iter().for_each(|(share, step)| jobs[share.partition()].push((share, step)));
+        for (worker, job) in self.workers.iter_mut().zip(jobs).filter(|(_, job)| !job.is_empty()) {
+            worker.is_busy = true;
+            worker.jobs.push(job).await;
+        }
+        Ok(())
+    }
+
+    /// Waits for every worker, even if one fails: none may outlast the transaction.
+    async fn wait(&mut self) -> Result<()> {
+        let mut result = Ok(());
+        for worker in self.workers.iter_mut().filter(|worker| worker.is_busy) {
+            let gone = || Err(Error::new(Code::SHUTTING_DOWN, "Server shutdown in progress"));
+            let outcome = worker.outcomes.pop().await.unwrap_or_else(gone);
+            worker.is_busy = false;
+            result = result.and(outcome.map(|mut sealed| self.sealed.append(&mut sealed)));
+        }
+        result
+    }
+
+    /// Waits for the last round, and returns the redo of all rounds.
+    pub async fn finish(&mut self) -> Outcome {
+        let result = self.wait().await;
+        let sealed = std::mem::take(&mut self.sealed);
+        result.map(|()| sealed)
+    }
+}

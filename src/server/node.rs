@@ -1,0 +1,95 @@
+//! Everything below SQL, wired together: the engine, its binlog and its replica.
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::binlog::{Binlog, BinlogConfig, Identity, Tail};
+use crate::recovery::{self, Restart};
+use crate::replica::{Replica, ReplicaConfig, Threads};
+use crate::runtime::Cores;
+use crate::suma::Limits;
+use crate::txn::{Cadence, Durability, Engine, EngineConfig, LogPolicy};
+
+#[derive(Clone, Debug)]
+pub struct NodeConfig {
+    pub datadir: PathBuf,
+    pub server_id: u32,
+    pub history: u128,
+    pub durability: Durability,
+    pub time_between_epochs: Duration,
+    pub time_between_global_checkpoints: Duration,
+    pub max_buffered_epochs: usize,
+    pub max_buffered_epoch_bytes: usize,
+    /// The base name of the binlog's files.
+    pub log_bin: Option<String>,
+    pub max_binlog_size: u64,
+    pub log_replica_updates: bool,
+    pub log_apply_status: bool,
+    pub replica: ReplicaConfig,
+}
+
+#[derive(Clone)]
+pub struct Node {
+    pub engine: Arc<Engine>,
+    pub binlog: Option<Arc<Binlog>>,
+    pub replica: Arc<Replica>,
+}
+
+impl Node {
+    /// Recovers the data and starts all background work. Blocks, so it is not for a core to call.
+    pub fn start(config: NodeConfig, cores: &Cores) -> io::Result<Self> {
+        let binlog_config = config.log_bin.map(|base_name| BinlogConfig {
+            folder: config.datadir.clone(),
+            base_name,
+            max_file_bytes: config.max_binlog_size,
+            identity: Identity { server_id: config.server_id, history: config.history },
+        });
+        let tail = binlog_config.as_ref().map(Tail::read).transpose()?;
+        let log = LogPolicy {
+            binlog: binlog_config.is_some(),
+            replica_updates: config.log_replica_updates,
+            apply_status: config.log_apply_status,
+        };
+        let buffer_limits =
+            Limits { max_epochs: config.max_buffered_epochs, max_bytes: config.max_buffered_epoch_bytes };
+        let (engine, backlog) = recovery::recover(Restart {
+            folder: &config.datadir,
+            partitions: cores.count(),
+            durability: config.durability,
+            engine: EngineConfig { log, buffer_limits },
+            binlog_covers: tail.as_ref().and_then(Tail::covered),
+        })?;
+
+        // The writer shares the clock's core, so that handing it an epoch wakes nobody.
+        let start_binlog = |(config, tail)| {
+            let engine = engine.clone();
+            let started = cores.spawn(cores.count() - 1, move || Binlog::start(config, engine, tail, backlog));
+            started.blocking_recv().map_err(io::Error::other)?
+        };
+        let binlog = binlog_config.zip(tail).map(start_binlog).transpose()?;
+        let (epoch, global_checkpoint) = (config.time_between_epochs, config.time_between_global_checkpoints);
+        engine.start(cores, Cadence { epoch, global_checkpoint });
+
+        let skip_start = config.replica.skip_start;
+        let replica = Replica::open(engine.clone(), cores.clone(), config.datadir, config.server_id, config.replica)?;
+        if !skip_start && replica.status().is_some() {
+            let replica = replica.clone();
+            let started = cores.spawn(0, || async move { replica.start(Threads::BOTH).await });
+            if let Err(error) = started.blocking_recv().map_err(io::Error::other)? {
+                tracing::error!("the replica does not start: {error}");
+            }
+        }
+        Ok(Self { engine, binlog, replica })
+    }
+
+    /// Leaves the data folder so that the next start has nothing to mend.
+    pub async fn shutdown(&self) {
+        self.replica.stop(Threads::BOTH).await;
+        if let Some(binlog) = &self.binlog {
+            binlog.close().await;
+        }
+        self.engine.sync().await;
+    }
+}
