@@ -1,6 +1,7 @@
 //! System variables and administration statements: SHOW, FLUSH and the control of replication.
 
 mod describe;
+mod replication;
 mod report;
 mod show;
 mod variable_table;
@@ -12,14 +13,13 @@ use std::time::Instant;
 use parking_lot::Mutex;
 pub use variables::{Scope, Variables};
 
-use crate::error::{Error, Result};
+use crate::binlog::Binlog;
+use crate::error::Result;
 use crate::mysql::{Outcome, ResultSink};
+use crate::replica::{Replica, Threads};
 use crate::syntax::AdminStatement;
 use crate::txn::Engine;
 use crate::value::Value;
-
-type Binlog = std::convert::Infallible;
-type Replica = std::convert::Infallible;
 
 /// One for the whole server.
 pub struct Admin {
@@ -43,10 +43,6 @@ impl Admin {
         Self { engine, binlog, replica, settings, defaults: Mutex::default(), started: Instant::now() }
     }
 
-    pub async fn source_pos_wait(&self, _: &str, _: u64, _: Option<std::time::Duration>) -> Option<i64> {
-        self.replica.as_ref().map(|replica| match **replica {})
-    }
-
     pub async fn execute(
         &self,
         statement: &AdminStatement,
@@ -58,7 +54,15 @@ impl Admin {
             AdminStatement::Show(ref show) => {
                 self.show(show, database, variables).await?.send(variables.results_charset, sink).await?;
             }
-            _ => return Err(Error::unsupported("replication")),
+            AdminStatement::ChangeSource(ref options) => self.change_source(options).await?,
+            AdminStatement::StartReplica { receiver, applier } => {
+                self.replica()?.start(Threads { receiver, applier }).await?;
+            }
+            AdminStatement::StopReplica { receiver, applier } => {
+                self.replica()?.stop(Threads { receiver, applier }).await;
+            }
+            AdminStatement::ResetReplica { all } => self.replica()?.reset(all).await?,
+            AdminStatement::FlushLogs => self.flush_logs().await,
         }
         Ok(Outcome::default())
     }

@@ -21,6 +21,9 @@ pub(super) fn number(number: impl Into<u64>) -> Field {
     Field::Number(Some(number.into()))
 }
 
+/// A column's name, and how to get its field from an item.
+pub(super) type ReportColumn<'a, T> = (&'a str, fn(&T) -> Field);
+
 pub(super) struct Report {
     /// Each column's name, and whether it holds numbers.
     columns: Vec<(String, bool)>,

@@ -19,9 +19,9 @@ impl Admin {
         let catalog = self.engine.catalog();
         let find = |table: &TableReference| catalog.table(&table.qualify(current)?);
         match show {
-            Show::ReplicaStatus { .. } | Show::BinaryLogStatus | Show::BinaryLogs => {
-                Err(Error::unsupported("replication"))
-            }
+            Show::ReplicaStatus { old_names } => Ok(self.replica_status(*old_names)),
+            Show::BinaryLogStatus => Ok(self.binary_log_status().await),
+            Show::BinaryLogs => self.binary_logs(),
             Show::Databases { like } => {
                 let names = sorted(catalog.databases().map(|database| &database.name));
                 Report::new([heading("Database", like)], names.map(|name| vec![text(name)]))

@@ -1,5 +1,6 @@
 //! The system variables. Each reports what the server does, and takes only values that it honours.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use self::Reading::{Null, Number, Switch, Text};
@@ -7,6 +8,7 @@ use super::variables::Assignment;
 use super::{Admin, Scope, Variables};
 use crate::error::Result;
 use crate::mysql::{MAX_ALLOWED_PACKET, SERVER_VERSION};
+use crate::replica::Tuning;
 use crate::syntax::{find_charset, find_collation};
 use crate::value::Value;
 
@@ -25,6 +27,11 @@ pub(super) enum Home {
     Session {
         get: fn(&Variables) -> Reading,
         set: fn(&mut Variables, &Assignment) -> Result<()>,
+    },
+    Replica {
+        default: Reading,
+        get: fn(&Tuning) -> Reading,
+        set: fn(&Tuning, &Assignment) -> Result<()>,
     },
 }
 
@@ -77,10 +84,22 @@ const fn session(
     Variable { name, scope: Scope::Default, home: Home::Session { get, set } }
 }
 
+const fn replica(
+    name: &'static str,
+    default: Reading,
+    get: fn(&Tuning) -> Reading,
+    set: fn(&Tuning, &Assignment) -> Result<()>,
+) -> Variable {
+    Variable { name, scope: Scope::Global, home: Home::Replica { default, get, set } }
+}
+
 const SQL_MODE: &str = "ONLY_FULL_GROUP_BY,STRICT_TRANS_TABLES,NO_ZERO_IN_DATE,NO_ZERO_DATE,\
                         ERROR_FOR_DIVISION_BY_ZERO,NO_ENGINE_SUBSTITUTION";
 /// Idle connections are never closed. This is the longest timeout that MySQL can report.
 const A_YEAR: Reading = Number(31_536_000);
+
+/// The settings from the command line that SHOW VARIABLES gives as ON or OFF.
+pub(super) const SWITCH_SETTINGS: &[&str] = &["log_replica_updates", "ndb_log_apply_status", "skip_replica_start"];
 
 pub(super) const VARIABLES: &[Variable] = &[
     read_only("version", |_| Text(SERVER_VERSION)),
@@ -159,5 +178,23 @@ pub(super) const VARIABLES: &[Variable] = &[
         "collation_connection",
         |it| Text(it.connection_collation.name()),
         |it, to| find_collation(&to.text()?).map(|collation| it.connection_collation = collation),
+    ),
+    replica(
+        "replica_allow_batching",
+        Switch(true),
+        |it| Switch(it.allow_batching.load(Relaxed)),
+        |it, to| to.switch().map(|on| it.allow_batching.store(on, Relaxed)),
+    ),
+    replica(
+        "ndb_replica_batch_size",
+        Number(2 << 20),
+        |it| Number(it.batch_bytes.load(Relaxed) as u64),
+        |it, to| to.number(0, 1 << 31).map(|bytes| it.batch_bytes.store(bytes as usize, Relaxed)),
+    ),
+    replica(
+        "ndb_applier_allow_skip_epoch",
+        Switch(false),
+        |it| Switch(it.allow_skip_epoch.load(Relaxed)),
+        |it, to| to.switch().map(|on| it.allow_skip_epoch.store(on, Relaxed)),
     ),
 ];

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use super::Admin;
-use super::variable_table::{Home, Reading, VARIABLES, Variable};
+use super::variable_table::{Home, Reading, SWITCH_SETTINGS, VARIABLES, Variable};
 use crate::error::{Code, Error, Result};
 use crate::txn::TxnOptions;
 use crate::value::{Charset, Collation, Value};
@@ -89,6 +89,9 @@ impl Admin {
             Home::Session { get, set } => {
                 set(session, &given(value.unwrap_or_else(|| get(&self.defaults.lock()).into_value())))
             }
+            Home::Replica { default, set, .. } => {
+                set(&self.replica()?.tuning, &given(value.unwrap_or_else(|| default.into_value())))
+            }
         }
     }
 
@@ -96,7 +99,11 @@ impl Admin {
     pub(super) fn list_variables(&self, session: &Variables, global: bool) -> BTreeMap<&'static str, String> {
         let defaults = self.session_variables();
         let session = if global { &defaults } else { session };
-        let settings = self.settings.iter().map(|(name, value)| (*name, value.to_string()));
+        let settings = self.settings.iter().map(|(name, value)| match value {
+            Value::Int(on) if SWITCH_SETTINGS.contains(name) => (*name, Reading::Switch(*on != 0).shown()),
+            Value::Null => (*name, Reading::Null.shown()),
+            _ => (*name, value.to_string()),
+        });
         let listed = VARIABLES.iter().filter(|variable| !global || variable.scope != Scope::Session);
         settings.chain(listed.filter_map(|it| Some((it.name, self.read(it, session).ok()?.shown())))).collect()
     }
@@ -106,6 +113,7 @@ impl Admin {
             Home::ReadOnly(get) => get(self),
             Home::Fixed(fixed) => fixed,
             Home::Session { get, .. } => get(session),
+            Home::Replica { get, .. } => get(&self.replica()?.tuning),
         })
     }
 
@@ -212,7 +220,7 @@ mod tests {
     fn every_variable_can_be_set_to_what_it_reads_or_is_read_only() {
         let admin = admin();
         let mut session = admin.session_variables();
-        for variable in VARIABLES.iter() {
+        for variable in VARIABLES.iter().filter(|variable| !matches!(variable.home, Home::Replica { .. })) {
             let value = admin.get(&session, variable.scope, variable.name).unwrap();
             let outcome = admin.set(&mut session, variable.scope, variable.name, Some(value));
             assert_eq!(outcome.is_err(), matches!(variable.home, Home::ReadOnly(_)), "{}", variable.name);
@@ -226,6 +234,7 @@ mod tests {
         for (scope, name, value, code) in [
             (Scope::Default, "nope", Value::Int(1), 1193),
             (Scope::Global, "sql_log_bin", Value::Int(0), 1228),
+            (Scope::Default, "replica_allow_batching", Value::Int(0), 1229),
             (Scope::Default, "autocommit", Value::Int(2), 1231),
             (Scope::Default, "innodb_lock_wait_timeout", Value::text("1"), 1232),
             (Scope::Default, "transaction_isolation", Value::text("SERIALIZABLE"), 1235),

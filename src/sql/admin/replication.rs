@@ -1,0 +1,189 @@
+//! The statements that control and show the binlog and the replica.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use super::Admin;
+use super::report::{Field, Report, ReportColumn, number, text};
+use crate::binlog::Position;
+use crate::error::{Code, Error, Result};
+use crate::replica::{ReceiverState, Replica, ReplicaStatus, SourceChange};
+use crate::syntax::SourceOptions;
+
+impl Admin {
+    /// SOURCE_POS_WAIT: `None` without a running applier, -1 after the timeout.
+    pub async fn source_pos_wait(&self, file: &str, offset: u64, timeout: Option<Duration>) -> Option<i64> {
+        self.replica.as_ref()?.wait_for(&Position { file: file.to_owned(), offset }, timeout).await
+    }
+
+    pub(super) fn replica(&self) -> Result<&Arc<Replica>> {
+        self.replica.as_ref().ok_or_else(|| Error::new(Code::NOT_A_REPLICA, "This server cannot be a replica"))
+    }
+
+    pub(super) async fn change_source(&self, options: &SourceOptions) -> Result<()> {
+        let SourceOptions {
+            host,
+            port,
+            user,
+            password,
+            log_file,
+            log_pos,
+            connect_retry,
+            retry_count,
+            heartbeat_period,
+        } = options.clone();
+        let password = password.map(|password| password.0);
+        let change = SourceChange {
+            host,
+            port,
+            user,
+            password,
+            log_file,
+            log_pos,
+            connect_retry,
+            retry_count,
+            heartbeat_period,
+        };
+        self.replica()?.change_source(change).await
+    }
+
+    pub(super) async fn flush_logs(&self) {
+        if let Some(binlog) = &self.binlog {
+            binlog.rotate().await;
+        }
+    }
+
+    pub(super) async fn binary_log_status(&self) -> Report {
+        let end = match &self.binlog {
+            Some(binlog) => Some(binlog.flush().await),
+            None => None,
+        };
+        Report::new(
+            ["File", "#Position", "Binlog_Do_DB", "Binlog_Ignore_DB", "Executed_Gtid_Set"],
+            end.map(|end| vec![text(end.file), number(end.offset), text(""), text(""), text("")]),
+        )
+    }
+
+    pub(super) fn binary_logs(&self) -> Result<Report> {
+        let binlog = self.binlog.as_ref();
+        let files = binlog.ok_or_else(|| Error::new(Code::NO_BINLOG, "You are not using binary logging"))?.files();
+        let rows = files.into_iter().map(|(name, bytes)| vec![text(name), number(bytes), text("No")]);
+        Ok(Report::new(["Log_name", "#File_size", "Encrypted"], rows))
+    }
+
+    pub(super) fn replica_status(&self, old_names: bool) -> Report {
+        let names = STATUS_COLUMNS.iter().map(|&(name, _)| match old_names {
+            true => name.replace("Source", "Master").replace("Replica_", "Slave_").replace("Get_Master", "Get_master"),
+            false => name.to_owned(),
+        });
+        let status = self.replica.as_ref().and_then(|replica| replica.status());
+        Report::new(names, status.map(|status| STATUS_COLUMNS.iter().map(|(_, field)| field(&status)).collect()))
+    }
+}
+
+/// MySQL 8.4's columns, in its order. Those of features that Epochline lacks show them switched off.
+const STATUS_COLUMNS: &[ReportColumn<ReplicaStatus>] = &[
+    ("Replica_IO_State", |status| text(receiver_state(status).1)),
+    ("Source_Host", |status| text(&status.host)),
+    ("Source_User", |status| text(&status.user)),
+    ("#Source_Port", |status| number(status.port)),
+    ("#Connect_Retry", |status| number(status.connect_retry.as_secs())),
+    ("Source_Log_File", |status| text(&status.received.file)),
+    ("#Read_Source_Log_Pos", |status| number(status.received.offset)),
+    ("Relay_Log_File", |status| text(&status.relay_file)),
+    ("#Relay_Log_Pos", |status| number(status.relay_offset)),
+    ("Relay_Source_Log_File", |status| text(&status.applied.file)),
+    ("Replica_IO_Running", |status| text(receiver_state(status).0)),
+    ("Replica_SQL_Running", |status| text(if status.applier_running { "Yes" } else { "No" })),
+    ("Replicate_Do_DB", empty),
+    ("Replicate_Ignore_DB", empty),
+    ("Replicate_Do_Table", empty),
+    ("Replicate_Ignore_Table", empty),
+    ("Replicate_Wild_Do_Table", empty),
+    ("Replicate_Wild_Ignore_Table", empty),
+    ("#Last_Errno", |status| error_number(&status.applier_error)),
+    ("Last_Error", |status| error_message(&status.applier_error)),
+    ("#Skip_Counter", zero),
+    ("#Exec_Source_Log_Pos", |status| number(status.applied.offset)),
+    ("#Relay_Log_Space", |status| number(status.relay_bytes)),
+    ("Until_Condition", |_| text("None")),
+    ("Until_Log_File", empty),
+    ("#Until_Log_Pos", zero),
+    ("Source_SSL_Allowed", |_| text("No")),
+    ("Source_SSL_CA_File", empty),
+    ("Source_SSL_CA_Path", empty),
+    ("Source_SSL_Cert", empty),
+    ("Source_SSL_Cipher", empty),
+    ("Source_SSL_Key", empty),
+    ("#Seconds_Behind_Source", |status| Field::Number(status.seconds_behind)),
+    ("Source_SSL_Verify_Server_Cert", |_| text("No")),
+    ("#Last_IO_Errno", |status| error_number(&status.receiver_error)),
+    ("Last_IO_Error", |status| error_message(&status.receiver_error)),
+    ("#Last_SQL_Errno", |status| error_number(&status.applier_error)),
+    ("Last_SQL_Error", |status| error_message(&status.applier_error)),
+    ("Replicate_Ignore_Server_Ids", empty),
+    ("#Source_Server_Id", |status| number(status.source_server_id)),
+    ("Source_UUID", |status| text(&status.source_uuid)),
+    ("Source_Info_File", empty),
+    ("#SQL_Delay", zero),
+    ("#SQL_Remaining_Delay", |_| Field::Number(None)),
+    ("Replica_SQL_Running_State", |status| text(applier_state(status))),
+    ("#Source_Retry_Count", |status| number(status.retry_count)),
+    ("Source_Bind", empty),
+    ("Last_IO_Error_Timestamp", |status| error_time(&status.receiver_error)),
+    ("Last_SQL_Error_Timestamp", |status| error_time(&status.applier_error)),
+    ("Source_SSL_Crl", empty),
+    ("Source_SSL_Crlpath", empty),
+    ("Retrieved_Gtid_Set", empty),
+    ("Executed_Gtid_Set", empty),
+    ("#Auto_Position", zero),
+    ("Replicate_Rewrite_DB", empty),
+    ("Channel_Name", empty),
+    ("Source_TLS_Version", empty),
+    ("Source_public_key_path", empty),
+    ("#Get_Source_public_key", |_| number(true)),
+    ("Network_Namespace", empty),
+];
+
+fn empty(_: &ReplicaStatus) -> Field {
+    text("")
+}
+
+fn zero(_: &ReplicaStatus) -> Field {
+    number(0u64)
+}
+
+/// Whether the receiver runs, and what it is doing.
+fn receiver_state(status: &ReplicaStatus) -> (&'static str, &'static str) {
+    match status.receiver {
+        ReceiverState::Stopped => ("No", ""),
+        ReceiverState::Connecting => ("Connecting", "Connecting to source"),
+        ReceiverState::Streaming => ("Yes", "Waiting for source to send event"),
+    }
+}
+
+fn applier_state(status: &ReplicaStatus) -> &'static str {
+    if !status.applier_running {
+        ""
+    } else if status.applied == status.received {
+        "Replica has read all relay log; waiting for more updates"
+    } else {
+        "Reading event from the relay log"
+    }
+}
+
+type LastError = Option<(Error, SystemTime)>;
+
+fn error_number(last: &LastError) -> Field {
+    number(last.as_ref().map_or(0, |(error, _)| error.code().0))
+}
+
+fn error_message(last: &LastError) -> Field {
+    text(last.as_ref().map_or("", |(error, _)| error.message()))
+}
+
+/// In UTC, which is the server's time zone.
+fn error_time(last: &LastError) -> Field {
+    let time = last.as_ref().and_then(|&(_, time)| jiff::Timestamp::try_from(time).ok());
+    text(time.map(|time| time.strftime("%y%m%d %H:%M:%S").to_string()).unwrap_or_default())
+}
