@@ -273,3 +273,56 @@ fn binary_row(packet: &[u8], columns: &[ColumnInfo]) -> Result<Vec<Option<Vec<u8
     };
     columns.iter().enumerate().map(value).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::{Read, Write};
+    use std::net::{Shutdown, TcpListener};
+
+    use super::*;
+    use crate::mysql::type_code;
+    use crate::runtime::{Backend, block_on};
+
+    /// What a server sends for a login and a query.
+    fn transcript() -> Vec<u8> {
+        let (mut greeting, mut column) = (Vec::new(), Vec::new());
+        Greeting { version: b"8.4", connection_id: 1, capabilities: capability::SERVER, nonce: [b'n'; NONCE_BYTES] }
+            .encode(password::PLUGIN, &mut greeting);
+        ColumnInfo { type_code: type_code::LONG, ..ColumnInfo::default() }.encode(&mut column);
+        let (ok, eof) = (b"\0\0\0\x02\0\0\0", b"\xfe\0\0\x02\0");
+        let packets: [(u8, &[u8]); 8] =
+            [(0, &greeting), (2, &[1, 3]), (3, ok), (1, &[1]), (2, &column), (3, eof), (4, b"\x0242"), (5, eof)];
+        packets
+            .iter()
+            .flat_map(|&(sequence, payload)| [&[payload.len() as u8, 0, 0, sequence], payload].concat())
+            .collect()
+    }
+
+    fn ask(answers: Vec<u8>) -> Result<Option<u32>> {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let port = listener.local_addr().unwrap().port();
+        let server = std::thread::spawn(move || {
+            let (mut socket, _) = listener.accept().unwrap();
+            let _ = (socket.write_all(&answers), socket.shutdown(Shutdown::Write), socket.read_to_end(&mut Vec::new()));
+        });
+        let options = ConnectOptions { host: "127.0.0.1".into(), port, ..ConnectOptions::default() };
+        let query = async { Ok(Client::connect(&options).await?.query("SELECT 42").await?.first(0)) };
+        let answer = block_on(Backend::Epoll, query).unwrap();
+        server.join().unwrap();
+        answer
+    }
+
+    #[test]
+    fn a_cut_or_damaged_answer_is_an_error_and_never_a_wrong_value() {
+        let whole = transcript();
+        assert_eq!(ask(whole.clone()), Ok(Some(42)));
+        for at in 0..whole.len() {
+            assert!(ask(whole[..at].to_vec()).is_err(), "cut at {at}");
+            for byte in [0x00, 0xfe, 0xff] {
+                let mut damaged = whole.clone();
+                damaged[at] = byte;
+                assert!(matches!(ask(damaged), Err(_) | Ok(None | Some(42))), "{byte} at {at}");
+            }
+        }
+    }
+}

@@ -1,5 +1,123 @@
-//! Settings, wiring and listeners.
+//! The server process: settings, the data folder, the listener and its connections.
+//!
+//! The main thread accepts connections and waits for a signal. Everything else runs on the cores.
 
+mod connection;
+mod datadir;
+mod dump;
+mod listener;
 mod node;
+mod options;
+mod settings;
 
+use std::io::{self, Write};
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::sync::Semaphore;
+
+use crate::mysql::Authenticator;
+use crate::runtime::{self, Backend, Cores, TcpListener};
+use crate::sql::Services;
+use crate::sql::admin::Admin;
+use connection::Shared;
+use datadir::DataFolder;
+pub use datadir::{PASSWORD_VARIABLE, ROOT, client_command, new_password, write_option_file};
 pub use node::{Node, NodeConfig};
+pub use settings::Settings;
+
+/// The first line on standard output, followed by the address, once clients can connect.
+pub const READY_PREFIX: &str = "Epochline is ready on ";
+/// Descriptors kept for logs, rings and the receiver.
+const RESERVED_FILES: u64 = 128;
+
+/// Serves until SIGTERM or SIGINT.
+pub fn run(mut settings: Settings) -> io::Result<()> {
+    // Whatever can be refused comes before the first write to the data folder.
+    let password = datadir::password_from_environment()?;
+    let socket = TcpListener::bind(settings.address()).map_err(|error| {
+        let address = settings.address();
+        io::Error::new(error.kind(), format!("cannot listen on {address}: {error}; check --port and --bind-address"))
+    })?;
+    let address = socket.local_addr()?;
+    fit_connections_to_open_files(&mut settings.max_connections);
+    let backend = choose_backend(settings.backend)?;
+    let cpus = if settings.cpus.is_empty() { Cores::available_cpus() } else { settings.cpus.clone() };
+    let cores = Cores::start(&cpus, backend)?;
+
+    let folder = DataFolder::open(&settings.datadir, password.as_deref())?;
+    let (history, uuid) = (folder.identity.history.as_u128(), folder.identity.server_uuid.to_string());
+    let config = settings.node_config(folder.path.clone(), history, uuid, address.port());
+    let globals = settings.globals(&config, &cpus, backend);
+    let node = Node::start(config, &cores)?;
+    let admin = Admin::new(node.engine.clone(), node.binlog.clone(), Some(node.replica.clone()), globals);
+    let shared = Arc::new(Shared {
+        services: Arc::new(Services { engine: node.engine.clone(), admin }),
+        binlog: node.binlog.clone(),
+        authenticator: authenticator(&folder, password),
+        login_timeout: Duration::from_secs(settings.connect_timeout_s),
+        connection_slots: Semaphore::new(settings.max_connections),
+        statement_slots: Semaphore::new(settings.max_prepared_statements),
+    });
+
+    let served = runtime::block_on(Backend::Epoll, async {
+        let (termination, listener) = (runtime::termination()?, TcpListener::from_std(socket)?);
+        tracing::info!("serving {:?} on {address}, with {backend:?} on CPUs {cpus:?}", folder.path);
+        announce(&folder, address);
+        tokio::select! {
+            () = termination => tracing::info!("shutting down"),
+            never = listener::accept(listener, &cores, &shared) => never,
+        }
+        cores.spawn(0, move || async move { node.shutdown().await }).await.map_err(io::Error::other)
+    })?;
+    // The cores run, and the folder stays locked, until the process ends. Freeing every row would only delay that.
+    std::mem::forget((cores, folder));
+    served
+}
+
+fn choose_backend(wanted: Option<Backend>) -> io::Result<Backend> {
+    match (wanted, wanted.filter(|&backend| backend == Backend::Epoll).unwrap_or_else(Backend::detect)) {
+        (Some(Backend::Uring), Backend::Epoll) => {
+            Err(io::Error::other("io_uring is not allowed here; use --io-backend=auto or --io-backend=epoll"))
+        }
+        (_, backend) => Ok(backend),
+    }
+}
+
+/// Raises the process's limit on open files as far as it may go, and returns it.
+pub fn raise_open_file_limit() -> u64 {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {
+        tracing::warn!("could not raise the limit on open files: {error}");
+    }
+    getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX)
+}
+
+/// Clients must not take the descriptors that the next log file needs.
+fn fit_connections_to_open_files(max_connections: &mut usize) {
+    let room = raise_open_file_limit().saturating_sub(RESERVED_FILES).max(1);
+    if room < *max_connections as u64 {
+        tracing::warn!("the limit on open files allows only {room} connections; raise it with ulimit -n");
+        *max_connections = room as usize;
+    }
+}
+
+fn authenticator(folder: &DataFolder, from_environment: Option<String>) -> Authenticator {
+    let hash = &folder.identity.root_password;
+    let authenticator = Authenticator::new(ROOT, hash.clone());
+    match (&folder.first_password, &from_environment) {
+        (Some(password), _) => authenticator.remember(password.as_bytes()),
+        (None, Some(password)) if hash.matches(password.as_bytes()) => authenticator.remember(password.as_bytes()),
+        (None, Some(_)) => tracing::warn!("{PASSWORD_VARIABLE} is ignored: root has the password of the first start"),
+        (None, None) => {}
+    }
+    authenticator
+}
+
+fn announce(folder: &DataFolder, address: SocketAddr) {
+    let command = client_command(folder.option_file().as_deref(), address);
+    // The server is of use even if nobody reads its output.
+    let _ = io::stdout().write_all(format!("{READY_PREFIX}{address}\nConnect with: {command}\n").as_bytes());
+}

@@ -24,8 +24,7 @@ use super::CliResult;
 use super::target::{self, connect};
 use crate::mysql::{Client, ConnectOptions};
 use crate::runtime;
-pub use options::Options;
-use options::Workload;
+pub use options::{Keys, Options, Workload, duration};
 use report::Report;
 use run::Run;
 use tables::Tables;
@@ -46,6 +45,7 @@ pub struct Arguments {
 
 pub fn main(Arguments { url, replica, options }: Arguments) -> CliResult<()> {
     options.check()?;
+    crate::server::raise_open_file_limit();
     let (source, replica) = (target::resolve(&url)?, replica.as_deref().map(target::resolve).transpose()?);
     runtime::block_on(runtime::Backend::Epoll, async {
         let first_signal = runtime::termination()?;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use clap::{Parser, ValueEnum, value_parser};
+use clap::{Args, ValueEnum, value_parser};
 use serde::Serialize;
 
 use crate::cli::CliResult;
@@ -27,7 +27,7 @@ pub enum Keys {
     Zipf,
 }
 
-#[derive(Clone, Debug, Parser)]
+#[derive(Clone, Debug, Args)]
 pub struct Options {
     /// What each transaction does
     #[arg(long, value_enum, default_value_t = Workload::Mixed)]

@@ -1,0 +1,86 @@
+//! Serves COM_BINLOG_DUMP: the binlog's events, a packet each, until either side ends it.
+
+use std::os::fd::{BorrowedFd, RawFd};
+use std::sync::Arc;
+use std::time::Duration;
+
+use rustix::io::Errno;
+use rustix::net::RecvFlags;
+
+use crate::binlog::{Binlog, DumpRequest};
+use crate::error::{Code, Error, Result};
+use crate::mysql::{Responder, ResultSink};
+use crate::runtime;
+use crate::sql::admin::Variables;
+
+const HANG_UP_CHECK_INTERVAL: Duration = Duration::from_secs(1);
+const SHORTEST_HEARTBEAT: Duration = Duration::from_millis(1);
+
+/// Completes the command with the user variables that a replica sets before it.
+pub fn request(file: &[u8], offset: u32, flags: u16, server_id: u32, variables: &Variables) -> Result<DumpRequest> {
+    let get = |names: [&str; 2]| {
+        names
+            .iter()
+            .filter_map(|name| variables.user.get(*name))
+            .find(|value| !value.is_null())
+            .map(ToString::to_string)
+    };
+    let invalid = |what: &str, text: &str| Error::new(Code::BINLOG_READ, format!("'{text:.64}' is not {what}"));
+    let heartbeat = match get(["source_heartbeat_period", "master_heartbeat_period"]) {
+        Some(text) => Duration::from_nanos(text.parse().map_err(|_| invalid("a period in nanoseconds", &text))?),
+        None => Duration::ZERO,
+    };
+    let checksum = match get(["source_binlog_checksum", "master_binlog_checksum"]) {
+        Some(text) if text.eq_ignore_ascii_case("CRC32") => Some(true),
+        // NONE, or whatever a connector sets to show that it knows of checksums.
+        Some(_) => Some(false),
+        None => None,
+    };
+    Ok(DumpRequest {
+        file: String::from_utf8_lossy(file).into_owned(),
+        offset: offset.into(),
+        flags,
+        server_id,
+        heartbeat: (!heartbeat.is_zero()).then_some(heartbeat.max(SHORTEST_HEARTBEAT)),
+        checksum,
+        replica_uuid: get(["replica_uuid", "slave_uuid"]),
+    })
+}
+
+/// `socket` is the responder's.
+pub async fn stream(
+    binlog: Option<&Arc<Binlog>>,
+    request: DumpRequest,
+    responder: &mut Responder,
+    socket: RawFd,
+) -> Result<()> {
+    let mut dump = binlog.ok_or_else(|| Error::new(Code::BINLOG_READ, "Binary log is not open"))?.dump(request)?;
+    // SAFETY: the responder owns the socket, and outlives this call.
+    let socket = unsafe { BorrowedFd::borrow_raw(socket) };
+    let send = async {
+        while dump.next_events(|event| responder.event(event)).await? {
+            responder.flush().await?;
+            // A send that the socket takes at once does not yield, and a backlog is long.
+            runtime::yield_now().await;
+        }
+        responder.end_of_stream();
+        Ok(())
+    };
+    tokio::select! {
+        biased;
+        ended = send => ended,
+        () = hang_up(socket) => Err(Error::new(Code::CONNECTION_LOST, "The replica closed the connection")),
+    }
+}
+
+/// An idle dump without heartbeats sends nothing, so no failed send would tell that the reader has left.
+async fn hang_up(socket: BorrowedFd<'_>) {
+    loop {
+        runtime::sleep(HANG_UP_CHECK_INTERVAL).await;
+        // All that a reader may still say is goodbye, so its bytes are dropped.
+        match rustix::net::recv(socket, &mut [0; 256], RecvFlags::DONTWAIT) {
+            Ok((1.., _)) | Err(Errno::AGAIN | Errno::INTR) => {}
+            _ => return,
+        }
+    }
+}

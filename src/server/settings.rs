@@ -1,0 +1,313 @@
+//! The server's settings: each option's name, default, range and meaning.
+
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::node::NodeConfig;
+use super::options::{self, Definition, Kind, choice, number};
+use crate::replica::ReplicaConfig;
+use crate::runtime::Backend;
+use crate::txn::Durability;
+use crate::value::Value;
+
+/// The top bit of a server id is reserved in the binlog.
+const MAX_SERVER_ID: u64 = (1 << 31) - 1;
+/// The size of the affinity mask that pins a thread.
+const MAX_CPUS: u64 = 1024;
+const YEAR_SECONDS: u64 = 31_536_000;
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Settings {
+    pub datadir: PathBuf,
+    bind_address: Option<IpAddr>,
+    port: u16,
+    server_id: u32,
+    /// Empty for all that the process may use.
+    pub cpus: Vec<usize>,
+    /// `None` for the best that is allowed.
+    pub backend: Option<Backend>,
+    pub max_connections: usize,
+    pub max_prepared_statements: usize,
+    pub connect_timeout_s: u64,
+    commits_wait_for_disk: bool,
+    epoch_ms: u64,
+    global_checkpoint_ms: u64,
+    max_buffered_epochs: usize,
+    max_buffered_epoch_bytes: usize,
+    log_bin: Option<String>,
+    ndb_log_bin: bool,
+    max_binlog_bytes: u64,
+    log_replica_updates: bool,
+    log_apply_status: bool,
+    skip_replica_start: bool,
+    allow_batching: bool,
+    batch_bytes: usize,
+    allow_skip_epoch: bool,
+    replica_net_timeout_s: u64,
+    relay_log_bytes: u64,
+}
+
+type Setter = fn(&mut Settings, &str) -> Result<(), String>;
+
+/// `usage` is the name, the value's placeholder and the default.
+const fn value(usage: [&'static str; 3], help: &'static str, set: Setter) -> Definition<Settings> {
+    let [name, placeholder, default] = usage;
+    Definition { name, help, kind: Kind::Value { placeholder, default, set } }
+}
+
+const fn switch(
+    name: &'static str,
+    default: bool,
+    help: &'static str,
+    set: fn(&mut Settings, bool),
+) -> Definition<Settings> {
+    Definition { name, help, kind: Kind::Switch { default, set } }
+}
+
+const OPTIONS: &[Definition<Settings>] = &[
+    value(["datadir", "FOLDER", ""], "The data folder, made on the first start (required)", |it, text| {
+        it.datadir = text.into();
+        Ok(())
+    }),
+    value(["port", "N", "3306"], "The TCP port; 0 takes a free one", |it, text| {
+        number(text, 0..=65_535).map(|port| it.port = port)
+    }),
+    value(
+        ["bind-address", "ADDRESS", "127.0.0.1"],
+        "The IP address to listen on; * for every IPv4 address",
+        |it, text| bind_address(text).map(|address| it.bind_address = Some(address)),
+    ),
+    value(["server-id", "N", "1"], "Tells this server from the others that it replicates with", |it, text| {
+        number(text, 1..=MAX_SERVER_ID).map(|id| it.server_id = id)
+    }),
+    value(["cpus", "LIST", ""], "The CPUs to pin a thread to, such as 0,2-5; all by default", |it, text| {
+        cpu_list(text).map(|cpus| it.cpus = cpus)
+    }),
+    value(["io-backend", "auto|uring|epoll", "auto"], "auto takes io_uring where it is allowed", |it, text| {
+        let backends = [("auto", None), ("uring", Some(Backend::Uring)), ("epoll", Some(Backend::Epoll))];
+        choice(text, &backends).map(|backend| it.backend = backend)
+    }),
+    value(["max-connections", "N", "4096"], "Connections at once", |it, text| {
+        number(text, 1..=100_000).map(|count| it.max_connections = count)
+    }),
+    value(["max-prepared-stmt-count", "N", "65536"], "Prepared statements over all connections", |it, text| {
+        number(text, 0..=4 << 20).map(|count| it.max_prepared_statements = count)
+    }),
+    value(["connect-timeout", "SECONDS", "10"], "How long a client has to log in", |it, text| {
+        number(text, 1..=YEAR_SECONDS).map(|seconds| it.connect_timeout_s = seconds)
+    }),
+    value(
+        ["commit-durability", "disk|epoch", "disk"],
+        "disk syncs before a commit is acknowledged; with epoch a power cut may lose two epochs",
+        |it, text| choice(text, &[("disk", true), ("epoch", false)]).map(|disk| it.commits_wait_for_disk = disk),
+    ),
+    value(["time-between-epochs", "MS", "100"], "The length of an epoch", |it, text| {
+        number(text, 1..=32_000).map(|ms| it.epoch_ms = ms)
+    }),
+    value(["time-between-global-checkpoints", "MS", "2000"], "How often an epoch's upper half advances", |it, text| {
+        number(text, 1..=32_000).map(|ms| it.global_checkpoint_ms = ms)
+    }),
+    value(["max-buffered-epochs", "N", "100"], "Epochs kept for the binlog writer before commits slow", |it, text| {
+        number(text, 1..=100_000).map(|count| it.max_buffered_epochs = count)
+    }),
+    value(["max-buffered-epoch-bytes", "SIZE", "500M"], "The same limit, in bytes", |it, text| {
+        number(text, 64 << 10..=1 << 40).map(|bytes| it.max_buffered_epoch_bytes = bytes)
+    }),
+    Definition {
+        name: "log-bin",
+        help: "The base name of the binlog's files; --skip-log-bin turns the binlog off",
+        kind: Kind::Optional {
+            placeholder: "NAME",
+            default: "binlog",
+            set: |it, text| text.map(binlog_name).transpose().map(|name| it.log_bin = name),
+        },
+    },
+    switch("ndb-log-bin", true, "OFF is the same as --skip-log-bin", |it, on| it.ndb_log_bin = on),
+    value(["max-binlog-size", "SIZE", "1G"], "The size at which the binlog starts a new file", |it, text| {
+        number(text, 4096..=1 << 30).map(|bytes| it.max_binlog_bytes = bytes)
+    }),
+    switch("log-replica-updates", true, "Log what the applier changes", |it, on| it.log_replica_updates = on),
+    switch("ndb-log-apply-status", true, "Log applied mysql.ndb_apply_status rows", |it, on| it.log_apply_status = on),
+    switch("skip-replica-start", false, "Wait for START REPLICA after a start", |it, on| it.skip_replica_start = on),
+    switch("replica-allow-batching", true, "Apply row events in batches", |it, on| it.allow_batching = on),
+    value(["ndb-replica-batch-size", "SIZE", "2M"], "The size of such a batch", |it, text| {
+        number(text, 0..=1 << 31).map(|bytes| it.batch_bytes = bytes)
+    }),
+    switch("ndb-applier-allow-skip-epoch", false, "Let the applier go on after missing epochs", |it, on| {
+        it.allow_skip_epoch = on;
+    }),
+    value(["replica-net-timeout", "SECONDS", "60"], "The silence after which the receiver reconnects", |it, text| {
+        number(text, 1..=YEAR_SECONDS).map(|seconds| it.replica_net_timeout_s = seconds)
+    }),
+    value(["relay-log-space-limit", "SIZE", "16G"], "The relay log's size at which the receiver waits", |it, text| {
+        number(text, 4096..=1 << 50).map(|bytes| it.relay_log_bytes = bytes)
+    }),
+];
+
+impl Settings {
+    pub fn parse(arguments: &[String]) -> Result<Self, String> {
+        let mut settings = Self::default();
+        options::parse(OPTIONS, &mut settings, arguments)?;
+        if settings.datadir.as_os_str().is_empty() {
+            return Err("--datadir=FOLDER is required; a folder that does not exist is made".into());
+        }
+        Ok(settings)
+    }
+
+    pub fn help() -> String {
+        options::help(OPTIONS)
+    }
+
+    pub(super) fn address(&self) -> SocketAddr {
+        SocketAddr::new(self.bind_address.unwrap_or(Ipv4Addr::LOCALHOST.into()), self.port)
+    }
+
+    pub(super) fn node_config(&self, datadir: PathBuf, history: u128, server_uuid: String, port: u16) -> NodeConfig {
+        NodeConfig {
+            datadir,
+            server_id: self.server_id,
+            history,
+            durability: if self.commits_wait_for_disk { Durability::Disk } else { Durability::Epoch },
+            time_between_epochs: Duration::from_millis(self.epoch_ms),
+            time_between_global_checkpoints: Duration::from_millis(self.global_checkpoint_ms),
+            max_buffered_epochs: self.max_buffered_epochs,
+            max_buffered_epoch_bytes: self.max_buffered_epoch_bytes,
+            log_bin: self.log_bin.clone().filter(|_| self.ndb_log_bin),
+            max_binlog_size: self.max_binlog_bytes,
+            log_replica_updates: self.log_replica_updates,
+            log_apply_status: self.log_apply_status,
+            replica: ReplicaConfig {
+                allow_batching: self.allow_batching,
+                batch_bytes: self.batch_bytes,
+                allow_skip_epoch: self.allow_skip_epoch,
+                net_timeout: Duration::from_secs(self.replica_net_timeout_s),
+                relay_log_space_limit: self.relay_log_bytes,
+                skip_start: self.skip_replica_start,
+                server_uuid,
+                report_port: port,
+            },
+        }
+    }
+
+    /// The read-only global variables. Those that can change, and `log_bin`, are read from the running parts.
+    pub(super) fn globals(&self, node: &NodeConfig, cpus: &[usize], backend: Backend) -> Vec<(&'static str, Value)> {
+        let int = |number: u64| Value::Int(number.into());
+        let in_datadir = |name: &str| Value::text(node.datadir.join(name).to_string_lossy());
+        vec![
+            ("datadir", in_datadir("")),
+            ("port", int(node.replica.report_port.into())),
+            ("bind_address", Value::text(self.address().ip().to_string())),
+            ("hostname", Value::text(rustix::system::uname().nodename().to_string_lossy())),
+            ("server_id", int(self.server_id.into())),
+            ("server_uuid", Value::text(&node.replica.server_uuid)),
+            ("cpus", Value::text(cpus.iter().map(usize::to_string).collect::<Vec<_>>().join(","))),
+            ("io_backend", Value::text(if backend == Backend::Uring { "uring" } else { "epoll" })),
+            ("max_connections", int(self.max_connections as u64)),
+            ("max_prepared_stmt_count", int(self.max_prepared_statements as u64)),
+            ("connect_timeout", int(self.connect_timeout_s)),
+            ("commit_durability", Value::text(if self.commits_wait_for_disk { "disk" } else { "epoch" })),
+            ("time_between_epochs", int(self.epoch_ms)),
+            ("time_between_global_checkpoints", int(self.global_checkpoint_ms)),
+            ("max_buffered_epochs", int(self.max_buffered_epochs as u64)),
+            ("max_buffered_epoch_bytes", int(self.max_buffered_epoch_bytes as u64)),
+            ("log_bin_basename", node.log_bin.as_deref().map_or(Value::Null, in_datadir)),
+            ("max_binlog_size", int(self.max_binlog_bytes)),
+            ("log_replica_updates", int(self.log_replica_updates.into())),
+            ("ndb_log_apply_status", int(self.log_apply_status.into())),
+            ("skip_replica_start", int(self.skip_replica_start.into())),
+            ("replica_net_timeout", int(self.replica_net_timeout_s)),
+            ("relay_log_space_limit", int(self.relay_log_bytes)),
+        ]
+    }
+}
+
+fn bind_address(text: &str) -> Result<IpAddr, String> {
+    match text {
+        "*" => Ok(Ipv4Addr::UNSPECIFIED.into()),
+        "localhost" => Ok(Ipv4Addr::LOCALHOST.into()),
+        _ => text.parse().map_err(|_| "an IP address, localhost or *".into()),
+    }
+}
+
+fn cpu_list(text: &str) -> Result<Vec<usize>, String> {
+    let mut cpus = Vec::new();
+    for part in text.split(',') {
+        let (first, last) = part.split_once('-').unwrap_or((part, part));
+        match [first, last].map(|cpu| number(cpu.trim(), 0..=MAX_CPUS - 1)) {
+            [Ok(first), Ok(last)] if first <= last && cpus.len() + last - first < MAX_CPUS as usize => {
+                cpus.extend::<std::ops::RangeInclusive<usize>>(first..=last);
+            }
+            _ => return Err(format!("CPU numbers and ranges below {MAX_CPUS}, such as 0,2-5")),
+        }
+    }
+    Ok(cpus)
+}
+
+fn binlog_name(text: &str) -> Result<String, String> {
+    // mysqld would take OFF as a file name, which is never what was meant.
+    if options::switch(text).is_some() {
+        return Err("a base name; write --log-bin or --skip-log-bin to switch the binlog".into());
+    }
+    let is_plain = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
+    if !is_plain || !(1..=200).contains(&text.len()) {
+        return Err("a base name of letters, digits, - and _; the binlog lives in the data folder".into());
+    }
+    Ok(text.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(line: &str) -> Result<Settings, String> {
+        Settings::parse(&format!("--datadir=d {line}").split_whitespace().map(String::from).collect::<Vec<_>>())
+    }
+
+    #[test]
+    fn spellings_of_one_option_agree() {
+        let same = [
+            &["--log-replica-updates=OFF", "--log_replica-updates=0", "--skip-log-replica-updates"][..],
+            &["--disable_ndb_log_bin", "--ndb-log-bin false", "--enable-ndb-log-bin=0"],
+            &["--skip-replica-start", "--skip_replica_start=on", "--enable-skip-replica-start"],
+            &["--max-binlog-size=2M", "--max_binlog_size 2048k", "--max-binlog-size=1G --max-binlog-size=2097152"],
+            &["--skip-log-bin", "--log-bin=other --disable-log-bin"],
+            &["--cpus=0,0-2", "--cpus 0,0,1,2"],
+        ];
+        for lines in same {
+            assert_ne!(parse(lines[0]).unwrap(), parse("").unwrap(), "{}", lines[0]);
+            lines.iter().for_each(|line| assert_eq!(parse(line), parse(lines[0]), "{line}"));
+        }
+        assert_eq!(parse("--skip-log-bin --log-bin --skip-ndb-log-bin=0"), parse(""));
+    }
+
+    #[test]
+    fn mistakes_are_named() {
+        for (line, expected) in [
+            ("--sever-id=2", "the nearest is --server-id"),
+            ("--skip-logbin", "the nearest is --skip-log-bin"),
+            ("--server-id=0", "from 1 to 2147483647"),
+            ("--server-id=2147483648", "from 1 to 2147483647"),
+            ("--max-binlog-size=99999999999T", "a whole number"),
+            ("--port --server-id=2", "--port needs a value"),
+            ("--skip-port", "not a switch"),
+            ("--ndb-log-bin=maybe", "ON or OFF"),
+            ("--commit-durability=none", "disk or epoch"),
+            ("--log-bin=OFF", "--skip-log-bin"),
+            ("--log-bin=../x", "lives in the data folder"),
+            ("--cpus=3-1", "such as 0,2-5"),
+            ("--cpus=0-99999999999", "such as 0,2-5"),
+            ("--datadir=", "is required"),
+            ("port=1", "unexpected argument"),
+        ] {
+            let message = parse(line).unwrap_err();
+            assert!(message.contains(expected), "{line}: {message}");
+        }
+    }
+
+    #[test]
+    fn every_option_is_documented() {
+        let page = include_str!("../../docs/server.md");
+        OPTIONS.iter().for_each(|option| assert!(page.contains(&format!("`--{}", option.name)), "{}", option.name));
+    }
+}
