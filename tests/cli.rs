@@ -29,7 +29,7 @@ fn failure(output: &Output) -> String {
 #[test]
 fn the_report_counts_what_the_server_holds() {
     let server = Server::start(1, &[]);
-    for (workload, measure) in [("insert", "COUNT(*)"), ("update --keys=zipf", "COALESCE(SUM(k), 0)")] {
+    for (workload, measure) in [("insert", "COUNT(*)"), ("update --keys=zipf", "SUM(k)")] {
         let report = report(&load(&server.url(), &format!("--workload={workload} --batch=3 --keep-tables")));
         let held: u64 = server.one(&format!("SELECT {measure} FROM {}", report["table"].as_str().unwrap()));
         assert_eq!(report["rows_changed"], held);

@@ -65,6 +65,9 @@ pub fn run(mut settings: Settings) -> io::Result<()> {
     let served = runtime::block_on(Backend::Epoll, async {
         let (termination, listener) = (runtime::termination()?, TcpListener::from_std(socket)?);
         tracing::info!("serving {:?} on {address}, with {backend:?} on CPUs {cpus:?}", folder.path);
+        if !address.ip().is_loopback() {
+            tracing::warn!("connections are not encrypted; make sure that only a trusted network can reach {address}");
+        }
         announce(&folder, address);
         tokio::select! {
             () = termination => tracing::info!("shutting down"),

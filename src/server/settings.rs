@@ -249,6 +249,9 @@ fn binlog_name(text: &str) -> Result<String, String> {
     if options::switch(text).is_some() {
         return Err("a base name; write --log-bin or --skip-log-bin to switch the binlog".into());
     }
+    if text == "redo" {
+        return Err("a base name other than that of the redo log".into());
+    }
     let is_plain = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
     if !is_plain || !(1..=200).contains(&text.len()) {
         return Err("a base name of letters, digits, - and _; the binlog lives in the data folder".into());
@@ -295,6 +298,7 @@ mod tests {
             ("--commit-durability=none", "disk or epoch"),
             ("--log-bin=OFF", "--skip-log-bin"),
             ("--log-bin=../x", "lives in the data folder"),
+            ("--log-bin=redo", "the redo log"),
             ("--cpus=3-1", "such as 0,2-5"),
             ("--cpus=0-99999999999", "such as 0,2-5"),
             ("--datadir=", "is required"),

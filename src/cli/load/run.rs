@@ -194,19 +194,19 @@ impl Run {
                 self.counters.rows_changed.fetch_add(rows, Relaxed);
             }
         }
+        self.stopped.wait().await;
         Ok(())
     }
 
-    /// Blocks until the next transaction is due. `None` once the run is over.
+    /// Blocks until the next transaction is due. `None` if the run has no more.
     fn wait_until_due(&self, start: Instant) -> Option<Instant> {
         if self.is_stopping() {
             return None;
         }
         let Some(schedule) = &self.schedule else { return Some(Instant::now()) };
-        let due = schedule.claim();
-        let is_wanted = due < self.options.duration;
+        let due = Some(schedule.claim()).filter(|&due| due < self.options.duration)?;
         loop {
-            let wait = if is_wanted { due.saturating_sub(start.elapsed()) } else { LONGEST_SLEEP };
+            let wait = due.saturating_sub(start.elapsed());
             if wait.is_zero() {
                 return Some(start + due);
             }
