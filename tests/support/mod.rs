@@ -1,0 +1,32 @@
+//! Workloads and observers for the tests of transactions and replication.
+
+#![allow(dead_code, reason = "each test program uses its own part")]
+
+pub mod bank;
+pub mod binlog;
+pub mod relay;
+
+use mysql::Conn;
+use mysql::prelude::Queryable;
+
+use crate::common::{Server, error_code, wait_until};
+
+/// The error number of a statement that may fail.
+#[track_caller]
+pub fn failure(conn: &mut Conn, sql: &str) -> Option<u16> {
+    let result = conn.query_drop(sql);
+    result.is_err().then(|| error_code(result))
+}
+
+/// Waits until the applier has stopped, and gives its error.
+pub fn applier_error(replica: &Server) -> (u16, String) {
+    wait_until("the applier has stopped", || replica.replica_status("Replica_SQL_Running") == "No");
+    (replica.replica_status("Last_SQL_Errno").parse().unwrap(), replica.replica_status("Last_SQL_Error"))
+}
+
+/// The option for `count` cores, on as many different CPUs as this process may use.
+pub fn cpus(count: usize) -> String {
+    let allowed = core_affinity::get_core_ids().unwrap();
+    let chosen: Vec<_> = allowed.iter().cycle().take(count).map(|cpu| cpu.id.to_string()).collect();
+    format!("--cpus={}", chosen.join(","))
+}
