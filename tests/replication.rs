@@ -314,15 +314,22 @@ fn the_number_of_cores_may_differ_between_servers_and_between_runs() {
 }
 
 #[test]
-fn a_missing_table_stops_the_applier_until_it_is_made() {
+fn an_epoch_that_does_not_fit_stops_the_applier_until_the_cause_is_gone() {
     let (source, replica) = pair(&[], &[]);
     replica.run("DROP TABLE d.t");
-    insert(&source, 1);
-    assert_eq!(applier_error(&replica).0, 1146);
-    replica.run("CREATE TABLE d.t (id INT PRIMARY KEY, v INT UNIQUE)");
-    replica.run("START REPLICA");
+    source.run("INSERT INTO d.t VALUES (1, 1), (2, 2)");
+    for (code, repairs) in [
+        (1146, &["CREATE TABLE d.t (id INT PRIMARY KEY, v CHAR(4))"][..]),
+        (13146, &["DROP TABLE d.t", "CREATE TABLE d.t (id INT KEY, v INT UNIQUE)", "INSERT INTO d.t VALUES (9, 2)"]),
+        (1062, &["DELETE FROM d.t WHERE id = 9"]),
+    ] {
+        assert_eq!(applier_error(&replica).0, code);
+        repairs.iter().for_each(|repair| replica.run(repair));
+        assert!(!ids(&replica).contains(&1));
+        replica.run("START REPLICA");
+    }
     replica.catch_up(&source);
-    assert_eq!((ids(&replica), number(&replica, "Last_SQL_Errno")), (vec![1], 0));
+    assert_eq!((ids(&replica), number(&replica, "Last_SQL_Errno")), (vec![1, 2], 0));
 }
 
 #[test]

@@ -58,12 +58,8 @@ fn column_definition(column: &Column, table_collation: Collation) -> String {
         sql += " NOT NULL";
     }
     match &column.default {
-        Some(field) => {
-            sql += &format!(
-                " DEFAULT {}",
-                default_text(column.ty, field).map_or_else(|hex| hex, |text| quote_string(&text))
-            )
-        }
+        Some(field) if is_binary(column.ty) && !field.is_ascii() => sql += &format!(" DEFAULT {}", hex(field)),
+        Some(field) => sql += &format!(" DEFAULT {}", quote_string(&column.ty.describe(field))),
         None if column.auto_increment => sql += " AUTO_INCREMENT",
         None if column.nullable && !matches!(column.ty, ColumnType::Text { .. }) => sql += " DEFAULT NULL",
         None => {}
@@ -71,12 +67,12 @@ fn column_definition(column: &Column, table_collation: Collation) -> String {
     sql
 }
 
-/// A default as text or, for bytes outside ASCII, as a hexadecimal literal in `Err`.
-fn default_text(ty: ColumnType, field: &[u8]) -> Result<String, String> {
-    if ty.collation() == Some(Collation::Binary) && !field.is_ascii() {
-        return Err(ty.value(Some(field)).bytes().iter().fold("0x".into(), |hex, byte| hex + &format!("{byte:02X}")));
-    }
-    Ok(ty.describe(field))
+fn is_binary(ty: ColumnType) -> bool {
+    ty.collation() == Some(Collation::Binary)
+}
+
+fn hex(bytes: &[u8]) -> String {
+    bytes.iter().fold("0x".into(), |hex, byte| hex + &format!("{byte:02X}"))
 }
 
 fn key_definition(def: &TableDef, (name, columns, unique): Key) -> String {
@@ -90,7 +86,7 @@ fn key_definition(def: &TableDef, (name, columns, unique): Key) -> String {
 }
 
 fn type_name(ty: ColumnType) -> String {
-    let choose = |text, binary| if text_collation(ty).is_some() { text } else { binary };
+    let choose = |text, binary| if is_binary(ty) { binary } else { text };
     match ty {
         ColumnType::Int { bytes, unsigned } => {
             let size = ["tiny", "small", "medium", ""].get(usize::from(bytes) - 1).unwrap_or(&"big");
@@ -110,11 +106,14 @@ pub(super) fn columns(def: &TableDef, full: bool) -> Report {
     let row = |(position, column): (usize, &Column)| {
         let key = match keys.iter().find(|(_, columns, _)| columns[0] == position) {
             _ if def.primary_key.contains(&position) => "PRI",
-            _ if keys.iter().any(|&(_, columns, unique)| unique && columns == [position]) => "UNI",
+            Some((_, [_], true)) => "UNI",
             Some(_) => "MUL",
             None => "",
         };
-        let default = column.default.as_ref().map(|field| default_text(column.ty, field).unwrap_or_else(|hex| hex));
+        let default = column.default.as_deref().map(|field| match column.ty.describe(field) {
+            shown if is_binary(column.ty) && !shown.is_empty() => hex(field),
+            shown => shown,
+        });
         let mut row = vec![
             text(&column.name),
             text(type_name(column.ty)),
