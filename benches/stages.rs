@@ -75,7 +75,7 @@ fn row(table: &Table, id: u32) -> Vec<u8> {
 impl Fixture {
     fn new() -> Self {
         let cores = Cores::start(&Cores::available_cpus(), Backend::detect()).unwrap();
-        let engine = Engine::in_memory(cores.count());
+        let engine = Engine::temporary(cores.count());
         let services = Services { engine: engine.clone(), admin: Admin::new(engine.clone(), None, None, Vec::new()) };
         let login =
             Login { connection_id: 1, user: "root".into(), host: "".into(), collation_id: 8, found_rows: false };

@@ -11,7 +11,7 @@ use super::event::{EventBuffer, flag, kind};
 use super::{Marker, Query, control, rows, table_map};
 use crate::epoch::Epoch;
 use crate::schema::{TableKind, TableSchema};
-use crate::suma::{Change, Changes, EpochChanges, Piece};
+use crate::suma::{Change, Changes, EpochChanges, Piece, RESTORED};
 use crate::txn::system::StatusRow;
 
 /// MySQL's `binlog_row_event_max_size`. One larger row gets an event to itself.
@@ -130,7 +130,7 @@ impl<'a> EpochEncoder<'a> {
     }
 
     fn header_id(&self, origin: u32) -> u32 {
-        if origin == 0 { self.server_id } else { origin }
+        if origin == 0 || origin == RESTORED { self.server_id } else { origin }
     }
 }
 

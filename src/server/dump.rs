@@ -60,8 +60,6 @@ pub async fn stream(
     let send = async {
         while dump.next_events(|event| responder.event(event)).await? {
             responder.flush().await?;
-            // A send that the socket takes at once does not yield, and a backlog is long.
-            runtime::yield_now().await;
         }
         responder.end_of_stream();
         Ok(())

@@ -51,7 +51,7 @@ pub fn run(mut settings: Settings) -> io::Result<()> {
     let (history, uuid) = (folder.identity.history.as_u128(), folder.identity.server_uuid.to_string());
     let config = settings.node_config(folder.path.clone(), history, uuid, address.port());
     let globals = settings.globals(&config, &cpus, backend);
-    let node = Node::start(config, &cores)?;
+    let node = runtime::block_on(Backend::Epoll, Node::start(config, &cores))??;
     let admin = Admin::new(node.engine.clone(), node.binlog.clone(), Some(node.replica.clone()), globals);
     let shared = Arc::new(Shared {
         services: Arc::new(Services { engine: node.engine.clone(), admin }),

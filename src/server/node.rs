@@ -38,8 +38,8 @@ pub struct Node {
 }
 
 impl Node {
-    /// Recovers the data and starts all background work. Blocks, so it is not for a core to call.
-    pub fn start(config: NodeConfig, cores: &Cores) -> io::Result<Self> {
+    /// Recovers the data and starts all background work. Recovery blocks the calling thread.
+    pub async fn start(config: NodeConfig, cores: &Cores) -> io::Result<Self> {
         let binlog_config = config.log_bin.map(|base_name| BinlogConfig {
             folder: config.datadir.clone(),
             base_name,
@@ -63,23 +63,22 @@ impl Node {
         })?;
 
         // The writer shares the clock's core, so that handing it an epoch wakes nobody.
-        let start_binlog = |(config, tail)| {
+        let mut binlog = None;
+        if let Some((config, tail)) = binlog_config.zip(tail) {
             let engine = engine.clone();
             let started = cores.spawn(cores.count() - 1, move || Binlog::start(config, engine, tail, backlog));
-            started.blocking_recv().map_err(io::Error::other)?
-        };
-        let binlog = binlog_config.zip(tail).map(start_binlog).transpose()?;
+            binlog = Some(started.await.map_err(io::Error::other)??);
+        }
         let (epoch, global_checkpoint) = (config.time_between_epochs, config.time_between_global_checkpoints);
         engine.start(cores, Cadence { epoch, global_checkpoint });
 
         let skip_start = config.replica.skip_start;
         let replica = Replica::open(engine.clone(), cores.clone(), config.datadir, config.server_id, config.replica)?;
-        if !skip_start && replica.status().is_some() {
-            let replica = replica.clone();
-            let started = cores.spawn(0, || async move { replica.start(Threads::BOTH).await });
-            if let Err(error) = started.blocking_recv().map_err(io::Error::other)? {
-                tracing::error!("the replica does not start: {error}");
-            }
+        if !skip_start
+            && replica.status().is_some()
+            && let Err(error) = replica.start(Threads::BOTH).await
+        {
+            tracing::error!("the replica does not start: {error}");
         }
         Ok(Self { engine, binlog, replica })
     }

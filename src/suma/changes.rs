@@ -6,6 +6,9 @@
 
 use std::ops::Range;
 
+/// The origin of rows that count as written by an applier, but are logged as this server's. No server id is this high.
+pub const RESTORED: u32 = 1 << 31;
+
 /// One row's net change. Images are whole rows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Change<B> {

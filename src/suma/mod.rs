@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use bytes::Bytes;
-pub use changes::{Change, Changes};
+pub use changes::{Change, Changes, RESTORED};
 use crossbeam::utils::CachePadded;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};

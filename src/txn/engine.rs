@@ -65,7 +65,7 @@ impl Engine {
     }
 
     /// An empty engine that leaves nothing on disk and closes no epochs: for tests and benchmarks.
-    pub fn in_memory(partitions: usize) -> Arc<Self> {
+    pub fn temporary(partitions: usize) -> Arc<Self> {
         let redo = || -> io::Result<_> {
             let file = File::open(tempfile::NamedTempFile::new()?.path())?;
             Ok(Redo::resume(file, Header { synced_lsn: FIRST_LSN, gci_limit: u32::MAX }, Durability::Epoch))

@@ -103,7 +103,7 @@ impl Open {
 }
 
 async fn play(seed: u64) {
-    let (mut rng, engine) = (StdRng::seed_from_u64(seed), Engine::in_memory(1 + seed as usize % 3));
+    let (mut rng, engine) = (StdRng::seed_from_u64(seed), Engine::temporary(1 + seed as usize % 3));
     let table = create_table(&engine).await;
     let begin =
         || Open { txn: engine.begin(TxnOptions { log_bin: true, lock_wait: Duration::ZERO }), changes: [].into() };

@@ -202,7 +202,7 @@ mod tests {
     use crate::txn::Engine;
 
     fn admin() -> Admin {
-        Admin::new(Engine::in_memory(1), None, None, vec![("server_id", Value::Int(7))])
+        Admin::new(Engine::temporary(1), None, None, vec![("server_id", Value::Int(7))])
     }
 
     #[test]
