@@ -21,7 +21,7 @@ const STEP_BYTES: usize = 256 << 10;
 const IN_USE_AT: usize = MAGIC.len() + event::FLAGS_AT;
 
 fn now_us() -> u64 {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64
+    runtime::time_of_day().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_micros() as u64
 }
 
 /// The file that is being written.

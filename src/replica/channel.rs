@@ -213,8 +213,9 @@ impl Replica {
             let replica = self.clone();
             tasks.receiver = Task::start(&self.cores, 0, |stop| async move {
                 tokio::select! {
-                    () = replica.receive(&settings) => {}
+                    biased;
                     () = stop.requested() => replica.report(|status| status.receiver = ReceiverState::Stopped),
+                    () = replica.receive(&settings) => {}
                 }
             });
         }

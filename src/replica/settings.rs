@@ -58,7 +58,7 @@ impl Settings {
             retry_count: 0,
             heartbeat_period: None,
             start: Self::oldest(),
-            channel: rand::random(),
+            channel: runtime::random(),
         }
     }
 
@@ -68,7 +68,7 @@ impl Settings {
     }
 
     pub fn restart_at(&mut self, start: Position) {
-        (self.start, self.channel) = (start, rand::random());
+        (self.start, self.channel) = (start, runtime::random());
     }
 
     /// `applied` is the position so far. Returns whether the change moves it.

@@ -53,6 +53,12 @@ pub fn block_on<T>(backend: Backend, task: impl Future<Output = T>) -> io::Resul
 
 type Job = Box<dyn FnOnce() + Send>;
 
+async fn run_jobs(mut jobs: mpsc::UnboundedReceiver<Job>) {
+    while let Some(job) = jobs.recv().await {
+        job();
+    }
+}
+
 /// A handle on the cores. Their threads end, dropping their tasks, when the last clone is gone.
 #[derive(Clone)]
 pub struct Cores {
@@ -82,7 +88,7 @@ impl Cores {
                 let allowed: Vec<usize> = allowed.iter().map(|cpu| cpu.id).collect();
                 return Err(io::Error::other(format!("this process may not run on CPU {id}, only on {allowed:?}")));
             }
-            let (inbox, mut jobs) = mpsc::unbounded_channel::<Job>();
+            let (inbox, jobs) = mpsc::unbounded_channel::<Job>();
             let (report, started) = std::sync::mpsc::channel();
             std::thread::Builder::new().name(format!("core-{core}")).stack_size(STACK_BYTES).spawn(move || {
                 if !core_affinity::set_for_current(cpu) {
@@ -90,9 +96,7 @@ impl Cores {
                 }
                 let served = block_on(backend, async {
                     let _ = report.send(Ok(()));
-                    while let Some(job) = jobs.recv().await {
-                        job();
-                    }
+                    run_jobs(jobs).await
                 });
                 let _ = report.send(served);
             })?;
@@ -100,6 +104,13 @@ impl Cores {
             inboxes.push(inbox);
         }
         Ok(Self { inboxes: inboxes.into() })
+    }
+
+    /// Cores without threads. The caller runs each future in a `LocalSet` of its own.
+    pub fn simulated(count: usize) -> (Self, Vec<impl Future<Output = ()>>) {
+        let (inboxes, cores): (Vec<_>, _) =
+            (0..count).map(|_| mpsc::unbounded_channel()).map(|(inbox, jobs)| (inbox, run_jobs(jobs))).unzip();
+        (Self { inboxes: inboxes.into() }, cores)
     }
 
     pub fn count(&self) -> usize {

@@ -1,14 +1,14 @@
 //! Files whose slow operations run off the core: through the ring, or on a helper thread under epoll.
 
 use std::fs::{self, OpenOptions};
-use std::io::{self, Write};
+use std::io::{self};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 use rustix::fs::FallocateFlags;
 
-use super::Backend;
+use super::{Backend, sim};
 
 /// A file that any core may use. Its errors name its path.
 pub struct File {
@@ -41,6 +41,7 @@ impl File {
     }
 
     pub fn set_size(&self, bytes: u64) -> io::Result<()> {
+        sim::machine().inspect(|machine| machine.resize(&self.file, bytes));
         self.file.set_len(bytes).map_err(about(&self.path))
     }
 
@@ -54,7 +55,13 @@ impl File {
         self.allocate(FallocateFlags::empty(), offset, bytes)
     }
 
+    /// A simulated disk may be full.
+    fn claim_space(&self, end: u64) -> io::Result<()> {
+        sim::machine().map_or(Ok(()), |machine| machine.claim_space(&self.file, end).map_err(about(&self.path)))
+    }
+
     fn allocate(&self, flags: FallocateFlags, offset: u64, bytes: u64) -> io::Result<()> {
+        self.claim_space(offset + bytes)?;
         match rustix::io::retry_on_intr(|| rustix::fs::fallocate(&self.file, flags, offset, bytes)) {
             // Some file systems cannot reserve; they still take the writes.
             Ok(()) | Err(rustix::io::Errno::OPNOTSUPP) => Ok(()),
@@ -65,12 +72,17 @@ impl File {
     /// Copies into the page cache on this core. For a small write that is cheaper than the ring,
     /// which hands every buffered write to a kernel thread.
     pub fn write_now(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
+        self.claim_space(offset + bytes.len() as u64)?;
         self.file.write_all_at(bytes, offset).map_err(about(&self.path))
     }
 
     /// Writes `pieces` one after the other, from `offset`.
     pub async fn write(&self, pieces: Vec<Bytes>, mut offset: u64) -> io::Result<()> {
         const MAX_IOVECS: usize = 1024;
+        if let Some(machine) = sim::machine() {
+            machine.pause().await;
+            return self.write_now(&pieces.concat(), offset);
+        }
         let file = self.file.try_clone()?;
         let written = match Backend::current() {
             Backend::Uring => {
@@ -99,6 +111,9 @@ impl File {
 
     /// Puts everything written so far on disk, writes through a map included.
     pub async fn sync(&self) -> io::Result<()> {
+        if let Some(machine) = sim::machine() {
+            return machine.sync(&self.file).await.map_err(about(&self.path));
+        }
         let file = self.file.try_clone()?;
         let synced = match Backend::current() {
             Backend::Uring => tokio_uring::fs::File::from_std(file).sync_data().await,
@@ -109,25 +124,24 @@ impl File {
 
     /// As `sync`, but blocks the thread: for start-up.
     pub fn sync_now(&self) -> io::Result<()> {
-        self.file.sync_data().map_err(about(&self.path))
+        let synced = sim::machine().map_or_else(|| self.file.sync_data(), |machine| machine.sync_now(&self.file));
+        synced.map_err(about(&self.path))
     }
 }
 
 /// Makes the creation, renaming or removal of `path` durable.
 pub fn sync_parent(path: &Path) -> io::Result<()> {
     let parent = path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    fs::File::open(parent).and_then(|folder| folder.sync_all()).map_err(about(parent))
+    let sync = || fs::File::open(parent).and_then(|folder| folder.sync_all());
+    sim::machine().map_or_else(sync, |machine| machine.sync_folder(parent)).map_err(about(parent))
 }
 
 /// Replaces a small file, with mode 0600, so that a crash leaves either the old one or the new one.
 pub fn write_atomically(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let draft = path.with_added_extension("draft");
-    let replace = || {
-        let mut file = OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
-        file.write_all(bytes)?;
-        file.sync_all()?;
-        fs::rename(&draft, path)
-    };
-    replace().map_err(about(path))?;
+    let draft = File::open(&path.with_added_extension("draft"))?;
+    draft.set_size(0)?;
+    draft.write_now(bytes, 0)?;
+    draft.sync_now()?;
+    fs::rename(draft.path(), path).map_err(about(path))?;
     sync_parent(path)
 }

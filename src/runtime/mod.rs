@@ -8,9 +8,11 @@ mod file;
 mod net;
 mod ring;
 mod segment;
+pub mod sim;
 
 use std::future::Future;
 use std::task::Poll;
+use std::time::SystemTime;
 
 use tokio::sync::Notify;
 
@@ -28,8 +30,21 @@ pub async fn yield_now() {
         // tokio-uring submits only when the core parks, which a plain yield would prevent. Waiting
         // for a no-op makes the core park, and so submits everything that is queued.
         Backend::Uring => drop(tokio_uring::no_op().await),
-        Backend::Epoll => tokio::task::yield_now().await,
+        Backend::Epoll => match sim::machine() {
+            Some(machine) => machine.pause().await,
+            None => tokio::task::yield_now().await,
+        },
     }
+}
+
+/// For a number that is stored or steers the server, so that a simulation can repeat it. Not for secrets.
+pub fn random() -> u64 {
+    sim::machine().map_or_else(rand::random, |machine| machine.random())
+}
+
+/// As `SystemTime::now`, for a time that is stored or steers the server.
+pub fn time_of_day() -> SystemTime {
+    sim::machine().map_or_else(SystemTime::now, |machine| machine.time_of_day())
 }
 
 /// Starts to listen for SIGTERM and SIGINT; the future ends when one has arrived.
@@ -72,6 +87,9 @@ pub async fn wait_until<T>(changed: &Notify, mut check: impl FnMut() -> Option<T
 /// Ends the process after a disk error that leaves no safe way on. In particular a failed sync may
 /// have dropped the data, so trying again proves nothing; the next start recovers from what is on disk.
 pub fn halt(what: &str, error: std::io::Error) -> ! {
+    if let Some(machine) = sim::machine() {
+        machine.halt(what, &error);
+    }
     tracing::error!("cannot write the {what}, so the server stops; no acknowledged commit is lost: {error}");
     std::process::exit(1)
 }

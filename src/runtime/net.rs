@@ -10,7 +10,7 @@ use socket2::{Domain, SockRef, Socket, Type};
 use tokio::io::Interest;
 use tokio_uring::buf::BoundedBuf;
 
-use super::Backend;
+use super::{Backend, sim};
 
 pub struct TcpListener(tokio::net::TcpListener);
 
@@ -44,14 +44,21 @@ pub struct TcpStream(Inner);
 enum Inner {
     Uring(tokio_uring::net::TcpStream),
     Epoll(tokio::net::TcpStream),
+    Simulated(Box<dyn sim::Socket>),
 }
 
 impl TcpStream {
     pub async fn connect(host: &str, port: u16) -> io::Result<Self> {
+        if let Some(machine) = sim::machine() {
+            return Self::from_std(machine.connect(port).await?);
+        }
         Self::from_std(tokio::net::TcpStream::connect((host, port)).await?.into_std()?)
     }
 
     pub fn from_std(stream: std::net::TcpStream) -> io::Result<Self> {
+        if let Some(machine) = sim::machine() {
+            return Ok(Self(Inner::Simulated(machine.adopt(stream))));
+        }
         stream.set_nodelay(true)?;
         SockRef::from(&stream).set_keepalive(true)?;
         let backend = Backend::current();
@@ -74,11 +81,15 @@ impl TcpStream {
                 result
             }
             Inner::Epoll(stream) => tokio::io::AsyncReadExt::read_buf(stream, buffer).await,
+            Inner::Simulated(socket) => socket.read(buffer).await,
         }
     }
 
     /// Sends all of `buffer` and leaves it empty.
     pub async fn write_all(&mut self, buffer: &mut Vec<u8>) -> io::Result<()> {
+        if let Inner::Simulated(socket) = &mut self.0 {
+            return socket.write_all(buffer).await;
+        }
         // A reply nearly always fits the socket's buffer, and one send costs less than a trip through the ring.
         let mut sent = match rustix::net::send(self.fd(), buffer, SendFlags::DONTWAIT | SendFlags::NOSIGNAL) {
             Err(rustix::io::Errno::AGAIN | rustix::io::Errno::INTR) => 0,
@@ -94,6 +105,7 @@ impl TcpStream {
                 Inner::Epoll(stream) => {
                     stream.async_io(Interest::WRITABLE, || SockRef::from(stream).send(&buffer[sent..])).await?
                 }
+                Inner::Simulated(_) => unreachable!("it has sent above"),
             };
         }
         buffer.clear();
@@ -105,6 +117,7 @@ impl TcpStream {
             // SAFETY: the stream keeps its descriptor open for as long as `self` is borrowed.
             Inner::Uring(stream) => unsafe { BorrowedFd::borrow_raw(stream.as_raw_fd()) },
             Inner::Epoll(stream) => stream.as_fd(),
+            Inner::Simulated(_) => unreachable!("a simulated socket needs no system call"),
         }
     }
 }
@@ -112,6 +125,8 @@ impl TcpStream {
 impl Drop for TcpStream {
     fn drop(&mut self) {
         // An abandoned ring operation is not cancelled, and would keep the socket open.
-        let _ = SockRef::from(&self.fd()).shutdown(Shutdown::Both);
+        if !matches!(self.0, Inner::Simulated(_)) {
+            let _ = SockRef::from(&self.fd()).shutdown(Shutdown::Both);
+        }
     }
 }

@@ -22,7 +22,8 @@ use crate::mysql::Authenticator;
 use crate::runtime::{self, Backend, Cores, TcpListener};
 use crate::sql::Services;
 use crate::sql::admin::Admin;
-use connection::Shared;
+use crate::value::Value;
+pub use connection::{Shared, serve};
 use datadir::DataFolder;
 pub use datadir::{PASSWORD_VARIABLE, ROOT, client_command, new_password, write_option_file};
 pub use node::{Node, NodeConfig};
@@ -52,15 +53,7 @@ pub fn run(mut settings: Settings) -> io::Result<()> {
     let config = settings.node_config(folder.path.clone(), history, uuid, address.port());
     let globals = settings.globals(&config, &cpus, backend);
     let node = runtime::block_on(Backend::Epoll, Node::start(config, &cores))??;
-    let admin = Admin::new(node.engine.clone(), node.binlog.clone(), Some(node.replica.clone()), globals);
-    let shared = Arc::new(Shared {
-        services: Arc::new(Services { engine: node.engine.clone(), admin }),
-        binlog: node.binlog.clone(),
-        authenticator: authenticator(&folder, password),
-        login_timeout: Duration::from_secs(settings.connect_timeout_s),
-        connection_slots: Semaphore::new(settings.max_connections),
-        statement_slots: Semaphore::new(settings.max_prepared_statements),
-    });
+    let shared = Shared::new(&settings, &node, globals, authenticator(&folder, password));
 
     let served = runtime::block_on(Backend::Epoll, async {
         let (termination, listener) = (runtime::termination()?, TcpListener::from_std(socket)?);
@@ -78,6 +71,25 @@ pub fn run(mut settings: Settings) -> io::Result<()> {
     // The cores run, and the folder stays locked, until the process ends. Freeing every row would only delay that.
     std::mem::forget((cores, folder));
     served
+}
+
+impl Shared {
+    pub fn new(
+        settings: &Settings,
+        node: &Node,
+        globals: Vec<(&'static str, Value)>,
+        authenticator: Authenticator,
+    ) -> Arc<Self> {
+        let admin = Admin::new(node.engine.clone(), node.binlog.clone(), Some(node.replica.clone()), globals);
+        Arc::new(Self {
+            services: Arc::new(Services { engine: node.engine.clone(), admin }),
+            binlog: node.binlog.clone(),
+            authenticator,
+            login_timeout: Duration::from_secs(settings.connect_timeout_s),
+            connection_slots: Semaphore::new(settings.max_connections),
+            statement_slots: Semaphore::new(settings.max_prepared_statements),
+        })
+    }
 }
 
 fn choose_backend(wanted: Option<Backend>) -> io::Result<Backend> {

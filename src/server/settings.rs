@@ -163,7 +163,7 @@ impl Settings {
         SocketAddr::new(self.bind_address.unwrap_or(Ipv4Addr::LOCALHOST.into()), self.port)
     }
 
-    pub(super) fn node_config(&self, datadir: PathBuf, history: u128, server_uuid: String, port: u16) -> NodeConfig {
+    pub fn node_config(&self, datadir: PathBuf, history: u128, server_uuid: String, port: u16) -> NodeConfig {
         NodeConfig {
             datadir,
             server_id: self.server_id,
@@ -191,7 +191,7 @@ impl Settings {
     }
 
     /// The read-only global variables. Those that can change, and `log_bin`, are read from the running parts.
-    pub(super) fn globals(&self, node: &NodeConfig, cpus: &[usize], backend: Backend) -> Vec<(&'static str, Value)> {
+    pub fn globals(&self, node: &NodeConfig, cpus: &[usize], backend: Backend) -> Vec<(&'static str, Value)> {
         let int = |number: u64| Value::Int(number.into());
         let in_datadir = |name: &str| Value::text(node.datadir.join(name).to_string_lossy());
         vec![

@@ -21,7 +21,7 @@ impl<'a> Key<'a> {
     #[inline]
     pub fn new(bytes: &'a [u8]) -> Self {
         // Nothing on disk depends on the hash, so each run seeds it anew and no fixed set of keys collides.
-        static SEED: LazyLock<u64> = LazyLock::new(rand::random);
+        static SEED: LazyLock<u64> = LazyLock::new(crate::runtime::random);
         Self { bytes, hash: xxhash_rust::xxh3::xxh3_64_with_seed(bytes, *SEED) }
     }
 }
