@@ -65,7 +65,7 @@ fn a_foreign_damaged_or_newer_folder_is_left_alone() {
     for (file, content, reason) in [
         ("ibdata1", "", "choose an empty --datadir"),
         ("identity.json", "{\"form", "damaged"),
-        ("identity.json", "{\"format\":2}", "has format 2"),
+        ("identity.json", "{\"format\":2,\"crc32\":\"82bb5448\"}\n", "has format 2"),
     ] {
         let mut server = Server::stopped(1, &[]);
         fs::create_dir(server.datadir()).unwrap();

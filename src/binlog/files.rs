@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 
 use super::writer::Writer;
-use super::{Backlog, Identity, Tail};
+use super::{Backlog, Identity, Retention, Tail};
 use crate::runtime::{self, Segment};
 use crate::suma::Subscription;
 use crate::txn::Engine;
@@ -22,6 +22,7 @@ pub struct BinlogConfig {
     pub folder: PathBuf,
     pub base_name: String,
     pub max_file_bytes: u64,
+    pub retention: Retention,
     pub identity: Identity,
 }
 

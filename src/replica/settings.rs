@@ -10,7 +10,7 @@ use crate::binlog::Position;
 use crate::runtime;
 
 const FILE: &str = "replica.json";
-const VERSION: u32 = 1;
+const FORMAT: u32 = 1;
 
 /// The options that one statement names.
 #[derive(Clone, Default)]
@@ -28,7 +28,6 @@ pub struct SourceChange {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Settings {
-    version: u32,
     pub host: String,
     pub port: u16,
     pub user: String,
@@ -49,7 +48,6 @@ pub(super) struct Settings {
 impl Settings {
     pub fn new() -> Self {
         Self {
-            version: VERSION,
             host: String::new(),
             port: 3306,
             user: String::new(),
@@ -94,22 +92,11 @@ impl Settings {
     }
 
     pub fn load(folder: &Path) -> io::Result<Option<Self>> {
-        let path = folder.join(FILE);
-        let read = || {
-            let settings: Self = serde_json::from_slice(&std::fs::read(&path)?)?;
-            match settings.version {
-                VERSION => Ok(settings),
-                other => Err(io::Error::other(format!("format version {other} is unknown to this release"))),
-            }
-        };
-        match read() {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-            settings => settings.map(Some).map_err(runtime::about(&path)),
-        }
+        runtime::load_checked(&folder.join(FILE), FORMAT)
     }
 
     pub fn save(&self, folder: &Path) -> io::Result<()> {
-        runtime::write_atomically(&folder.join(FILE), &serde_json::to_vec_pretty(self)?)
+        runtime::save_checked(&folder.join(FILE), FORMAT, self)
     }
 
     pub fn remove(folder: &Path) -> io::Result<()> {

@@ -3,12 +3,14 @@
 //! Each core is one thread with its own executor: tokio-uring, or tokio's epoll where io_uring is
 //! forbidden. Tasks never move between cores. Code above this module cannot tell the backends apart.
 
+mod checked;
 mod cores;
 mod file;
 mod net;
 mod ring;
 mod segment;
 pub mod sim;
+mod space;
 
 use std::future::Future;
 use std::task::Poll;
@@ -16,11 +18,13 @@ use std::time::SystemTime;
 
 use tokio::sync::Notify;
 
+pub use checked::{load_checked, save_checked};
 pub use cores::{Backend, Cores, block_on};
 pub use file::{File, about, sync_parent, write_atomically};
 pub use net::{TcpListener, TcpStream};
 pub use ring::{Consumer, Producer, ring};
 pub use segment::{Segment, SegmentWriter};
+pub use space::{ignore_file_size_signal, is_disk_full, memory_limit_bytes};
 pub use tokio::task::{JoinHandle, spawn_local as spawn};
 pub use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 

@@ -3,7 +3,7 @@
 //! The identity file is written last, so a folder without one has not been set up yet.
 
 use std::fs::{self, DirBuilder, File, Permissions, TryLockError};
-use std::io::{self, ErrorKind};
+use std::io;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::mysql::{MAX_PASSWORD_BYTES, PasswordHash};
-use crate::runtime::{about, sync_parent, write_atomically};
+use crate::runtime::{about, load_checked, save_checked, sync_parent, write_atomically};
 
 pub const PASSWORD_VARIABLE: &str = "EPOCHLINE_ROOT_PASSWORD";
 pub const ROOT: &str = "root";
@@ -23,7 +23,6 @@ const FOLDER_MODE: u32 = 0o700;
 
 #[derive(Serialize, Deserialize)]
 pub struct Identity {
-    format: u32,
     pub server_uuid: Uuid,
     /// Names this folder's sequence of epochs. A number of 128 random bits, which JSON cannot hold as such.
     pub history: Uuid,
@@ -63,13 +62,9 @@ impl DataFolder {
             }
             TryLockError::Error(error) => about(&path)(error),
         })?;
-        let file = path.join(IDENTITY_FILE);
-        let (identity, first_password) = match fs::read(&file) {
-            Ok(json) => (read_identity(&file, &json)?, None),
-            Err(error) if error.kind() == ErrorKind::NotFound => {
-                set_up(&path, password).map(|(identity, password)| (identity, Some(password)))?
-            }
-            Err(error) => return Err(about(&file)(error)),
+        let (identity, first_password) = match load_checked(&path.join(IDENTITY_FILE), FORMAT)? {
+            Some(identity) => (identity, None),
+            None => set_up(&path, password).map(|(identity, password)| (identity, Some(password)))?,
         };
         Ok(Self { path, identity, first_password, _lock: lock })
     }
@@ -82,20 +77,6 @@ impl DataFolder {
 
 fn refusal(path: &Path, why: &str) -> io::Error {
     about(path)(io::Error::other(why))
-}
-
-fn read_identity(file: &Path, json: &[u8]) -> io::Result<Identity> {
-    #[derive(Deserialize)]
-    struct Versioned {
-        format: u32,
-    }
-    let damaged = |error| refusal(file, &format!("damaged ({error}); restore it from a copy"));
-    match serde_json::from_slice(json).map_err(damaged)? {
-        Versioned { format: FORMAT } => serde_json::from_slice(json).map_err(damaged),
-        Versioned { format } => {
-            Err(refusal(file, &format!("has format {format}, not {FORMAT}; run the release that wrote it")))
-        }
-    }
 }
 
 fn set_up(folder: &Path, password: Option<&str>) -> io::Result<(Identity, String)> {
@@ -117,12 +98,11 @@ fn set_up(folder: &Path, password: Option<&str>) -> io::Result<(Identity, String
         }
     };
     let identity = Identity {
-        format: FORMAT,
         server_uuid: Uuid::new_v4(),
         history: Uuid::from_u128(rand::random()),
         root_password: PasswordHash::new(password.as_bytes()),
     };
-    write_atomically(&folder.join(IDENTITY_FILE), &serde_json::to_vec(&identity)?)?;
+    save_checked(&folder.join(IDENTITY_FILE), FORMAT, &identity)?;
     Ok((identity, password))
 }
 

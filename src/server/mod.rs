@@ -36,6 +36,7 @@ const RESERVED_FILES: u64 = 128;
 
 /// Serves until SIGTERM or SIGINT.
 pub fn run(mut settings: Settings) -> io::Result<()> {
+    runtime::ignore_file_size_signal();
     // Whatever can be refused comes before the first write to the data folder.
     let password = datadir::password_from_environment()?;
     let socket = TcpListener::bind(settings.address()).map_err(|error| {

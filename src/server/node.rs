@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::binlog::{Binlog, BinlogConfig, Identity, Tail};
+use crate::binlog::{Binlog, BinlogConfig, Identity, Retention, Tail};
 use crate::recovery::{self, Restart};
 use crate::replica::{Replica, ReplicaConfig, Threads};
 use crate::runtime::Cores;
@@ -22,9 +22,14 @@ pub struct NodeConfig {
     pub time_between_global_checkpoints: Duration,
     pub max_buffered_epochs: usize,
     pub max_buffered_epoch_bytes: usize,
+    /// Bytes of rows and indexes past which writes get error 1114.
+    pub data_memory: u64,
+    /// A checkpoint starts when the redo since the last one exceeds both this and that checkpoint's size.
+    pub checkpoint_redo_bytes: u64,
     /// The base name of the binlog's files.
     pub log_bin: Option<String>,
     pub max_binlog_size: u64,
+    pub retention: Retention,
     pub log_replica_updates: bool,
     pub log_apply_status: bool,
     pub replica: ReplicaConfig,
@@ -44,6 +49,7 @@ impl Node {
             folder: config.datadir.clone(),
             base_name,
             max_file_bytes: config.max_binlog_size,
+            retention: config.retention,
             identity: Identity { server_id: config.server_id, history: config.history },
         });
         let tail = binlog_config.as_ref().map(Tail::read).transpose()?;

@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use super::node::NodeConfig;
 use super::options::{self, Definition, Kind, choice, number};
+use crate::binlog::Retention;
 use crate::replica::ReplicaConfig;
-use crate::runtime::Backend;
+use crate::runtime::{self, Backend};
 use crate::txn::Durability;
 use crate::value::Value;
 
@@ -15,6 +16,8 @@ use crate::value::Value;
 const MAX_SERVER_ID: u64 = (1 << 31) - 1;
 /// The size of the affinity mask that pins a thread.
 const MAX_CPUS: u64 = 1024;
+/// The rest is for epoch buffers, statements, the allocator's slack and the page cache.
+const DATA_MEMORY_PERCENT: u64 = 60;
 const YEAR_SECONDS: u64 = 31_536_000;
 
 #[derive(Debug, Default, PartialEq)]
@@ -35,9 +38,12 @@ pub struct Settings {
     global_checkpoint_ms: u64,
     max_buffered_epochs: usize,
     max_buffered_epoch_bytes: usize,
+    data_memory: u64,
+    checkpoint_redo_bytes: u64,
     log_bin: Option<String>,
     ndb_log_bin: bool,
     max_binlog_bytes: u64,
+    retention: Retention,
     log_replica_updates: bool,
     log_apply_status: bool,
     skip_replica_start: bool,
@@ -114,6 +120,14 @@ const OPTIONS: &[Definition<Settings>] = &[
     value(["max-buffered-epoch-bytes", "SIZE", "500M"], "The same limit, in bytes", |it, text| {
         number(text, 64 << 10..=1 << 40).map(|bytes| it.max_buffered_epoch_bytes = bytes)
     }),
+    value(
+        ["data-memory", "SIZE", ""],
+        "Memory for rows and indexes; by default 60% of the machine's or the cgroup's",
+        |it, text| number(text, 1 << 20..=1 << 50).map(|bytes| it.data_memory = bytes),
+    ),
+    value(["checkpoint-redo-size", "SIZE", "256M"], "The least redo between two checkpoints", |it, text| {
+        number(text, 4096..=1 << 50).map(|bytes| it.checkpoint_redo_bytes = bytes)
+    }),
     Definition {
         name: "log-bin",
         help: "The base name of the binlog's files; --skip-log-bin turns the binlog off",
@@ -127,6 +141,16 @@ const OPTIONS: &[Definition<Settings>] = &[
     value(["max-binlog-size", "SIZE", "1G"], "The size at which the binlog starts a new file", |it, text| {
         number(text, 4096..=1 << 30).map(|bytes| it.max_binlog_bytes = bytes)
     }),
+    value(
+        ["binlog-expire-logs-seconds", "SECONDS", "2592000"],
+        "The age at which a binlog file is removed; 0 for never",
+        |it, text| number(text, 0..=u32::MAX.into()).map(|seconds| it.retention.expire_s = seconds),
+    ),
+    value(
+        ["binlog-replica-keep-size", "SIZE", "64G"],
+        "How much expired binlog is kept for replicas that may still ask for it",
+        |it, text| number(text, 0..=1 << 50).map(|bytes| it.retention.replica_bytes = bytes),
+    ),
     switch("log-replica-updates", true, "Log what the applier changes", |it, on| it.log_replica_updates = on),
     switch("ndb-log-apply-status", true, "Log applied mysql.ndb_apply_status rows", |it, on| it.log_apply_status = on),
     switch("skip-replica-start", false, "Wait for START REPLICA after a start", |it, on| it.skip_replica_start = on),
@@ -152,6 +176,10 @@ impl Settings {
         if settings.datadir.as_os_str().is_empty() {
             return Err("--datadir=FOLDER is required; a folder that does not exist is made".into());
         }
+        if settings.data_memory == 0 {
+            let unknown = |error| format!("cannot tell how much memory there is ({error}); set --data-memory");
+            settings.data_memory = runtime::memory_limit_bytes().map_err(unknown)? / 100 * DATA_MEMORY_PERCENT;
+        }
         Ok(settings)
     }
 
@@ -173,8 +201,11 @@ impl Settings {
             time_between_global_checkpoints: Duration::from_millis(self.global_checkpoint_ms),
             max_buffered_epochs: self.max_buffered_epochs,
             max_buffered_epoch_bytes: self.max_buffered_epoch_bytes,
+            data_memory: self.data_memory,
+            checkpoint_redo_bytes: self.checkpoint_redo_bytes,
             log_bin: self.log_bin.clone().filter(|_| self.ndb_log_bin),
             max_binlog_size: self.max_binlog_bytes,
+            retention: self.retention,
             log_replica_updates: self.log_replica_updates,
             log_apply_status: self.log_apply_status,
             replica: ReplicaConfig {
@@ -211,6 +242,8 @@ impl Settings {
             ("time_between_global_checkpoints", int(self.global_checkpoint_ms)),
             ("max_buffered_epochs", int(self.max_buffered_epochs as u64)),
             ("max_buffered_epoch_bytes", int(self.max_buffered_epoch_bytes as u64)),
+            ("data_memory", int(node.data_memory)),
+            ("checkpoint_redo_size", int(self.checkpoint_redo_bytes)),
             ("log_bin_basename", node.log_bin.as_deref().map_or(Value::Null, in_datadir)),
             ("max_binlog_size", int(self.max_binlog_bytes)),
             ("log_replica_updates", int(self.log_replica_updates.into())),
@@ -249,8 +282,8 @@ fn binlog_name(text: &str) -> Result<String, String> {
     if options::switch(text).is_some() {
         return Err("a base name; write --log-bin or --skip-log-bin to switch the binlog".into());
     }
-    if text == "redo" {
-        return Err("a base name other than that of the redo log".into());
+    if ["redo", "checkpoint"].contains(&text) {
+        return Err("a base name other than those of the redo log and the checkpoints".into());
     }
     let is_plain = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
     if !is_plain || !(1..=200).contains(&text.len()) {
