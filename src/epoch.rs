@@ -3,7 +3,7 @@
 use std::fmt;
 
 /// `GCI << 32 | micro`, shown as `GCI/micro`. Zero stands for "none".
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 pub struct Epoch(pub u64);
 
 impl Epoch {

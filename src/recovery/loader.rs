@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+use super::image::Rows;
 use crate::epoch::Epoch;
 use crate::schema::TableId;
-use crate::store::{Batch, Key, Lsn, Operation, Table, TxnState};
+use crate::store::{Batch, Key, Lsn, Operation, RowRef, Table, TxnState};
 use crate::suma::{Change, Changes};
 
 /// Collected before the threads are set to work.
@@ -55,16 +56,48 @@ impl Loader {
     pub fn flush(&mut self) {
         let pending = &std::mem::take(&mut self.pending);
         self.rows = 0;
-        std::thread::scope(|threads| {
-            for partition in 0..self.partitions {
-                threads.spawn(move || {
-                    for (&(epoch, _), (table, batches)) in pending {
-                        load(table, partition, &batches[partition], epoch);
-                    }
-                });
-            }
-        });
+        if !pending.is_empty() {
+            in_parallel(self.partitions, |partition| {
+                for (&(epoch, _), (table, batches)) in pending {
+                    load(table, partition, &batches[partition], epoch);
+                }
+            });
+        }
     }
+}
+
+fn in_parallel<T: Send>(partitions: usize, work: impl Fn(usize) -> T + Sync) -> Vec<T> {
+    let work = &work;
+    std::thread::scope(|scope| {
+        let others: Vec<_> = (1..partitions).map(|partition| scope.spawn(move || work(partition))).collect();
+        [work(0)]
+            .into_iter()
+            .chain(others.into_iter().map(|thread| thread.join().expect("a loader panicked")))
+            .collect()
+    })
+}
+
+/// Loads an image's records, each given with its offset, into empty tables. Fails with the offset of a
+/// malformed one. Every thread reads all rows and keeps its own, so none waits for another.
+pub(super) fn load_rows(partitions: usize, records: &[(usize, Arc<Table>, Rows)]) -> Result<(), usize> {
+    let load_partition = |partition| {
+        let mut key = Vec::new();
+        for (offset, table, rows) in records {
+            let mut fragment = table.latch(partition);
+            for (gci, author, image) in rows.iter() {
+                let image = &rows.bytes[image];
+                if table.layout().measure(image) != Some(image.len()) {
+                    return Err(*offset);
+                }
+                let key = Key::new(table.schema.primary_key_of(image, &mut key));
+                if table.partition_of(key) == partition {
+                    fragment.load(key, RowRef { image, gci, author });
+                }
+            }
+        }
+        Ok(())
+    };
+    in_parallel(partitions, load_partition).into_iter().collect()
 }
 
 fn load(table: &Table, partition: usize, batch: &Batch, epoch: Epoch) {

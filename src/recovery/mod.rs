@@ -1,152 +1,127 @@
-//! Restart: rebuilds the tables from the redo log, and collects the epochs that the binlog lacks.
+//! Checkpoints and restart.
+//!
+//! A restart first only reads: the last checkpoint, then the redo after it, collecting the epochs that the
+//! binlog lacks. Damage stops it there, with the folder untouched. Only then is a torn tail cut off.
 
+mod checkpoint;
+mod files;
+pub mod image;
 mod loader;
+mod replay;
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bytes::Bytes;
-use loader::Loader;
+pub use checkpoint::{Checkpointer, Last};
+use files::{CHECKPOINT, REDO};
+use replay::Replay;
 
 use crate::binlog::Backlog;
 use crate::epoch::Epoch;
 use crate::runtime::{self, File, Segment};
-use crate::store::{Lsn, TableCopy};
-use crate::suma::{EpochChanges, Piece};
-use crate::txn::redo::format::{FIRST_LSN, Header, Logging, Record};
+use crate::txn::redo::format::{FIRST_RECORD_AT, Header, Record};
 use crate::txn::redo::{Durability, Redo};
-use crate::txn::{Catalog, Engine, EngineConfig, GCI_LEASE, SchemaRecord};
-
-const REDO_FILE: &str = "redo.000001";
+use crate::txn::{Catalog, Engine, EngineConfig, GCI_LEASE};
 
 pub struct Restart<'a> {
     pub folder: &'a Path,
     pub partitions: usize,
-    pub durability: Durability,
-    pub engine: EngineConfig,
+    pub data_memory: u64,
     /// How far the binlog goes, if there is one to go on with.
     pub binlog_covers: Option<Epoch>,
 }
 
-struct Replay {
-    log: Bytes,
-    catalog: Catalog,
-    loader: Loader,
-    binlog_covers: Option<Epoch>,
-    backlog: Backlog,
+/// What a data folder holds.
+pub struct Recovered {
+    folder: PathBuf,
+    pub catalog: Catalog,
+    pub backlog: Backlog,
+    pub last_checkpoint: Last,
+    /// The number of the first redo file that is needed.
+    first: u32,
+    /// Of the file to go on with; it is as long as `synced_bytes` says.
+    header: Header,
 }
 
-pub fn recover(restart: Restart) -> io::Result<(Arc<Engine>, Backlog)> {
-    let path = restart.folder.join(REDO_FILE);
-    if !path.try_exists().map_err(runtime::about(&path))? {
-        if restart.binlog_covers.is_some() {
-            return Err(runtime::about(&path)(io::Error::other("the redo log is missing, and with it all data")));
-        }
-        let mut empty = Header { synced_lsn: FIRST_LSN, gci_limit: 1 }.encode();
-        empty.resize(FIRST_LSN as usize, 0);
-        runtime::write_atomically(&path, &empty)?;
-    }
-    let mut replay = Replay {
-        log: Arc::new(Segment::open(&path)?).share(),
-        catalog: Catalog::new(restart.partitions),
-        loader: Loader::new(restart.partitions),
-        binlog_covers: restart.binlog_covers,
-        backlog: Backlog::default(),
-    };
-    let (header, end) = replay.run().map_err(|problem| runtime::about(&path)(io::Error::other(problem)))?;
-
-    // Cut the torn tail, so that nothing beyond it can come back to life. Only then say that all is synced.
-    let (file, first_gci) = (File::open(&path)?, header.gci_limit);
-    file.set_size(end)?;
-    file.sync_now()?;
-    let header = Header { synced_lsn: end, gci_limit: first_gci + GCI_LEASE };
-    file.write_now(&header.encode(), 0)?;
-    file.sync_now()?;
-    let redo = Redo::resume(file, header, restart.durability);
-    Ok((Engine::new(restart.engine, replay.catalog, redo, first_gci), replay.backlog))
+fn map(path: &Path) -> io::Result<Bytes> {
+    Ok(Arc::new(Segment::open(path)?).share())
 }
 
-impl Replay {
-    /// Replays every whole transaction. Returns the log's header and where the last of them ends.
-    fn run(&mut self) -> Result<(Header, Lsn), String> {
-        let log = self.log.clone();
-        let header = Header::decode(&log)?;
-        let (mut at, mut end, mut records) = (FIRST_LSN as usize, FIRST_LSN, Vec::new());
-        while let Some((record, size)) = log.get(at..).and_then(Record::decode) {
-            at += size;
-            let Record::Commit(epoch) = record else {
-                records.push(record);
-                continue;
-            };
-            for record in records.drain(..) {
-                let replayed = self.replay(record, at as Lsn, epoch);
-                replayed.map_err(|problem| format!("the transaction at offset {end} {problem}"))?;
-            }
-            (end, self.backlog.last_epoch) = (at as Lsn, epoch);
-        }
-        if end < header.synced_lsn || log.len() < FIRST_LSN as usize {
-            return Err(format!("damaged at offset {at}, though it was synced up to {}", header.synced_lsn));
-        }
-        self.loader.flush();
-        Ok((header, end))
+fn refusal(path: &Path) -> impl FnOnce(String) -> io::Error {
+    move |problem| runtime::about(path)(io::Error::other(problem))
+}
+
+/// Rebuilds the tables, and changes nothing on disk.
+pub fn read(restart: Restart) -> io::Result<Recovered> {
+    let folder = restart.folder;
+    let (checkpoint, redo_files) = (files::numbers(folder, CHECKPOINT)?.pop(), files::numbers(folder, REDO)?);
+    let mut replay = Replay::new(Catalog::new(restart.partitions, restart.data_memory), restart.binlog_covers);
+    let (first, mut last_checkpoint) = (checkpoint.unwrap_or(1), Last::default());
+    if let Some(number) = checkpoint {
+        let path = files::path(folder, CHECKPOINT, number);
+        let image = map(&path)?;
+        last_checkpoint.checkpoint_bytes = image.len() as u64;
+        replay.load_image(image).map_err(refusal(&path))?;
     }
 
-    fn replay(&mut self, record: Record, lsn: Lsn, epoch: Epoch) -> Result<(), String> {
-        match record {
-            Record::Changes { table, logging, entries } => {
-                let table = self.catalog.table_by_id(table).ok_or("changes an unknown table")?.clone();
-                let changes = self.log.slice_ref(entries);
-                self.loader.add(&table, &changes, epoch).ok_or("holds a malformed row")?;
-                if let Some(unlogged) = self.note_logging(logging, epoch) {
-                    let passive = logging == Logging::Passive;
-                    unlogged.partitions[0].push(Piece { lsn, table: table.schema.clone(), changes, passive });
-                }
-            }
-            Record::Schema(json) => {
-                let record: SchemaRecord =
-                    serde_json::from_slice(json).map_err(|error| format!("holds an unreadable schema: {error}"))?;
-                self.change_schema(&record);
-                let logging = match (&record.logged, record.missed) {
-                    (Some(_), _) => Logging::Logged,
-                    (None, true) => Logging::Missed,
-                    (None, false) => Logging::Unlogged,
-                };
-                if let Some(unlogged) = self.note_logging(logging, epoch) {
-                    unlogged.ddl = record.logged;
-                }
-            }
-            Record::Commit(_) => {}
+    let mut header = Header { number: first, synced_bytes: FIRST_RECORD_AT, gci_limit: 1 };
+    let is_new = checkpoint.is_none() && redo_files.is_empty() && restart.binlog_covers.is_none();
+    // Where a file stopped short of its end record. That is a torn tail only if no later file was used.
+    let mut stopped: Option<(PathBuf, u64)> = None;
+    for number in (first..).take_while(|_| !is_new) {
+        if stopped.is_some() && redo_files.last() < Some(&number) {
+            break;
         }
-        Ok(())
-    }
-
-    fn change_schema(&mut self, record: &SchemaRecord) {
-        let old = record.copies_rows().then(|| self.catalog.clone());
-        record.changes.iter().for_each(|change| self.catalog.apply(change));
-        if let Some(old) = old {
-            self.loader.flush();
-            for (from, to) in record.copies(&old, &self.catalog) {
-                let mut copy = TableCopy::new(from, to);
-                while copy.step() {}
+        let path = files::path(folder, REDO, number);
+        let log = map(&path)?;
+        let found = Header::decode(&log).map_err(refusal(&path))?;
+        if found.number != number {
+            return Err(refusal(&path)(format!("its header says that it is file {}", found.number)));
+        }
+        header.gci_limit = header.gci_limit.max(found.gci_limit);
+        if let Some((earlier, offset)) = &stopped {
+            if found.synced_bytes > FIRST_RECORD_AT || Record::decode(&log[FIRST_RECORD_AT as usize..]).is_some() {
+                return Err(refusal(earlier)(format!("damaged at offset {offset}, though the log goes on")));
             }
+            continue;
+        }
+        let end = replay.replay_file(&log, found.synced_bytes).map_err(refusal(&path))?;
+        (header.number, header.synced_bytes) = (number, end.offset);
+        match end.is_closed {
+            true => last_checkpoint.closed_redo_bytes += end.offset,
+            false => stopped = Some((path, end.offset)),
         }
     }
+    let (catalog, backlog) = replay.finish();
+    Ok(Recovered { folder: folder.into(), catalog, backlog, last_checkpoint, first, header })
+}
 
-    /// Returns the epoch to add the change to, if it belongs in the binlog and is not there.
-    fn note_logging(&mut self, logging: Logging, epoch: Epoch) -> Option<&mut EpochChanges> {
-        let backlog = &mut self.backlog;
-        if matches!(logging, Logging::Logged | Logging::Missed) {
-            backlog.last_loggable = epoch;
+impl Recovered {
+    /// Mends the folder, and makes an engine that goes on from it.
+    pub fn open(self, config: EngineConfig, durability: Durability) -> io::Result<(Arc<Engine>, Backlog)> {
+        let (folder, first_gci) = (&self.folder, self.header.gci_limit);
+        let path = files::path(folder, REDO, self.header.number);
+        if !path.exists() {
+            runtime::write_atomically(&path, &Header::empty_file(self.header.number, first_gci))?;
         }
-        self.binlog_covers.filter(|&covered| epoch > covered)?;
-        backlog.has_gap |= logging == Logging::Missed;
-        if !logging.reaches_binlog() || backlog.has_gap {
-            return None;
+        // A process that was killed may have left what we have just read in the page cache only.
+        runtime::sync_parent(&path)?;
+        for number in self.first..self.header.number {
+            File::open(&files::path(folder, REDO, number))?.sync_now()?;
         }
-        if backlog.epochs.last().is_none_or(|last| last.epoch != epoch) {
-            backlog.epochs.push(EpochChanges { epoch, partitions: vec![Vec::new()], ddl: None });
-        }
-        backlog.epochs.last_mut()
+        // Cut the torn tail, so that nothing beyond it can come back to life. Only then say that all is synced.
+        let (file, header) = (File::open(&path)?, Header { gci_limit: first_gci + GCI_LEASE, ..self.header });
+        file.set_size(header.synced_bytes)?;
+        file.sync_now()?;
+        file.write_now(&header.encode(), 0)?;
+        file.sync_now()?;
+
+        let unused = files::numbers(folder, REDO)?.into_iter().rev().take_while(|&number| number > header.number);
+        let unused = unused.map(|number| files::path(folder, REDO, number));
+        unused.chain(files::outdated(folder, self.first)?).try_for_each(|path| files::remove(&path))?;
+        let redo = Redo::resume(file, header, durability);
+        Ok((Engine::new(config, self.catalog, redo, first_gci, self.backlog.last_loggable), self.backlog))
     }
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use super::ledger::Ledger;
 use super::router::Router;
@@ -17,6 +18,8 @@ use crate::syntax;
 use crate::txn::system::StatusRow;
 use crate::txn::{Catalog, DdlText, Engine, Sealed, Share, Transaction};
 use crate::value::Collation;
+
+const DISK_FULL_PAUSE: Duration = Duration::from_millis(250);
 
 pub struct Applier {
     engine: Arc<Engine>,
@@ -64,7 +67,8 @@ impl Applier {
 
     /// Applies all of a group or nothing. Returns the position in redo from which it is visible.
     ///
-    /// Once `stop` is ready, waiting for a lock ends with `Code::INTERRUPTED`.
+    /// Once `stop` is ready, waiting for a lock ends with `Code::INTERRUPTED`, and waiting for disk
+    /// space with `Code::DISK_FULL`.
     pub async fn apply(&mut self, group: &Group, stop: impl AsyncFn()) -> Result<Lsn> {
         loop {
             let txn = self.engine.begin_applying();
@@ -78,9 +82,11 @@ impl Applier {
                     attempt.await
                 }
             };
-            // Local DDL replaced a table in between.
-            if !result.as_ref().is_err_and(|error| error.code() == Code::TABLE_CHANGED) {
-                return result;
+            match result.as_ref().map_err(Error::code) {
+                // Local DDL replaced a table in between.
+                Err(Code::TABLE_CHANGED) => {}
+                Err(Code::DISK_FULL) if runtime::timeout(DISK_FULL_PAUSE, stop()).await.is_err() => {}
+                _ => return result,
             }
         }
     }
@@ -115,7 +121,7 @@ impl Applier {
         let (status, sealed) = (status?, sealed?);
         let lsn = match pass.ddl {
             Some((ddl, text, origin)) => txn.commit_schema_change(ddl, text, origin, sealed).await.map(|()| 0)?,
-            None => txn.commit_sealed(&sealed, None).await,
+            None => txn.commit_sealed(&sealed, None).await?,
         };
         self.ledger.record(status, history);
         Ok(lsn)

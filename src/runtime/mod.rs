@@ -41,6 +41,19 @@ pub async fn yield_now() {
     }
 }
 
+/// Runs a system call that may block for long, and that the ring cannot make, on a helper thread.
+pub async fn off_core<T: Send + 'static>(
+    call: impl FnOnce() -> std::io::Result<T> + Send + 'static,
+) -> std::io::Result<T> {
+    match sim::machine() {
+        Some(machine) => {
+            machine.pause().await;
+            call()
+        }
+        None => tokio::task::spawn_blocking(call).await?,
+    }
+}
+
 /// For a number that is stored or steers the server, so that a simulation can repeat it. Not for secrets.
 pub fn random() -> u64 {
     sim::machine().map_or_else(rand::random, |machine| machine.random())

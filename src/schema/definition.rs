@@ -47,6 +47,19 @@ impl TableDef {
     /// MySQL's limit, and the width of the store's index masks.
     pub const MAX_INDEXES: usize = 64;
 
+    /// Whether a definition that was read from a file is one that the store can hold.
+    pub fn is_well_formed(&self) -> bool {
+        let is_key = |key: &Vec<usize>| !key.is_empty() && key.iter().all(|&column| column < self.columns.len());
+        let is_type = |column: &Column| match column.ty {
+            ColumnType::Int { bytes, .. } => matches!(bytes, 1..=4 | 8),
+            ColumnType::Char { chars, .. } | ColumnType::Varchar { chars, .. } => chars <= u16::MAX.into(),
+            ColumnType::Text { length_bytes, .. } => matches!(length_bytes, 1..=4),
+        };
+        self.columns.iter().all(is_type)
+            && self.indexes.len() < Self::MAX_INDEXES
+            && self.indexes.iter().map(|index| &index.columns).chain([&self.primary_key]).all(is_key)
+    }
+
     /// The position of a column. Column names ignore case.
     pub fn column(&self, name: &str) -> Option<usize> {
         let lowered = || name.chars().flat_map(char::to_lowercase);

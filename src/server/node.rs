@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::binlog::{Binlog, BinlogConfig, Identity, Retention, Tail};
-use crate::recovery::{self, Restart};
+use crate::recovery::{self, Checkpointer, Restart};
 use crate::replica::{Replica, ReplicaConfig, Threads};
 use crate::runtime::Cores;
 use crate::suma::Limits;
@@ -40,6 +40,7 @@ pub struct Node {
     pub engine: Arc<Engine>,
     pub binlog: Option<Arc<Binlog>>,
     pub replica: Arc<Replica>,
+    checkpointer: Arc<Checkpointer>,
 }
 
 impl Node {
@@ -60,13 +61,14 @@ impl Node {
         };
         let buffer_limits =
             Limits { max_epochs: config.max_buffered_epochs, max_bytes: config.max_buffered_epoch_bytes };
-        let (engine, backlog) = recovery::recover(Restart {
+        let recovered = recovery::read(Restart {
             folder: &config.datadir,
             partitions: cores.count(),
-            durability: config.durability,
-            engine: EngineConfig { log, buffer_limits },
+            data_memory: config.data_memory,
             binlog_covers: tail.as_ref().and_then(Tail::covered),
         })?;
+        let last_checkpoint = recovered.last_checkpoint;
+        let (engine, backlog) = recovered.open(EngineConfig { log, buffer_limits }, config.durability)?;
 
         // The writer shares the clock's core, so that handing it an epoch wakes nobody.
         let mut binlog = None;
@@ -77,6 +79,10 @@ impl Node {
         }
         let (epoch, global_checkpoint) = (config.time_between_epochs, config.time_between_global_checkpoints);
         engine.start(cores, Cadence { epoch, global_checkpoint });
+        let (folder, redo_bytes) = (config.datadir.clone(), config.checkpoint_redo_bytes);
+        let checkpointer = Checkpointer::new(engine.clone(), binlog.clone(), folder, redo_bytes, last_checkpoint);
+        let background = checkpointer.clone();
+        cores.spawn(0, || background.run());
 
         let skip_start = config.replica.skip_start;
         let replica = Replica::open(engine.clone(), cores.clone(), config.datadir, config.server_id, config.replica)?;
@@ -86,7 +92,12 @@ impl Node {
         {
             tracing::error!("the replica does not start: {error}");
         }
-        Ok(Self { engine, binlog, replica })
+        Ok(Self { engine, binlog, replica, checkpointer })
+    }
+
+    /// Takes a checkpoint now.
+    pub async fn checkpoint(&self) -> io::Result<()> {
+        self.checkpointer.take().await
     }
 
     /// Leaves the data folder so that the next start has nothing to mend.

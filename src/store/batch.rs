@@ -64,6 +64,10 @@ impl Batch {
         self.items.is_empty()
     }
 
+    pub fn only_deletes(&self) -> bool {
+        self.items.iter().all(|item| item.operation == Operation::Delete)
+    }
+
     /// The hash of a change's key.
     pub fn hash(&self, at: usize) -> u64 {
         self.items[at].hash

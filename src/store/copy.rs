@@ -1,6 +1,5 @@
 //! Copying the rows of a table that has no writers into a new one, with their hidden columns.
 
-use super::rows::Row;
 use super::{Key, RowId, Table};
 
 const ROWS_PER_STEP: RowId = 1024;
@@ -11,12 +10,13 @@ pub struct TableCopy<'a> {
     to: &'a Table,
     partition: usize,
     next: RowId,
+    key: Vec<u8>,
 }
 
 impl<'a> TableCopy<'a> {
     pub fn new(from: &'a Table, to: &'a Table) -> Self {
         to.raise_auto_increment(from.peek_auto_increment() - 1);
-        Self { from, to, partition: 0, next: 0 }
+        Self { from, to, partition: 0, next: 0, key: Vec::new() }
     }
 
     /// Copies some rows. Returns false when all are done.
@@ -24,14 +24,7 @@ impl<'a> TableCopy<'a> {
         let (from, to) = (self.from.latch(self.partition), &mut *self.to.latch(self.partition));
         let end = from.rows.slots().min(self.next.saturating_add(ROWS_PER_STEP));
         for row in (self.next..end).filter_map(|id| from.newest(id)) {
-            let copy = Row { image: row.image.into(), gci: row.gci, author: row.author, live: true, link: None };
-            let id = to.rows.add(copy);
-            let key = Key::new(to.schema.primary_key_of(row.image, &mut to.scratch));
-            to.by_hash.insert(key.hash, id);
-            to.by_primary_key.add(key.bytes, id);
-            for (at, index) in to.indexes.iter_mut().enumerate() {
-                index.add(to.schema.index_key_of(at, row.image, &mut to.scratch), id);
-            }
+            to.load(Key::new(from.schema.primary_key_of(row.image, &mut self.key)), row);
         }
         (self.partition, self.next) =
             if end < from.rows.slots() { (self.partition, end) } else { (self.partition + 1, 0) };

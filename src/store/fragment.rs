@@ -7,6 +7,7 @@ use std::sync::Arc;
 use hashbrown::HashMap;
 
 use super::hash_index::HashIndex;
+use super::memory::{Memory, Meter};
 use super::ordered_index::OrderedIndex;
 use super::rows::{Row, Rows};
 use super::txn_state::UNCOMMITTED;
@@ -28,6 +29,9 @@ pub struct Fragment {
     /// Who waits for a key, by its hash, in order of arrival. Without it one core could starve another.
     queues: HashMap<u64, VecDeque<Arc<TxnState>>>,
     pub(super) scratch: Vec<u8>,
+    /// Of all images and undo records.
+    version_bytes: usize,
+    meter: Meter,
     /// Whether the table is on its partition's list of those with versions left to purge.
     pub awaits_sweep: bool,
 }
@@ -47,6 +51,12 @@ pub enum UniqueCheck {
     Undecided(Blocker),
 }
 
+/// What the allocator sets aside for an image: its sizes lie up to an eighth apart.
+#[inline]
+fn allocation(image: &[u8]) -> usize {
+    (image.len() + image.len() / 16).next_multiple_of(8)
+}
+
 fn bits(mut mask: u64) -> impl Iterator<Item = usize> {
     std::iter::from_fn(move || {
         let bit = (mask != 0).then(|| mask.trailing_zeros() as usize)?;
@@ -56,7 +66,7 @@ fn bits(mut mask: u64) -> impl Iterator<Item = usize> {
 }
 
 impl Fragment {
-    pub(super) fn new(schema: Arc<TableSchema>) -> Self {
+    pub(super) fn new(schema: Arc<TableSchema>, memory: &Arc<Memory>) -> Self {
         Self {
             rows: Rows::default(),
             versions: Versions::default(),
@@ -65,9 +75,37 @@ impl Fragment {
             indexes: schema.index_keys.iter().map(OrderedIndex::new).collect(),
             queues: HashMap::new(),
             scratch: Vec::new(),
+            version_bytes: 0,
+            meter: Meter::new(memory),
             awaits_sweep: false,
             schema,
         }
+    }
+
+    #[inline]
+    fn report_memory(&mut self) {
+        const HASH_BYTES_PER_ROW: usize = 16;
+        let indexes: usize = self.indexes.iter().map(|index| index.bytes).sum();
+        let rows = self.rows.count() * (size_of::<Row>() + HASH_BYTES_PER_ROW);
+        self.meter.set((self.version_bytes + rows + self.by_primary_key.bytes + indexes) as u64);
+    }
+
+    #[inline]
+    fn add_slot(&mut self, key: Key, row: Row) -> RowId {
+        let id = self.rows.add(row);
+        self.by_hash.insert(key.hash, id);
+        self.by_primary_key.add(key.bytes, id);
+        id
+    }
+
+    /// Adds a row that every reader sees, to a table that nobody uses yet and that lacks the key.
+    pub fn load(&mut self, key: Key, RowRef { image, gci, author }: RowRef) {
+        let id = self.add_slot(key, Row { image: image.into(), gci, author, live: true, link: None });
+        for (at, index) in self.indexes.iter_mut().enumerate() {
+            index.add(self.schema.index_key_of(at, image, &mut self.scratch), id);
+        }
+        self.version_bytes += allocation(image);
+        self.report_memory();
     }
 
     /// The slot with this primary key. Its row may be deleted or uncommitted.
@@ -133,13 +171,9 @@ impl Fragment {
     pub fn put(&mut self, writer: WriterId, key: Key, row: Option<RowId>, image: &[u8], origin: u32) -> (RowId, u64) {
         let (id, before_image) = match row {
             Some(id) => (id, Some(std::mem::replace(&mut self.rows[id].image, image.into()))),
-            None => {
-                let id = self.rows.add(Row { image: image.into(), ..Row::default() });
-                self.by_hash.insert(key.hash, id);
-                self.by_primary_key.add(key.bytes, id);
-                (id, None)
-            }
+            None => (self.add_slot(key, Row { image: image.into(), ..Row::default() }), None),
         };
+        self.version_bytes += allocation(image);
         let before = before_image.as_deref().filter(|_| self.rows[id].live);
         let mut rekeyed = 0;
         for (at, (index, layout)) in self.indexes.iter_mut().zip(&self.schema.index_keys).enumerate() {
@@ -158,6 +192,7 @@ impl Fragment {
         let all_indexes = ((1u128 << self.indexes.len()) - 1) as u64;
         // The purge needs this image's keys, and by then the row may have been inserted again.
         let before_image = (all_indexes != 0).then(|| self.rows[id].image.clone());
+        self.version_bytes += before_image.as_deref().map_or(0, allocation);
         self.record(writer, id, before_image, all_indexes, Some((false, origin)));
     }
 
@@ -198,6 +233,8 @@ impl Fragment {
         let undos = &mut self.versions[writer].undos;
         (row.live, row.link) = (live, Some(Link { writer, undo: undos.len() as u32 }));
         undos.push(undo);
+        self.version_bytes += size_of::<Undo>();
+        self.report_memory();
     }
 
     /// How many changes and locks the writer has made.
@@ -215,9 +252,11 @@ impl Fragment {
         row.link = self.versions.link_before(&undo);
         (row.live, row.gci, row.author) = (undo.before_live, undo.before_gci, undo.before_author);
         if let Some(image) = undo.before_image {
-            row.image = image;
+            self.version_bytes -= allocation(&std::mem::replace(&mut row.image, image));
         }
+        self.version_bytes -= size_of::<Undo>();
         self.free_if_gone(undo.row);
+        self.report_memory();
         true
     }
 
@@ -225,6 +264,7 @@ impl Fragment {
     fn free_if_gone(&mut self, id: RowId) {
         if !self.rows[id].live && self.rows[id].link.is_none() {
             let row = self.rows.remove(id);
+            self.version_bytes -= allocation(&row.image);
             let key = Key::new(self.schema.primary_key_of(&row.image, &mut self.scratch));
             self.by_hash.remove(key.hash, id);
             self.by_primary_key.remove(key.bytes, id);
@@ -302,6 +342,7 @@ impl Fragment {
                 self.purge_one(Link { writer: id, undo: at as u32 });
             }
             self.versions[id].purged = end;
+            self.report_memory();
             if end < count {
                 return true;
             }
@@ -326,6 +367,7 @@ impl Fragment {
             row.link = None;
             self.free_if_gone(id);
         }
-        self.versions[link.writer].undos[link.undo as usize].before_image = None;
+        let before_image = self.versions[link.writer].undos[link.undo as usize].before_image.take();
+        self.version_bytes -= size_of::<Undo>() + before_image.as_deref().map_or(0, allocation);
     }
 }

@@ -112,7 +112,11 @@ impl<E: Entry> Counted<E> {
     }
 }
 
-pub(super) struct OrderedIndex(Width);
+pub(super) struct OrderedIndex {
+    width: Width,
+    /// About what the entries take, in leaves that are two thirds full.
+    pub bytes: usize,
+}
 
 enum Width {
     Short(Counted<Short>),
@@ -121,21 +125,31 @@ enum Width {
 
 impl OrderedIndex {
     pub fn new(key: &KeyLayout) -> Self {
-        Self(match key.fixed_bytes() {
+        let width = match key.fixed_bytes() {
             Some(..=8) => Width::Short(Counted::new()),
             _ => Width::Long(Counted::new()),
-        })
+        };
+        Self { width, bytes: 0 }
+    }
+
+    fn entry_bytes(&self, key: &[u8]) -> usize {
+        match self.width {
+            Width::Short(_) => size_of::<Short>() * 3 / 2,
+            Width::Long(_) => size_of::<Long>() * 3 / 2 + key.len().next_multiple_of(16),
+        }
     }
 
     pub fn add(&mut self, key: &[u8], row: RowId) {
-        match &mut self.0 {
+        self.bytes += self.entry_bytes(key);
+        match &mut self.width {
             Width::Short(index) => index.add(key, row),
             Width::Long(index) => index.add(key, row),
         }
     }
 
     pub fn remove(&mut self, key: &[u8], row: RowId) {
-        match &mut self.0 {
+        self.bytes -= self.entry_bytes(key);
+        match &mut self.width {
             Width::Short(index) => index.remove(key, row),
             Width::Long(index) => index.remove(key, row),
         }
@@ -143,7 +157,7 @@ impl OrderedIndex {
 
     /// Visits the entries between two places while `visit` returns true. Keys may come with padding.
     pub fn scan(&self, from: Place, to: Option<Place>, reverse: bool, visit: impl FnMut(&[u8], RowId) -> bool) {
-        match &self.0 {
+        match &self.width {
             Width::Short(index) => index.scan(from, to, reverse, visit),
             Width::Long(index) => index.scan(from, to, reverse, visit),
         }

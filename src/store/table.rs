@@ -7,7 +7,8 @@ use std::sync::{Arc, LazyLock};
 use crossbeam::utils::CachePadded;
 use parking_lot::{Mutex, MutexGuard};
 
-use super::{Batch, Blocker, Fragment, TxnState, WriterId};
+use super::{Batch, Blocker, Fragment, Growth, Memory, TxnState, WriterId};
+use crate::error::{Code, Error, Result};
 use crate::schema::{KeyLayout, RowLayout, TableDef, TableKind, TableSchema};
 
 /// A primary key with its hash.
@@ -39,6 +40,7 @@ pub struct Gate {
 pub struct Table {
     pub schema: Arc<TableSchema>,
     fragments: Box<[CachePadded<Mutex<Fragment>>]>,
+    memory: Arc<Memory>,
     pub gate: CachePadded<Mutex<Gate>>,
     /// Held from a client's write until its unique keys are checked, which takes every partition.
     pub unique_latch: Mutex<()>,
@@ -47,10 +49,11 @@ pub struct Table {
 }
 
 impl Table {
-    pub fn new(schema: TableSchema, partitions: usize) -> Arc<Self> {
+    pub fn new(schema: TableSchema, partitions: usize, memory: &Arc<Memory>) -> Arc<Self> {
         let schema = Arc::new(schema);
         Arc::new(Self {
-            fragments: (0..partitions).map(|_| Mutex::new(Fragment::new(schema.clone())).into()).collect(),
+            fragments: (0..partitions).map(|_| Mutex::new(Fragment::new(schema.clone(), memory)).into()).collect(),
+            memory: memory.clone(),
             gate: CachePadded::default(),
             unique_latch: Mutex::new(()),
             last_auto_increment: schema.def.first_auto_increment.saturating_sub(1).into(),
@@ -104,6 +107,17 @@ impl Table {
         let applied = self.latch(partition).apply(writer, batch, range, &mut highest);
         self.raise_auto_increment(highest);
         applied
+    }
+
+    /// Error 1114 if the data has outgrown its limit. System tables are never full.
+    #[inline]
+    pub fn check_memory(&self, growth: Growth) -> Result<()> {
+        if self.memory.allows(growth) || self.kind() != TableKind::User {
+            return Ok(());
+        }
+        let (name, limit) = (&self.def().name.table, self.memory.limit());
+        let message = format!("The table '{name}' is full: the data has reached --data-memory ({limit} bytes)");
+        Err(Error::new(Code::TABLE_FULL, message))
     }
 
     /// The first of `count` values that nobody else gets. At the end of the range the last value repeats.

@@ -8,7 +8,7 @@ mod changes;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
 use bytes::Bytes;
 pub use changes::{Change, Changes, RESTORED};
@@ -75,6 +75,7 @@ pub struct Suma {
     retention: Mutex<Retention>,
     buffered_bytes: AtomicUsize,
     buffered_epochs: AtomicUsize,
+    is_stuck: AtomicBool,
     freed: Notify,
 }
 
@@ -104,6 +105,7 @@ impl Suma {
             retention: Mutex::default(),
             buffered_bytes: 0.into(),
             buffered_epochs: 0.into(),
+            is_stuck: false.into(),
             freed: Notify::new(),
         })
     }
@@ -122,8 +124,20 @@ impl Suma {
             && self.buffered_epochs.load(SeqCst) < self.limits.max_epochs
     }
 
-    pub async fn wait_for_room(&self) {
-        runtime::wait_until(&self.freed, || self.has_room().then_some(())).await
+    /// Returns false, at once, while a subscriber is stuck.
+    pub async fn wait_for_room(&self) -> bool {
+        runtime::wait_until(&self.freed, || if self.is_stuck() { Some(false) } else { self.has_room().then_some(true) })
+            .await
+    }
+
+    pub fn is_stuck(&self) -> bool {
+        self.is_stuck.load(SeqCst)
+    }
+
+    /// Says that a subscriber can take nothing for now, so that commits are refused rather than left waiting.
+    pub fn set_stuck(&self, is_stuck: bool) {
+        self.is_stuck.store(is_stuck, SeqCst);
+        self.freed.notify_waiters();
     }
 
     pub fn add(&self, partition: usize, epoch: Epoch, piece: Piece) {

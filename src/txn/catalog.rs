@@ -6,12 +6,13 @@ use std::sync::Arc;
 use super::{SchemaChange, system};
 use crate::error::{Code, Error, Result};
 use crate::schema::{DatabaseDef, TableId, TableKind, TableName, TableSchema};
-use crate::store::Table;
+use crate::store::{Memory, Table};
 use crate::value::Collation;
 
 #[derive(Clone)]
 pub struct Catalog {
     partitions: usize,
+    memory: Arc<Memory>,
     databases: BTreeMap<String, DatabaseDef>,
     by_name: BTreeMap<Arc<TableName>, Arc<Table>>,
     by_id: BTreeMap<TableId, Arc<Table>>,
@@ -20,17 +21,18 @@ pub struct Catalog {
 
 impl Catalog {
     /// The catalog of a new server.
-    pub fn new(partitions: usize) -> Self {
+    pub fn new(partitions: usize, memory_limit: u64) -> Self {
         let database = DatabaseDef { name: system::DATABASE.into(), collation: Collation::Utf8mb4AiCi };
         let mut catalog = Self {
             partitions,
+            memory: Memory::new(memory_limit),
             databases: [(database.name.clone(), database)].into(),
             by_name: BTreeMap::new(),
             by_id: BTreeMap::new(),
             next_id: system::FIRST_USER_TABLE,
         };
         for schema in system::tables() {
-            catalog.add(Table::new(schema, partitions));
+            catalog.add(Table::new(schema, partitions, &catalog.memory));
         }
         catalog
     }
@@ -65,8 +67,22 @@ impl Catalog {
         self.by_id[&id].clone()
     }
 
-    pub(super) fn next_id(&self) -> TableId {
+    /// System tables first.
+    pub fn all_tables(&self) -> impl Iterator<Item = &Arc<Table>> {
+        self.by_id.values()
+    }
+
+    pub(super) fn memory(&self) -> &Memory {
+        &self.memory
+    }
+
+    pub fn next_id(&self) -> TableId {
         self.next_id
+    }
+
+    /// Keeps the ids of dropped tables from being used again.
+    pub fn raise_next_id(&mut self, id: TableId) {
+        self.next_id = self.next_id.max(id);
     }
 
     fn add(&mut self, table: Arc<Table>) {
@@ -83,7 +99,8 @@ impl Catalog {
             SchemaChange::CreateDatabase(def) => drop(self.databases.insert(def.name.clone(), def.clone())),
             SchemaChange::DropDatabase(name) => drop(self.databases.remove(name)),
             SchemaChange::CreateTable { id, def, .. } => {
-                self.add(Table::new(TableSchema::new(*id, TableKind::User, def.clone()), self.partitions));
+                let schema = TableSchema::new(*id, TableKind::User, def.clone());
+                self.add(Table::new(schema, self.partitions, &self.memory));
             }
             SchemaChange::DropTable(id) => {
                 if let Some(table) = self.by_id.remove(id) {

@@ -5,6 +5,7 @@
 //! number: commits that still have to fill its buffers hold a ticket, and the clock waits for them.
 
 use std::collections::VecDeque;
+use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,8 +13,8 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 
-use super::Engine;
 use super::redo::format;
+use super::{Engine, SchemaRecord};
 use crate::epoch::Epoch;
 use crate::runtime::{self, Instant};
 use crate::store::{Lsn, TxnState};
@@ -36,7 +37,7 @@ pub(super) type Ticket = Arc<oneshot::Sender<()>>;
 pub(super) struct Clock {
     state: Mutex<State>,
     /// An epoch got its first commit, or was closed ahead of time.
-    stirred: Notify,
+    pub stirred: Notify,
 }
 
 struct State {
@@ -45,6 +46,8 @@ struct State {
     used: Option<(Ticket, oneshot::Receiver<()>)>,
     last_lsn: Lsn,
     last_used: Epoch,
+    /// The last epoch with changes that belong in a binlog.
+    last_loggable: Epoch,
     /// Bounded, as all but the clock wait for the epoch that they close.
     closed: VecDeque<Closed>,
 }
@@ -72,10 +75,19 @@ impl State {
 }
 
 impl Clock {
-    pub fn new(open: Epoch) -> Self {
-        let state = State { open, used: None, last_lsn: 0, last_used: Epoch::NONE, closed: VecDeque::new() };
+    pub fn new(open: Epoch, last_loggable: Epoch) -> Self {
+        let state =
+            State { open, used: None, last_lsn: 0, last_used: Epoch::NONE, last_loggable, closed: VecDeque::new() };
         Self { state: Mutex::new(state), stirred: Notify::new() }
     }
+}
+
+/// What the clock needs to know of a commit.
+pub(super) struct Entrant<'a> {
+    pub state: &'a TxnState,
+    pub schema: Option<&'a SchemaRecord>,
+    pub is_loggable: bool,
+    pub is_bookkeeping: bool,
 }
 
 impl Engine {
@@ -91,33 +103,53 @@ impl Engine {
         state.last_used
     }
 
-    /// The moment of commit. `ddl` is `Some` for a schema change, which gets an epoch of its own.
+    /// Ends the open epoch, used or not, or its whole global checkpoint, and calls `between` before any
+    /// commit can enter the next. Returns the epoch that ended and the last loggable one.
+    pub(super) async fn end_epoch<R>(&self, ends_gci: bool, between: impl FnOnce() -> R) -> (Epoch, Epoch, R) {
+        loop {
+            let next = {
+                let mut state = self.clock.state.lock();
+                let (ended, next) = (state.open, if ends_gci { state.open.next_gci() } else { state.open.next() });
+                if next.gci() < self.redo.gci_limit() {
+                    state.close(next, None);
+                    return (ended, state.last_loggable, between());
+                }
+                next
+            };
+            self.redo.save_header(next.gci() + GCI_LEASE).await;
+        }
+    }
+
+    /// The moment of commit, unless redo has no room. A schema change gets an epoch of its own.
     pub(super) fn sequence<'a>(
         &self,
-        txn: &TxnState,
-        records: impl Iterator<Item = &'a Bytes>,
-        ddl: Option<Option<LoggedDdl>>,
-    ) -> (Lsn, Epoch, Ticket) {
+        entrant: Entrant,
+        records: impl Iterator<Item = &'a Bytes> + Clone,
+    ) -> io::Result<(Lsn, Epoch, Ticket)> {
         let mut state = self.clock.state.lock();
-        if ddl.is_some() {
+        if entrant.schema.is_some() {
             state.close_if_used(None);
         }
         let (epoch, is_first) = (state.open, state.used.is_none());
+        let commit = |lsn| entrant.state.commit(lsn, epoch);
+        let lsn = self.redo.append(records, &format::commit_record(epoch), entrant.is_bookkeeping, commit)?;
         let open_tickets = || {
             let (ticket, tickets_returned) = oneshot::channel();
             (Arc::new(ticket), tickets_returned)
         };
         let ticket = state.used.get_or_insert_with(open_tickets).0.clone();
-        let lsn = self.redo.append(records, &format::commit_record(epoch), |lsn| txn.commit(lsn, epoch));
         (state.last_lsn, state.last_used) = (lsn, epoch);
-        if let Some(logged) = ddl {
-            state.close_if_used(logged);
+        if entrant.is_loggable {
+            state.last_loggable = epoch;
+        }
+        if let Some(schema) = entrant.schema {
+            state.close_if_used(schema.logged.clone());
         }
         drop(state);
         if is_first {
             self.clock.stirred.notify_one();
         }
-        (lsn, epoch, ticket)
+        Ok((lsn, epoch, ticket))
     }
 
     /// No beat comes while an epoch is being synced. So a slow disk stretches epochs, and never
@@ -133,21 +165,11 @@ impl Engine {
                 let ends_checkpoint = now + cadence.epoch / 2 >= checkpoint;
                 if ends_checkpoint {
                     checkpoint = (checkpoint + cadence.global_checkpoint).max(now);
-                    self.lease_next_gci().await;
                 }
-                let mut state = self.clock.state.lock();
-                let next = if ends_checkpoint { state.open.next_gci() } else { state.open.next() };
-                state.close(next, None);
+                self.end_epoch(ends_checkpoint, || ()).await;
                 beat = if was_stirred || now >= beat + cadence.epoch { now } else { beat } + cadence.epoch;
             }
             self.complete_closed().await;
-        }
-    }
-
-    async fn lease_next_gci(&self) {
-        let next = self.open_epoch().gci() + 1;
-        if next >= self.redo.gci_limit() {
-            self.redo.save_header(next + GCI_LEASE).await;
         }
     }
 

@@ -5,10 +5,11 @@ use std::ops::Range;
 use bytes::Bytes;
 use smallvec::SmallVec;
 
+use super::clock::Entrant;
 use super::ddl::SchemaRecord;
 use super::redo::format::{self, ENTRIES_AT, Logging};
 use super::{LogPolicy, Transaction};
-use crate::error::Result;
+use crate::error::{Code, Error, Result};
 use crate::runtime;
 use crate::store::{Fragment, Lsn, Table, TableKind, WriterId};
 use crate::suma::{Change, Piece};
@@ -63,6 +64,10 @@ pub(super) fn seal(
     })
 }
 
+fn disk_full(cause: impl std::fmt::Display) -> Error {
+    Error::new(Code::DISK_FULL, format!("Disk full ({cause}); the transaction was rolled back. Free some space"))
+}
+
 impl LogPolicy {
     /// What becomes of a change that `wanted` says belongs in a binlog, or does not.
     pub(super) fn logging(self, wanted: bool) -> Logging {
@@ -111,7 +116,7 @@ impl Transaction {
             }
         }
         if !sealed.is_empty() {
-            self.seen = self.commit_sealed(&sealed, None).await;
+            self.seen = self.commit_sealed(&sealed, None).await?;
             // The core's other sessions get to add their commits, so that one write serves them all.
             runtime::go_last().await;
         }
@@ -123,19 +128,30 @@ impl Transaction {
 
     /// Commits with redo that its shares have encoded, which must cover all that it wrote. Returns the
     /// commit's position, for `Engine::make_durable`; until then no reader sees it.
-    pub async fn commit_sealed(&mut self, sealed: &[Sealed], schema: Option<&SchemaRecord>) -> Lsn {
+    pub async fn commit_sealed(&mut self, sealed: &[Sealed], schema: Option<&SchemaRecord>) -> Result<Lsn> {
         let engine = &self.engine;
-        let is_logged = sealed.iter().any(|sealed| sealed.logging.reaches_binlog());
-        if is_logged && !engine.suma.has_room() {
-            Box::pin(engine.suma.wait_for_room()).await;
+        let loggings = || sealed.iter().map(|sealed| sealed.logging).chain(schema.map(SchemaRecord::logging));
+        if loggings().any(Logging::reaches_binlog) && (!engine.suma.has_room() || engine.suma.is_stuck()) {
+            let has_room = Box::pin(engine.suma.wait_for_room()).await;
+            has_room.then_some(()).ok_or_else(|| disk_full("the binlog cannot be written"))?;
         }
         if let Some(lsn) = engine.redo.backlog_limit() {
             Box::pin(engine.redo.write_through(lsn)).await;
         }
 
+        let entrant = Entrant {
+            state: &self.state,
+            schema,
+            is_loggable: loggings().any(Logging::is_loggable),
+            is_bookkeeping: self.touches(TableKind::BinlogIndex),
+        };
         let schema_record = schema.map(|schema| Bytes::from(format::schema_record(&schema.to_json())));
         let records = schema_record.iter().chain(sealed.iter().map(|sealed| &sealed.record));
-        let (lsn, epoch, ticket) = engine.sequence(&self.state, records, schema.map(|schema| schema.logged.clone()));
+        let (lsn, epoch, ticket) =
+            engine.sequence(entrant, records).map_err(|error| match runtime::is_disk_full(&error) {
+                true => disk_full(error),
+                false => runtime::halt("redo log", error),
+            })?;
         self.state.release();
         for sealed in sealed.iter().filter(|sealed| sealed.logging.reaches_binlog()) {
             let part = &self.parts[sealed.part];
@@ -148,6 +164,6 @@ impl Transaction {
             engine.suma.add(part.partition, epoch, piece);
         }
         drop(ticket);
-        lsn
+        Ok(lsn)
     }
 }

@@ -15,7 +15,7 @@ use super::{Catalog, Engine, Sealed, Transaction, TxnOptions, system};
 use crate::error::{Code, Error, Result};
 use crate::runtime;
 use crate::schema::{DatabaseDef, Ddl, KeyRange, TableDef, TableId, TableName};
-use crate::store::{Access, Lsn, Scan, Table, TableCopy, TxnState, View};
+use crate::store::{Access, Growth, Lsn, Scan, Table, TableCopy, TxnState, View};
 use crate::suma::LoggedDdl;
 
 /// A DDL statement as its issuer wrote it.
@@ -52,6 +52,14 @@ pub struct SchemaRecord {
 impl SchemaRecord {
     pub(super) fn to_json(&self) -> Vec<u8> {
         serde_json::to_vec(self).expect("the record has no map that JSON could refuse")
+    }
+
+    pub fn logging(&self) -> Logging {
+        match (&self.logged, self.missed) {
+            (Some(_), _) => Logging::Logged,
+            (None, true) => Logging::Missed,
+            (None, false) => Logging::Unlogged,
+        }
     }
 
     pub fn copies_rows(&self) -> bool {
@@ -185,6 +193,7 @@ async fn copy_rows(from: &Table, to: &Table) -> Result<()> {
     const ROWS_PER_TURN: usize = 2048;
     let mut copy = TableCopy::new(from, to);
     while copy.step() {
+        to.check_memory(Growth::NewRows)?;
         runtime::yield_now().await;
     }
     let (mut key, mut previous_key) = (Vec::new(), Vec::new());
@@ -251,10 +260,7 @@ impl Transaction {
             copy_rows(from, to).await?;
         }
 
-        if record.logged.is_some() {
-            engine.suma.wait_for_room().await;
-        }
-        let lsn = self.commit_sealed(&sealed, Some(&record)).await;
+        let lsn = self.commit_sealed(&sealed, Some(&record)).await?;
         engine.redo.sync_through(lsn).await;
         engine.install(new);
         for table in dropped_tables(&old, &record.changes) {

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use parking_lot::Mutex;
 
 use super::clock::Clock;
-use super::redo::format::{FIRST_LSN, Header};
+use super::redo::format::{FIRST_RECORD_AT, Header};
 use super::redo::{Durability, Redo};
 use super::snapshot::Snapshots;
 use super::sweeper::Sweeper;
@@ -48,7 +48,13 @@ pub struct Engine {
 
 impl Engine {
     /// An engine over recovered tables. Its first epoch opens the global checkpoint `first_gci`.
-    pub fn new(config: EngineConfig, catalog: Catalog, redo: Arc<Redo>, first_gci: u32) -> Arc<Self> {
+    pub fn new(
+        config: EngineConfig,
+        catalog: Catalog,
+        redo: Arc<Redo>,
+        first_gci: u32,
+        last_loggable: Epoch,
+    ) -> Arc<Self> {
         let partitions = catalog.partitions();
         Arc::new(Self {
             catalog: Mutex::new(Arc::new(catalog)),
@@ -56,7 +62,7 @@ impl Engine {
             schema_turn: Default::default(),
             log: config.log,
             redo,
-            clock: Clock::new(Epoch::new(first_gci, 0)),
+            clock: Clock::new(Epoch::new(first_gci, 0), last_loggable),
             snapshots: Snapshots::new(),
             sweepers: (0..partitions).map(|_| Sweeper::default()).collect(),
             wait_graph: Mutex::new(()),
@@ -68,13 +74,17 @@ impl Engine {
     pub fn temporary(partitions: usize) -> Arc<Self> {
         let redo = || -> io::Result<_> {
             let file = File::open(tempfile::NamedTempFile::new()?.path())?;
-            Ok(Redo::resume(file, Header { synced_lsn: FIRST_LSN, gci_limit: u32::MAX }, Durability::Epoch))
+            Ok(Redo::resume(
+                file,
+                Header { number: 1, synced_bytes: FIRST_RECORD_AT, gci_limit: u32::MAX },
+                Durability::Epoch,
+            ))
         };
         let config = EngineConfig {
             log: LogPolicy { binlog: false, replica_updates: true, apply_status: false },
             buffer_limits: Limits { max_epochs: 1, max_bytes: 1 },
         };
-        Self::new(config, Catalog::new(partitions), redo().expect("a temporary file"), 1)
+        Self::new(config, Catalog::new(partitions, u64::MAX), redo().expect("a temporary file"), 1, Epoch::NONE)
     }
 
     /// Starts closing epochs on the last core, and purging each partition on its own.
@@ -104,6 +114,16 @@ impl Engine {
     pub(super) fn install(&self, catalog: Catalog) {
         let _previous = std::mem::replace(&mut *self.catalog.lock(), Arc::new(catalog));
         self.catalog_version.fetch_add(1, Ordering::Release);
+    }
+
+    /// What rows, their old versions and their indexes take, as counted against the limit.
+    pub fn memory_used(&self) -> u64 {
+        self.catalog().memory().used()
+    }
+
+    /// While set, commits that need the binlog are refused with error 1021.
+    pub fn set_disk_full(&self, is_full: bool) {
+        self.suma.set_stuck(is_full);
     }
 
     /// Waits until the commit at `lsn` is durable, and so visible.

@@ -7,6 +7,7 @@
 mod catalog;
 mod clock;
 mod commit;
+mod cut;
 mod ddl;
 mod engine;
 mod locks;
@@ -22,6 +23,7 @@ mod transaction;
 pub use catalog::Catalog;
 pub use clock::{Cadence, GCI_LEASE};
 pub use commit::Sealed;
+pub use cut::Cut;
 pub use ddl::{DdlText, SchemaChange, SchemaRecord};
 pub use engine::{Engine, EngineConfig, LogPolicy};
 pub use redo::Durability;

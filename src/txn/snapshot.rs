@@ -69,6 +69,12 @@ impl Engine {
 }
 
 impl Snapshot {
+    /// The registration keeps every later version too, so a snapshot may move forward.
+    pub(super) fn advanced_to(mut self, lsn: Lsn) -> Self {
+        self.lsn = lsn;
+        self
+    }
+
     fn view(&self) -> View<'_> {
         View { lsn: self.lsn, own: self.own.as_ref() }
     }

@@ -139,6 +139,7 @@ async fn play(seed: u64) {
     }
     check(&engine.snapshot(None), &table, &committed, &mut rng);
     assert_eq!(table.row_count_estimate(), committed.len(), "deleted rows are freed");
+    assert!(engine.memory_used() < 32 << 10, "old versions are no longer counted");
 }
 
 #[test]

@@ -13,7 +13,7 @@ use super::Engine;
 use super::locks::{self, Patience, QueuePlace};
 use crate::error::{Code, Error, Result};
 use crate::schema::KeyLayout;
-use crate::store::{Blocker, Edit, Key, Lsn, RowId, RowRef, Table, TableKind, TxnState, UniqueCheck, WriterId};
+use crate::store::{Blocker, Edit, Growth, Key, Lsn, RowId, RowRef, Table, TableKind, TxnState, UniqueCheck, WriterId};
 
 /// Of rows written by one client transaction. Its changes must fit one binlog file, before-images included.
 const MAX_WRITTEN_BYTES: usize = 1 << 30;
@@ -256,7 +256,8 @@ impl Transaction {
         }
         let (row, rekeyed) = fragment.put(writer, key, row, image, 0);
         drop(fragment);
-        self.after_put(table, part, row, image, rekeyed, scratch)
+        self.after_put(table, part, row, image, rekeyed, scratch)?;
+        Ok(table.check_memory(Growth::NewRows)?)
     }
 
     fn try_modify(
@@ -285,6 +286,7 @@ impl Transaction {
                 drop(fragment);
                 self.written_bytes += before_bytes;
                 self.after_put(table, part, row, image, rekeyed, new_key)?;
+                table.check_memory(if image.len() > before_bytes { Growth::NewRows } else { Growth::Passing })?;
             }
             Edit::Update | Edit::Delete => {
                 fragment.delete(writer, row, 0);

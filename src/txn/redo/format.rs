@@ -2,28 +2,32 @@
 //!
 //! ```text
 //! file   = header, padded to 4096 bytes | records | zeros
-//! header = magic 8 | version u32 | synced_lsn u64 | gci_limit u32 | CRC-32 of all that
+//! header = magic 8 | version u32 | file number u32 | synced bytes u64 | gci_limit u32 | CRC-32 of all that
 //! record = length u32 | CRC-32 | kind u8 | payload          (both cover the kind and the payload)
 //!
 //! changes: table id u32 | logging u8 | entries (see `suma::Change`)
 //! schema:  `SchemaRecord` as JSON
 //! commit:  epoch u64
+//! end:     nothing; the log goes on in the next file
 //! ```
 //!
 //! A transaction is a run of records that ends with a commit record. Transactions never interleave.
 
+use bytes::{Buf, BufMut};
+
 use crate::epoch::Epoch;
 use crate::schema::TableId;
-use crate::store::Lsn;
 
 const MAGIC: &[u8; 8] = b"EPLREDO\n";
 const VERSION: u32 = 1;
-pub const FIRST_LSN: Lsn = 4096;
+const HEADER_BYTES: usize = 32;
+pub const FIRST_RECORD_AT: u64 = 4096;
 
-const FRAME_BYTES: usize = 8;
+pub const FRAME_BYTES: usize = 8;
 const CHANGES: u8 = 1;
 const SCHEMA: u8 = 2;
 const COMMIT: u8 = 3;
+const END: u8 = 4;
 /// Where the entries of a changes record begin.
 pub const ENTRIES_AT: usize = FRAME_BYTES + 6;
 pub const COMMIT_BYTES: usize = FRAME_BYTES + 9;
@@ -31,31 +35,45 @@ pub const COMMIT_BYTES: usize = FRAME_BYTES + 9;
 /// Rewritten in place. It lies within one sector, which the disk writes whole or not at all.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Header {
-    /// A bad record before this point is damage; after it, a torn tail.
-    pub synced_lsn: Lsn,
+    pub number: u32,
+    /// A bad record before this offset is damage; after it, a torn tail.
+    pub synced_bytes: u64,
     /// No epoch has reached this global checkpoint, so a restart goes on from it and reuses no number.
     pub gci_limit: u32,
 }
 
 impl Header {
     pub fn encode(self) -> Vec<u8> {
-        let mut bytes =
-            [&MAGIC[..], &VERSION.to_le_bytes(), &self.synced_lsn.to_le_bytes(), &self.gci_limit.to_le_bytes()]
-                .concat();
-        bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
+        let mut bytes = MAGIC.to_vec();
+        bytes.put_u32_le(VERSION);
+        bytes.put_u32_le(self.number);
+        bytes.put_u64_le(self.synced_bytes);
+        bytes.put_u32_le(self.gci_limit);
+        bytes.put_u32_le(crc32fast::hash(&bytes));
+        bytes
+    }
+
+    /// A file without records.
+    pub fn empty_file(number: u32, gci_limit: u32) -> Vec<u8> {
+        let mut bytes = Self { number, synced_bytes: FIRST_RECORD_AT, gci_limit }.encode();
+        bytes.resize(FIRST_RECORD_AT as usize, 0);
         bytes
     }
 
     pub fn decode(file: &[u8]) -> Result<Self, String> {
-        let bytes = file.first_chunk::<28>().filter(|bytes| bytes.starts_with(MAGIC)).ok_or("not a redo log")?;
-        let u32_at = |at: usize| u32::from_le_bytes(bytes[at..at + 4].try_into().expect("four bytes"));
-        if u32_at(8) != VERSION {
-            return Err(format!("format version {} is unknown to this release, which reads {VERSION}", u32_at(8)));
+        let damaged = |offset: usize| format!("damaged at offset {offset}, in the header");
+        let (bytes, padding) = file.get(..FIRST_RECORD_AT as usize).ok_or(damaged(file.len()))?.split_at(HEADER_BYTES);
+        let mut fields = bytes.strip_prefix(MAGIC).ok_or(damaged(0))?;
+        let version = fields.get_u32_le();
+        let header =
+            Self { number: fields.get_u32_le(), synced_bytes: fields.get_u64_le(), gci_limit: fields.get_u32_le() };
+        if crc32fast::hash(&bytes[..HEADER_BYTES - 4]) != fields.get_u32_le() {
+            return Err(damaged(0));
         }
-        if crc32fast::hash(&bytes[..24]) != u32_at(24) {
-            return Err("the header is damaged".into());
+        if version != VERSION {
+            return Err(format!("format version {version} is unknown to this release, which reads {VERSION}"));
         }
-        Ok(Self { synced_lsn: u64::from(u32_at(16)) << 32 | u64::from(u32_at(12)), gci_limit: u32_at(20) })
+        padding.iter().position(|&byte| byte != 0).map_or(Ok(header), |at| Err(damaged(HEADER_BYTES + at)))
     }
 }
 
@@ -75,6 +93,11 @@ impl Logging {
         matches!(self, Self::Logged | Self::Passive)
     }
 
+    /// Whether a binlog that lacks the change has a gap.
+    pub fn is_loggable(self) -> bool {
+        matches!(self, Self::Logged | Self::Missed)
+    }
+
     fn decode(byte: u8) -> Option<Self> {
         [Self::Unlogged, Self::Logged, Self::Passive, Self::Missed].get(usize::from(byte)).copied()
     }
@@ -85,6 +108,7 @@ pub enum Record<'a> {
     Changes { table: TableId, logging: Logging, entries: &'a [u8] },
     Schema(&'a [u8]),
     Commit(Epoch),
+    End,
 }
 
 /// Starts a changes record. The caller appends entries, then calls [`frame`].
@@ -97,10 +121,19 @@ pub fn begin_changes(table: TableId, logging: Logging, entry_bytes: usize) -> Ve
     record
 }
 
-pub fn schema_record(json: &[u8]) -> Vec<u8> {
-    let mut record = [&[0; FRAME_BYTES][..], &[SCHEMA], json].concat();
+/// A whole record of any kind.
+pub fn record(kind: u8, payload: &[u8]) -> Vec<u8> {
+    let mut record = [&[0; FRAME_BYTES][..], &[kind], payload].concat();
     frame(&mut record);
     record
+}
+
+pub fn schema_record(json: &[u8]) -> Vec<u8> {
+    record(SCHEMA, json)
+}
+
+pub fn end_record() -> Vec<u8> {
+    record(END, &[])
 }
 
 pub fn commit_record(epoch: Epoch) -> [u8; COMMIT_BYTES] {
@@ -117,13 +150,23 @@ pub fn frame(record: &mut [u8]) {
     frame[4..].copy_from_slice(&crc32fast::hash(body).to_le_bytes());
 }
 
+/// The whole size of the record that begins with this frame.
+pub fn record_bytes(frame: &[u8; FRAME_BYTES]) -> usize {
+    FRAME_BYTES + (&frame[..]).get_u32_le() as usize
+}
+
+/// The kind, payload and size of the record at the front of `bytes`, if an intact one is there.
+pub fn unframe(bytes: &[u8]) -> Option<(u8, &[u8], usize)> {
+    let frame = bytes.first_chunk()?;
+    let body = bytes.get(FRAME_BYTES..record_bytes(frame))?;
+    let (&kind, payload) = body.split_first().filter(|_| crc32fast::hash(body) == (&frame[4..]).get_u32_le())?;
+    Some((kind, payload, FRAME_BYTES + body.len()))
+}
+
 impl<'a> Record<'a> {
     /// The record at the front of `bytes` and its size, if an intact one is there.
     pub fn decode(bytes: &'a [u8]) -> Option<(Self, usize)> {
-        let (length, rest) = bytes.split_first_chunk()?;
-        let (checksum, rest) = rest.split_first_chunk()?;
-        let body = rest.get(..u32::from_le_bytes(*length) as usize)?;
-        let (&kind, payload) = body.split_first().filter(|_| crc32fast::hash(body) == u32::from_le_bytes(*checksum))?;
+        let (kind, payload, size) = unframe(bytes)?;
         let record = match kind {
             CHANGES => {
                 let (table, rest) = payload.split_first_chunk()?;
@@ -132,9 +175,10 @@ impl<'a> Record<'a> {
             }
             SCHEMA => Self::Schema(payload),
             COMMIT => Self::Commit(Epoch(u64::from_le_bytes(payload.try_into().ok()?))),
+            END => Self::End,
             _ => return None,
         };
-        Some((record, FRAME_BYTES + body.len()))
+        Some((record, size))
     }
 }
 
@@ -149,12 +193,12 @@ mod tests {
         frame(&mut record);
         let expected = Record::Changes { table: 7, logging: Logging::Passive, entries: b"abc" };
         assert_eq!(Record::decode(&record), Some((expected, record.len())));
-        let header = Header { synced_lsn: 1 << 40 | 5, gci_limit: 9 };
-        assert_eq!(Header::decode(&header.encode()), Ok(header));
+        let file = Header::empty_file(3, 9);
+        assert_eq!(Header::decode(&file), Ok(Header { number: 3, synced_bytes: FIRST_RECORD_AT, gci_limit: 9 }));
 
         let flipped = |bytes: &[u8], at: usize| [&bytes[..at], &[bytes[at] ^ 1], &bytes[at + 1..]].concat();
         assert!((0..record.len()).all(|at| Record::decode(&flipped(&record, at)).is_none()));
-        assert!((0..28).all(|at| Header::decode(&flipped(&header.encode(), at)).is_err()));
+        assert!((0..file.len()).all(|at| Header::decode(&flipped(&file, at)).is_err()));
         assert_eq!(Record::decode(&[0; 64]), None);
     }
 }

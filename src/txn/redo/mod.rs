@@ -2,28 +2,27 @@
 //!
 //! Commits append to a queue in memory. No thread is set aside for the file: whoever needs a commit
 //! written or synced, and finds nobody doing it, does it for all that are queued. The rest wait.
+//! Each checkpoint begins a new file, so that trimming the log is removing files.
 
 pub mod format;
+mod queue;
 
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use bytes::Bytes;
-use format::Header;
+use format::{FIRST_RECORD_AT, Header};
 use parking_lot::Mutex;
+use queue::{BULK_BYTES, LogFile, Queue};
 use tokio::sync::Notify;
 
 use crate::runtime::{self, File};
 use crate::store::Lsn;
 
-/// Less than this is copied into the queue and written on the core; more is shared and goes through the ring.
-const BULK_BYTES: usize = 32 << 10;
 /// Commits wait while this much is queued.
 const MAX_QUEUED_BYTES: u64 = 64 << 20;
-/// The file grows by its own size, within these bounds.
-const GROWTH_BYTES: (u64, u64) = (1 << 20, 64 << 20);
 
 /// When a commit is acknowledged and seen.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,75 +34,81 @@ pub enum Durability {
 }
 
 pub struct Redo {
-    file: File,
     durability: Durability,
     queue: Mutex<Queue>,
+    /// The file that holds all from `synced` to `written`, and the limit on epoch numbers for its header.
+    current: Mutex<(Arc<LogFile>, u32)>,
     /// Invariant: synced <= written <= appended.
     appended: AtomicU64,
     written: AtomicU64,
     synced: AtomicU64,
     writing: AtomicBool,
     syncing: AtomicBool,
-    /// Only the one who is writing uses these: the file's size, and a buffer to swap with the queue's.
-    size: AtomicU64,
+    /// For the one who is writing, to swap with the queue's buffer.
     spare: Mutex<Vec<u8>>,
-    header: Mutex<Header>,
+    /// The limit on epoch numbers that is on disk.
+    gci_limit: AtomicU32,
     advanced: Notify,
 }
 
-/// The bytes from `written` to `appended`: `pieces`, then `tail`.
-#[derive(Default)]
-struct Queue {
+/// What was still to go into a file when the queue moved on to the next.
+pub(super) struct Remainder {
     pieces: Vec<Bytes>,
-    tail: Vec<u8>,
+    pub end: Lsn,
+    next: Arc<LogFile>,
+}
+
+fn or_halt(result: io::Result<()>) {
+    result.unwrap_or_else(|error| runtime::halt("redo log", error))
 }
 
 impl Redo {
-    /// Goes on with a log that is synced, and ends, at `header.synced_lsn`.
+    /// Goes on with a file that is synced, and ends, where its header says.
     pub fn resume(file: File, header: Header, durability: Durability) -> Arc<Self> {
-        let end = header.synced_lsn;
+        let (file, end) = (Arc::new(LogFile { file, number: header.number, start: 0 }), header.synced_bytes);
         Arc::new(Self {
-            file,
             durability,
-            queue: Mutex::default(),
+            queue: Queue::new(file.clone(), end).into(),
+            current: (file, header.gci_limit).into(),
             appended: end.into(),
             written: end.into(),
             synced: end.into(),
             writing: false.into(),
             syncing: false.into(),
-            size: end.into(),
             spare: Mutex::default(),
-            header: header.into(),
+            gci_limit: header.gci_limit.into(),
             advanced: Notify::new(),
         })
     }
 
-    /// Queues one transaction. `placed` learns its position before anyone can write it out.
+    /// Queues one transaction, unless the disk has no room for it. `placed` learns its position before
+    /// anyone can write it out. The server's own bookkeeping may use room that is kept from others.
     pub(super) fn append<'a>(
         &self,
-        records: impl Iterator<Item = &'a Bytes>,
+        records: impl Iterator<Item = &'a Bytes> + Clone,
         commit: &[u8],
+        is_bookkeeping: bool,
         placed: impl FnOnce(Lsn),
-    ) -> Lsn {
+    ) -> io::Result<Lsn> {
+        let bytes = records.clone().map(Bytes::len).sum::<usize>() + commit.len();
         let queue = &mut *self.queue.lock();
-        let mut lsn = self.appended.load(SeqCst) + commit.len() as u64;
-        for record in records {
-            lsn += record.len() as u64;
-            if record.len() < BULK_BYTES {
-                queue.tail.extend_from_slice(record);
-            } else {
-                queue.pieces.extend((!queue.tail.is_empty()).then(|| std::mem::take(&mut queue.tail).into()));
-                queue.pieces.push(record.clone());
-            }
-        }
+        let lsn = self.appended() + bytes as u64;
+        queue.make_room(lsn, is_bookkeeping)?;
+        records.for_each(|record| queue.push(record));
         queue.tail.extend_from_slice(commit);
         placed(lsn);
         self.appended.store(lsn, SeqCst);
-        lsn
+        Ok(lsn)
     }
 
     pub(super) fn appended(&self) -> Lsn {
         self.appended.load(SeqCst)
+    }
+
+    /// The number of the file that commits go to, and how many bytes it has.
+    pub(super) fn open_file(&self) -> (u32, u64) {
+        let queue = self.queue.lock();
+        (queue.file.number, self.appended() - queue.file.start)
     }
 
     /// Commits up to here are as durable as the server promises, and readers see them.
@@ -151,8 +156,11 @@ impl Redo {
         }
     }
 
-    fn advance(&self, progress: &AtomicU64, lsn: Lsn, busy: &AtomicBool, result: io::Result<()>) {
-        result.unwrap_or_else(|error| runtime::halt("redo log", error));
+    async fn take_lead(&self, busy: &AtomicBool) {
+        runtime::wait_until(&self.advanced, || (!busy.swap(true, SeqCst)).then_some(())).await
+    }
+
+    fn advance(&self, progress: &AtomicU64, lsn: Lsn, busy: &AtomicBool) {
         progress.fetch_max(lsn, SeqCst);
         busy.store(false, SeqCst);
         self.advanced.notify_waiters();
@@ -162,24 +170,23 @@ impl Redo {
 
     fn write_queue(self: &Arc<Self>) {
         let mut tail = std::mem::take(&mut *self.spare.lock());
-        let (mut pieces, end) = {
+        let (log, mut pieces, end) = {
             let queue = &mut *self.queue.lock();
             std::mem::swap(&mut queue.tail, &mut tail);
-            (std::mem::take(&mut queue.pieces), self.appended())
+            (queue.file.clone(), std::mem::take(&mut queue.pieces), self.appended())
         };
-        let start = self.written.load(SeqCst);
-        let grown = self.grow_past(end);
-        if grown.is_err() || (pieces.is_empty() && tail.len() < BULK_BYTES) {
-            let result = grown.and_then(|()| self.file.write_now(&tail, start));
+        let offset = self.written.load(SeqCst) - log.start;
+        if pieces.is_empty() && tail.len() < BULK_BYTES {
+            or_halt(log.file.write_now(&tail, offset));
             tail.clear();
             *self.spare.lock() = tail;
-            return self.advance(&self.written, end, &self.writing, result);
+            return self.advance(&self.written, end, &self.writing);
         }
         pieces.push(tail.into());
         let redo = self.clone();
         runtime::spawn(async move {
-            let result = redo.file.write(pieces, start).await;
-            redo.advance(&redo.written, end, &redo.writing, result);
+            or_halt(log.file.write(pieces, offset).await);
+            redo.advance(&redo.written, end, &redo.writing);
         });
     }
 
@@ -189,40 +196,72 @@ impl Redo {
     }
 
     async fn sync_written(&self) {
-        let written = self.written.load(SeqCst);
-        self.advance(&self.synced, written, &self.syncing, self.file.sync().await);
+        let (written, log) = (self.written.load(SeqCst), self.current.lock().0.clone());
+        or_halt(log.file.sync().await);
+        self.advance(&self.synced, written, &self.syncing);
     }
 
-    fn grow_past(&self, end: Lsn) -> io::Result<()> {
-        let size = self.size.load(SeqCst);
-        if end > size {
-            let larger = end + size.clamp(GROWTH_BYTES.0, GROWTH_BYTES.1);
-            self.file.extend(size, larger - size)?;
-            self.size.store(larger, SeqCst);
-        }
+    /// Stops all writing and syncing, for `switch` and then `finish_switch`.
+    pub(super) async fn begin_switch(self: &Arc<Self>) -> io::Result<()> {
+        self.queue.lock().make_room(self.appended(), true)?;
+        // Commits will wait for the old file's last sync, so leave it little to do.
+        self.sync_through(self.appended()).await;
+        self.take_lead(&self.syncing).await;
+        self.take_lead(&self.writing).await;
         Ok(())
     }
 
+    /// Ends the open file, and sends later commits to `next`, which is on disk and has no records.
+    pub(super) fn switch(&self, next: File) -> Remainder {
+        let (queue, record) = (&mut *self.queue.lock(), format::end_record());
+        let end = self.appended.fetch_add(record.len() as u64, SeqCst) + record.len() as u64;
+        let next = Arc::new(LogFile { file: next, number: queue.file.number + 1, start: end - FIRST_RECORD_AT });
+        let Queue { mut pieces, tail, .. } = std::mem::replace(queue, Queue::new(next.clone(), FIRST_RECORD_AT));
+        pieces.push([tail, record].concat().into());
+        Remainder { pieces, end, next }
+    }
+
+    /// Nothing goes into the new file before the old one is synced to its end. So a restart that finds
+    /// records in a file knows that a flaw in an earlier one is damage.
+    pub(super) async fn finish_switch(&self, Remainder { pieces, end, next }: Remainder) {
+        let old = self.current.lock().0.clone();
+        or_halt(old.file.write(pieces, self.written.load(SeqCst) - old.start).await);
+        or_halt(old.file.sync().await);
+        let mut current = self.current.lock();
+        current.0 = next;
+        self.advance(&self.written, end, &self.writing);
+        self.advance(&self.synced, end, &self.syncing);
+    }
+
     pub(super) fn gci_limit(&self) -> u32 {
-        self.header.lock().gci_limit
+        self.gci_limit.load(SeqCst)
     }
 
     /// Notes in the header how far the log is synced. The next sync carries the note to the disk.
     pub(super) fn note_synced(&self) {
-        let mut header = self.header.lock();
-        header.synced_lsn = self.synced.load(SeqCst);
-        self.file.write_now(&header.encode(), 0).unwrap_or_else(|error| runtime::halt("redo log", error));
+        let (log, gci_limit) = &*self.current.lock();
+        let header =
+            Header { number: log.number, synced_bytes: self.synced.load(SeqCst) - log.start, gci_limit: *gci_limit };
+        or_halt(log.file.write_now(&header.encode(), 0));
     }
 
     /// Makes the header durable, with a limit on epoch numbers that is at least `gci_limit`.
     pub(super) async fn save_header(self: &Arc<Self>, gci_limit: u32) {
-        // The kernel reports a failed write-back to only one of two concurrent syncs, so take turns.
-        runtime::wait_until(&self.advanced, || (!self.syncing.swap(true, SeqCst)).then_some(())).await;
-        {
-            let mut header = self.header.lock();
-            header.gci_limit = header.gci_limit.max(gci_limit);
+        let redo = self.clone();
+        let save = async move {
+            // The kernel reports a failed write-back to only one of two concurrent syncs, so take turns.
+            redo.take_lead(&redo.syncing).await;
+            {
+                let (_, wanted) = &mut *redo.current.lock();
+                *wanted = gci_limit.max(*wanted);
+            }
+            redo.note_synced();
+            redo.sync_written().await;
+            redo.gci_limit.fetch_max(gci_limit, SeqCst);
+        };
+        if runtime::spawn(save).await.is_err() {
+            // Only the end of the process cancels the task.
+            std::future::pending().await
         }
-        self.note_synced();
-        self.sync_written().await;
     }
 }

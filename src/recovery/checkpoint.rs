@@ -1,0 +1,138 @@
+//! Checkpoints: an image written beside the commits, after which the redo before it is removed.
+//!
+//! One is due when the redo since the last has outgrown both a set size and that checkpoint. So disk use
+//! and restart time follow the size of the data, and checkpoints at most double what is written.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::files::{self, CHECKPOINT, DRAFT, REDO};
+use super::image::ImageEncoder;
+use crate::binlog::Binlog;
+use crate::runtime::{self, File, Instant};
+use crate::txn::{Cut, Engine};
+
+const CHECK_INTERVAL: Duration = Duration::from_millis(200);
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(5);
+/// Synced in pieces, so that a commit's sync never queues behind much of it.
+const SYNC_BYTES: u64 = 256 << 10;
+/// Freeing a large file's blocks at once would hold up the file system's journal, and with it commits.
+const REMOVAL_STEP_BYTES: u64 = 16 << 20;
+
+pub struct Checkpointer {
+    engine: Arc<Engine>,
+    binlog: Option<Arc<Binlog>>,
+    folder: PathBuf,
+    min_redo_bytes: u64,
+    /// Held while a checkpoint is taken.
+    last: tokio::sync::Mutex<Last>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Last {
+    pub checkpoint_bytes: u64,
+    /// Of the redo files after it, but for the open one.
+    pub closed_redo_bytes: u64,
+}
+
+impl Checkpointer {
+    pub fn new(
+        engine: Arc<Engine>,
+        binlog: Option<Arc<Binlog>>,
+        folder: PathBuf,
+        min_redo_bytes: u64,
+        last: Last,
+    ) -> Arc<Self> {
+        Arc::new(Self { engine, binlog, folder, min_redo_bytes, last: last.into() })
+    }
+
+    /// Takes a checkpoint whenever one is due.
+    pub async fn run(self: Arc<Self>) {
+        loop {
+            runtime::sleep(CHECK_INTERVAL).await;
+            let last = *self.last.lock().await;
+            if last.closed_redo_bytes + self.engine.open_redo_file().1 > self.due_bytes(&last)
+                && let Err(error) = self.take().await
+            {
+                tracing::warn!("a checkpoint failed, and redo is kept until one succeeds: {error}");
+                runtime::sleep(PAUSE_AFTER_FAILURE).await;
+            }
+        }
+    }
+
+    fn due_bytes(&self, last: &Last) -> u64 {
+        self.min_redo_bytes.max(last.checkpoint_bytes)
+    }
+
+    pub async fn take(self: &Arc<Self>) -> io::Result<()> {
+        let checkpointer = self.clone();
+        // A task of its own, as a cut must not stop half way.
+        runtime::spawn(async move { checkpointer.take_whole(&mut *checkpointer.last.lock().await).await }).await?
+    }
+
+    async fn take_whole(&self, last: &mut Last) -> io::Result<()> {
+        let (started, (open_number, open_bytes)) = (Instant::now(), self.engine.open_redo_file());
+        let (number, draft) = (open_number + 1, self.folder.join(DRAFT));
+        let next_redo = files::path(&self.folder, REDO, number);
+        let (path, contents) = (next_redo.clone(), self.engine.next_redo_file());
+        runtime::off_core(move || runtime::write_atomically(&path, &contents)).await?;
+        let cut = self.engine.cut_redo(File::open(&next_redo)?).await?;
+        last.closed_redo_bytes += open_bytes;
+
+        let (written, epoch) = (self.write_image(&cut, &draft, self.due_bytes(last)).await, cut.epoch);
+        drop(cut);
+        // After a failed write or sync the draft proves nothing. The next attempt starts a new one.
+        let bytes = written.inspect_err(|_| drop(files::remove(&draft)))?;
+        if let Some(binlog) = &self.binlog {
+            // Until the binlog has the epochs, a restart needs their redo to refill it.
+            binlog.flush().await;
+        }
+        let path = files::path(&self.folder, CHECKPOINT, number);
+        std::fs::rename(&draft, &path).map_err(runtime::about(&path))?;
+        runtime::off_core(move || runtime::sync_parent(&path)).await?;
+        *last = Last { checkpoint_bytes: bytes, closed_redo_bytes: 0 };
+        for path in files::outdated(&self.folder, number)? {
+            remove_gently(path).await?;
+        }
+        tracing::info!("checkpoint {number} holds epoch {epoch} in {bytes} bytes, and took {:.1?}", started.elapsed());
+        Ok(())
+    }
+
+    /// Returns the file's size.
+    async fn write_image(&self, cut: &Cut, path: &Path, due_bytes: u64) -> io::Result<u64> {
+        let file = File::open(path)?;
+        file.set_size(0)?;
+        let (mut encoder, mut bytes, mut synced) = (ImageEncoder::new(cut), 0, 0);
+        let (mut began, mut redo_before) = (Instant::now(), self.engine.open_redo_file().1);
+        while let Some(record) = encoder.next_record() {
+            let length = record.len() as u64;
+            file.write(vec![record.into()], bytes).await?;
+            bytes += length;
+            if bytes - synced >= SYNC_BYTES {
+                file.sync().await?;
+                // Leave the disk and the core to commits for most of the time, unless redo is outrunning us.
+                let redo = self.engine.open_redo_file().1;
+                if redo > redo_before && redo < due_bytes / 2 + bytes {
+                    runtime::sleep(began.elapsed()).await;
+                }
+                (synced, began, redo_before) = (bytes, Instant::now(), redo);
+            }
+        }
+        file.sync().await.map(|()| bytes)
+    }
+}
+
+async fn remove_gently(path: PathBuf) -> io::Result<()> {
+    let file = Arc::new(File::open(&path)?);
+    files::remove(&path)?;
+    let mut size = file.size()?;
+    while size > REMOVAL_STEP_BYTES {
+        size -= REMOVAL_STEP_BYTES;
+        let file = file.clone();
+        runtime::off_core(move || file.set_size(size)).await?;
+        runtime::sleep(Duration::from_millis(5)).await;
+    }
+    runtime::off_core(move || file.set_size(0)).await
+}

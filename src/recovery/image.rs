@@ -1,0 +1,199 @@
+//! An image: the schema and all rows at a cut. A checkpoint file is one, and so is a backup's stream.
+//!
+//! It is a run of records, framed and checksummed as in the redo log:
+//!
+//! ```text
+//! head: magic 8 | version u32 | `ImageHead` as JSON
+//! rows: table id u32 | for each row: ROW_GCI64 u64 | ROW_AUTHOR u8 | length u32 | image
+//! end:  the number of records before it, u64
+//! ```
+
+use std::ops::Range;
+
+use bytes::{Buf, BufMut, Bytes};
+use serde::{Deserialize, Serialize};
+
+use crate::epoch::Epoch;
+use crate::schema::{DatabaseDef, TableDef, TableId, TableKind};
+use crate::store::{Access, Scan, Table};
+use crate::txn::redo::format;
+pub use crate::txn::redo::format::{FRAME_BYTES, record_bytes};
+use crate::txn::{Cut, system};
+
+const MAGIC: &[u8] = b"EPLIMAGE";
+const VERSION: u32 = 1;
+const HEAD: u8 = 16;
+const ROWS: u8 = 17;
+const END: u8 = 18;
+const ROW_FRONT_BYTES: usize = 13;
+/// Small enough that making one delays no commit noticeably.
+const RECORD_BYTES: usize = 128 << 10;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ImageHead {
+    pub epoch: Epoch,
+    pub last_loggable: Epoch,
+    pub next_table_id: TableId,
+    /// System databases and tables are left out; the rows of system tables are not.
+    pub databases: Vec<DatabaseDef>,
+    pub tables: Vec<TableImage>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TableImage {
+    pub id: TableId,
+    /// Its `first_auto_increment` is the next value to hand out.
+    pub def: TableDef,
+}
+
+pub struct ImageEncoder<'a> {
+    cut: &'a Cut,
+    /// Those still to be read, last first.
+    tables: Vec<&'a Table>,
+    scan: Option<(TableId, Scan<'a>)>,
+    records: u64,
+    has_ended: bool,
+}
+
+impl<'a> ImageEncoder<'a> {
+    pub fn new(cut: &'a Cut) -> Self {
+        let mut tables: Vec<&Table> = cut.catalog.all_tables().map(|table| &**table).collect();
+        tables.reverse();
+        Self { cut, tables, scan: None, records: 0, has_ended: false }
+    }
+
+    pub fn next_record(&mut self) -> Option<Vec<u8>> {
+        let record = match self.records {
+            _ if self.has_ended => return None,
+            0 => self.head(),
+            count => self.rows().unwrap_or_else(|| {
+                self.has_ended = true;
+                format::record(END, &count.to_le_bytes())
+            }),
+        };
+        self.records += 1;
+        Some(record)
+    }
+
+    fn head(&self) -> Vec<u8> {
+        let Cut { epoch, last_loggable, catalog, .. } = self.cut;
+        let describe = |table: &Table| TableImage {
+            id: table.schema.id,
+            def: TableDef { first_auto_increment: table.peek_auto_increment(), ..table.def().clone() },
+        };
+        let head = ImageHead {
+            epoch: *epoch,
+            last_loggable: *last_loggable,
+            next_table_id: catalog.next_id(),
+            databases: catalog.databases().filter(|database| database.name != system::DATABASE).cloned().collect(),
+            tables: catalog
+                .all_tables()
+                .filter(|table| table.kind() == TableKind::User)
+                .map(|table| describe(table))
+                .collect(),
+        };
+        let json = serde_json::to_vec(&head).expect("the head has no map that JSON could refuse");
+        format::record(HEAD, &[MAGIC, &VERSION.to_le_bytes(), &json].concat())
+    }
+
+    /// The next rows of one table, unless none has any left.
+    fn rows(&mut self) -> Option<Vec<u8>> {
+        loop {
+            if self.scan.is_none() {
+                let table = self.tables.pop()?;
+                self.scan = Some((table.schema.id, self.cut.snapshot.scan(table, Access::Unordered, false)));
+            }
+            let (table, scan) = self.scan.as_mut()?;
+            let mut record = Vec::with_capacity(RECORD_BYTES + RECORD_BYTES / 16);
+            record.put_bytes(0, FRAME_BYTES);
+            record.put_u8(ROWS);
+            record.put_u32_le(*table);
+            let empty = record.len();
+            while record.len() < RECORD_BYTES {
+                let Some(row) = scan.next_row() else {
+                    self.scan = None;
+                    break;
+                };
+                record.put_u64_le(row.gci.0);
+                record.put_u8(row.author);
+                record.put_u32_le(row.image.len() as u32);
+                record.extend_from_slice(row.image);
+            }
+            if record.len() > empty {
+                format::frame(&mut record);
+                return Some(record);
+            }
+        }
+    }
+}
+
+pub enum Part {
+    Head(ImageHead),
+    Rows { table: TableId, rows: Rows },
+    End,
+}
+
+/// The rows of one record. Their images have not been checked against the table's layout.
+pub struct Rows {
+    pub bytes: Bytes,
+}
+
+impl Rows {
+    /// Each row's ROW_GCI64 and ROW_AUTHOR, and where its image lies in `bytes`.
+    pub fn iter(&self) -> impl Iterator<Item = (Epoch, u8, Range<usize>)> {
+        let mut at = 0;
+        std::iter::from_fn(move || {
+            let mut front = self.bytes.get(at..at + ROW_FRONT_BYTES)?;
+            let (gci, author, length) = (Epoch(front.get_u64_le()), front.get_u8(), front.get_u32_le() as usize);
+            at += ROW_FRONT_BYTES + length;
+            (at <= self.bytes.len()).then_some((gci, author, at - length..at))
+        })
+    }
+}
+
+#[derive(Default)]
+pub struct ImageDecoder {
+    records: u64,
+    is_complete: bool,
+}
+
+impl ImageDecoder {
+    /// Takes exactly one record, the next. An error says what is wrong with it.
+    pub fn decode(&mut self, record: Bytes) -> Result<Part, String> {
+        let whole = format::unframe(&record).filter(|(_, _, size)| *size == record.len());
+        let (kind, mut payload, _) = whole.ok_or("a record's checksum is wrong")?;
+        let part = match (kind, self.records) {
+            _ if self.is_complete => return Err("a record follows the last".into()),
+            (HEAD, 0) => Part::Head(decode_head(payload)?),
+            (ROWS, 1..) => {
+                let table = payload.try_get_u32_le().map_err(|_| "a record of rows names no table")?;
+                let rows = Rows { bytes: record.slice_ref(payload) };
+                if rows.iter().last().map_or(0, |(_, _, image)| image.end) != rows.bytes.len() {
+                    return Err("a record ends inside a row".into());
+                }
+                Part::Rows { table, rows }
+            }
+            (END, count @ 1..) if payload == count.to_le_bytes() => Part::End,
+            _ => return Err("a record is missing or out of its place".into()),
+        };
+        self.records += 1;
+        self.is_complete = matches!(part, Part::End);
+        Ok(part)
+    }
+
+    pub fn is_complete(&self) -> bool {
+        self.is_complete
+    }
+}
+
+fn decode_head(payload: &[u8]) -> Result<ImageHead, String> {
+    let mut rest = payload.strip_prefix(MAGIC).ok_or("it is no image")?;
+    let head: ImageHead = match rest.try_get_u32_le().unwrap_or(0) {
+        VERSION => serde_json::from_slice(rest).map_err(|error| format!("its schema is unreadable: {error}"))?,
+        other => return Err(format!("format version {other} is unknown to this release, which reads {VERSION}")),
+    };
+    match head.tables.iter().find(|table| !table.def.is_well_formed()) {
+        Some(table) => Err(format!("the definition of table {:?} is malformed", table.def.name.to_string())),
+        None => Ok(head),
+    }
+}

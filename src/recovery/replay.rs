@@ -1,0 +1,157 @@
+//! Replays a checkpoint and redo files into a catalog. It is given bytes, and does no I/O.
+
+use bytes::Bytes;
+
+use super::image::{self, ImageDecoder, ImageHead, Part};
+use super::loader::{self, Loader};
+use crate::binlog::Backlog;
+use crate::epoch::Epoch;
+use crate::store::{Lsn, TableCopy};
+use crate::suma::{EpochChanges, Piece};
+use crate::txn::redo::format::{FIRST_RECORD_AT, Logging, Record};
+use crate::txn::{Catalog, SchemaChange, SchemaRecord};
+
+pub struct Replay {
+    catalog: Catalog,
+    loader: Loader,
+    binlog_covers: Option<Epoch>,
+    backlog: Backlog,
+    /// Gives the commit order.
+    commits: Lsn,
+}
+
+/// Where a redo file's last whole transaction ends.
+pub struct FileEnd {
+    pub offset: u64,
+    /// The log goes on in the next file.
+    pub is_closed: bool,
+}
+
+impl Replay {
+    pub fn new(catalog: Catalog, binlog_covers: Option<Epoch>) -> Self {
+        Self {
+            loader: Loader::new(catalog.partitions()),
+            catalog,
+            binlog_covers,
+            backlog: Backlog::default(),
+            commits: 0,
+        }
+    }
+
+    pub fn finish(mut self) -> (Catalog, Backlog) {
+        self.loader.flush();
+        (self.catalog, self.backlog)
+    }
+
+    pub fn load_image(&mut self, file: Bytes) -> Result<(), String> {
+        let (mut decoder, mut at, mut records) = (ImageDecoder::default(), 0, Vec::new());
+        while at < file.len() || !decoder.is_complete() {
+            let damaged = |problem: &str| format!("damaged at offset {at}: {problem}");
+            let size = file[at..].first_chunk().map(image::record_bytes).filter(|size| at + size <= file.len());
+            let size = size.ok_or_else(|| damaged("it ends too soon"))?;
+            match decoder.decode(file.slice(at..at + size)).map_err(|problem| damaged(&problem))? {
+                Part::Head(head) => self.create_schema(head),
+                Part::Rows { table, rows } => {
+                    let table = self.catalog.table_by_id(table).ok_or_else(|| damaged("rows of an unknown table"))?;
+                    records.push((at, table.clone(), rows));
+                }
+                Part::End => {}
+            }
+            at += size;
+        }
+        loader::load_rows(self.catalog.partitions(), &records)
+            .map_err(|at| format!("damaged at offset {at}: a malformed row"))
+    }
+
+    fn create_schema(&mut self, head: ImageHead) {
+        let tables = head.tables.into_iter().map(|table| SchemaChange::CreateTable {
+            id: table.id,
+            def: table.def,
+            rows_of: None,
+        });
+        for change in head.databases.into_iter().map(SchemaChange::CreateDatabase).chain(tables) {
+            self.catalog.apply(&change);
+        }
+        self.catalog.raise_next_id(head.next_table_id);
+        // Redo no longer has these epochs, so if the binlog lacks one, it is gone.
+        self.backlog.has_gap = self.binlog_covers.is_some_and(|covered| head.last_loggable > covered);
+        (self.backlog.last_epoch, self.backlog.last_loggable) = (head.epoch, head.last_loggable);
+    }
+
+    /// Replays every whole transaction of a file that is known to be synced up to `synced_bytes`.
+    pub fn replay_file(&mut self, log: &Bytes, synced_bytes: u64) -> Result<FileEnd, String> {
+        let (mut at, mut end, mut records) = (FIRST_RECORD_AT as usize, FIRST_RECORD_AT, Vec::new());
+        while let Some((record, size)) = log.get(at..).and_then(Record::decode) {
+            at += size;
+            match record {
+                Record::End if records.is_empty() => return Ok(FileEnd { offset: at as u64, is_closed: true }),
+                Record::Commit(epoch) => {
+                    self.commits += 1;
+                    for record in records.drain(..) {
+                        let replayed = self.replay(log, record, epoch);
+                        replayed.map_err(|problem| format!("damaged at offset {end}: the transaction {problem}"))?;
+                    }
+                    (end, self.backlog.last_epoch) = (at as u64, epoch);
+                }
+                record => records.push(record),
+            }
+        }
+        if end < synced_bytes {
+            return Err(format!("damaged at offset {at}, though it was synced up to {synced_bytes}"));
+        }
+        Ok(FileEnd { offset: end, is_closed: false })
+    }
+
+    fn replay(&mut self, log: &Bytes, record: Record, epoch: Epoch) -> Result<(), String> {
+        match record {
+            Record::Changes { table, logging, entries } => {
+                let table = self.catalog.table_by_id(table).ok_or("changes an unknown table")?.clone();
+                let (changes, lsn) = (log.slice_ref(entries), self.commits);
+                self.loader.add(&table, &changes, epoch).ok_or("holds a malformed row")?;
+                if let Some(unlogged) = self.note_logging(logging, epoch) {
+                    let passive = logging == Logging::Passive;
+                    unlogged.partitions[0].push(Piece { lsn, table: table.schema.clone(), changes, passive });
+                }
+            }
+            Record::Schema(json) => {
+                let record: SchemaRecord =
+                    serde_json::from_slice(json).map_err(|error| format!("holds an unreadable schema: {error}"))?;
+                self.change_schema(&record);
+                if let Some(unlogged) = self.note_logging(record.logging(), epoch) {
+                    unlogged.ddl = record.logged;
+                }
+            }
+            Record::Commit(_) | Record::End => return Err("has no commit".into()),
+        }
+        Ok(())
+    }
+
+    fn change_schema(&mut self, record: &SchemaRecord) {
+        let old = record.copies_rows().then(|| self.catalog.clone());
+        record.changes.iter().for_each(|change| self.catalog.apply(change));
+        if let Some(old) = old {
+            self.loader.flush();
+            for (from, to) in record.copies(&old, &self.catalog) {
+                let mut copy = TableCopy::new(from, to);
+                while copy.step() {}
+            }
+        }
+    }
+
+    /// Returns the epoch to add the change to, if it belongs in the binlog and is not there.
+    fn note_logging(&mut self, logging: Logging, epoch: Epoch) -> Option<&mut EpochChanges> {
+        let backlog = &mut self.backlog;
+        if logging.is_loggable() {
+            backlog.last_loggable = epoch;
+        }
+        self.binlog_covers.filter(|&covered| epoch > covered)?;
+        backlog.has_gap |= logging == Logging::Missed;
+        if !logging.reaches_binlog() || backlog.has_gap {
+            return None;
+        }
+        if backlog.epochs.last().is_none_or(|last| last.epoch != epoch) {
+            backlog.epochs.push(EpochChanges { epoch, partitions: vec![Vec::new()], ddl: None });
+        }
+        backlog.epochs.last_mut()
+    }
+}
