@@ -64,7 +64,7 @@ def main() -> None:
 
     with Epochline(program, 100) as source, Epochline(program, 200) as replica:
         replica.follow(source)
-        load = [program, "load", f"mysql://root@127.0.0.1:{source.port}", f"--workload={args.workload}", f"--seconds={args.seconds}"]
+        load = [program, "load", f"mysql://root@127.0.0.1:{source.port}", f"--workload={args.workload}", f"--duration={args.seconds}"]
         with profiled(source, f"source, {args.workload} load", args.out / "source.svg"):
             subprocess.run(load, env=os.environ | {"MYSQL_PWD": PASSWORD}, check=True)
         end = source.position()
