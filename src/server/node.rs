@@ -103,6 +103,7 @@ impl Node {
     /// Leaves the data folder so that the next start has nothing to mend.
     pub async fn shutdown(&self) {
         self.replica.stop(Threads::BOTH).await;
+        self.engine.stop_commits();
         if let Some(binlog) = &self.binlog {
             binlog.close().await;
         }

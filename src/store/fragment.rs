@@ -90,6 +90,10 @@ impl Fragment {
         self.meter.set((self.version_bytes + rows + self.by_primary_key.bytes + indexes) as u64);
     }
 
+    pub(super) fn stop_counting_memory(&mut self) {
+        self.meter.set(0);
+    }
+
     #[inline]
     fn add_slot(&mut self, key: Key, row: Row) -> RowId {
         let id = self.rows.add(row);

@@ -57,7 +57,7 @@ impl Meter {
 
     #[inline]
     pub fn set(&mut self, bytes: u64) {
-        if bytes.abs_diff(self.reported) >= REPORT_BYTES {
+        if bytes.abs_diff(self.reported) >= REPORT_BYTES || bytes == 0 {
             self.memory.used.fetch_add(bytes.wrapping_sub(self.reported), Relaxed);
             self.reported = bytes;
         }
@@ -66,6 +66,6 @@ impl Meter {
 
 impl Drop for Meter {
     fn drop(&mut self) {
-        self.memory.used.fetch_sub(self.reported, Relaxed);
+        self.set(0);
     }
 }

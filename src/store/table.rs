@@ -141,3 +141,16 @@ impl Table {
         self.fragments.iter().map(|fragment| fragment.lock().rows.count()).sum()
     }
 }
+
+impl Drop for Table {
+    /// Freeing a large table would stall the core that happens to let go of it last.
+    fn drop(&mut self) {
+        const LARGE_ROWS: usize = 50_000;
+        if self.row_count_estimate() >= LARGE_ROWS {
+            let mut fragments = std::mem::take(&mut self.fragments);
+            fragments.iter_mut().for_each(|fragment| fragment.get_mut().stop_counting_memory());
+            // If no thread can be had, the closure and the rows are dropped here.
+            let _ = std::thread::Builder::new().name("free-table".into()).spawn(move || drop(fragments));
+        }
+    }
+}

@@ -5,7 +5,6 @@
 //! number: commits that still have to fill its buffers hold a ticket, and the clock waits for them.
 
 use std::collections::VecDeque;
-use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,9 +12,11 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 
+use super::commit::disk_full;
 use super::redo::format;
 use super::{Engine, SchemaRecord};
 use crate::epoch::Epoch;
+use crate::error::{Code, Error, Result};
 use crate::runtime::{self, Instant};
 use crate::store::{Lsn, TxnState};
 use crate::suma::LoggedDdl;
@@ -44,6 +45,7 @@ struct State {
     open: Epoch,
     /// The ticket and its other end, once the open epoch has a commit.
     used: Option<(Ticket, oneshot::Receiver<()>)>,
+    is_stopping: bool,
     last_lsn: Lsn,
     last_used: Epoch,
     /// The last epoch with changes that belong in a binlog.
@@ -76,8 +78,15 @@ impl State {
 
 impl Clock {
     pub fn new(open: Epoch, last_loggable: Epoch) -> Self {
-        let state =
-            State { open, used: None, last_lsn: 0, last_used: Epoch::NONE, last_loggable, closed: VecDeque::new() };
+        let state = State {
+            open,
+            used: None,
+            is_stopping: false,
+            last_lsn: 0,
+            last_used: Epoch::NONE,
+            last_loggable,
+            closed: VecDeque::new(),
+        };
         Self { state: Mutex::new(state), stirred: Notify::new() }
     }
 }
@@ -93,6 +102,11 @@ pub(super) struct Entrant<'a> {
 impl Engine {
     pub fn open_epoch(&self) -> Epoch {
         self.clock.state.lock().open
+    }
+
+    /// From now on, refuses all commits but the server's own bookkeeping.
+    pub fn stop_commits(&self) {
+        self.clock.state.lock().is_stopping = true;
     }
 
     /// Closes the open epoch ahead of time. Returns the last epoch that holds a commit.
@@ -125,14 +139,20 @@ impl Engine {
         &self,
         entrant: Entrant,
         records: impl Iterator<Item = &'a Bytes> + Clone,
-    ) -> io::Result<(Lsn, Epoch, Ticket)> {
+    ) -> Result<(Lsn, Epoch, Ticket)> {
         let mut state = self.clock.state.lock();
+        if state.is_stopping && !entrant.is_bookkeeping {
+            return Err(Error::new(Code::SHUTTING_DOWN, "Server shutdown in progress"));
+        }
         if entrant.schema.is_some() {
             state.close_if_used(None);
         }
         let (epoch, is_first) = (state.open, state.used.is_none());
         let commit = |lsn| entrant.state.commit(lsn, epoch);
-        let lsn = self.redo.append(records, &format::commit_record(epoch), entrant.is_bookkeeping, commit)?;
+        let lsn = self.redo.append(records, &format::commit_record(epoch), entrant.is_bookkeeping, commit);
+        let lsn = lsn.map_err(|error| {
+            if runtime::is_disk_full(&error) { disk_full(error) } else { runtime::halt("redo log", error) }
+        })?;
         let open_tickets = || {
             let (ticket, tickets_returned) = oneshot::channel();
             (Arc::new(ticket), tickets_returned)

@@ -64,7 +64,7 @@ pub(super) fn seal(
     })
 }
 
-fn disk_full(cause: impl std::fmt::Display) -> Error {
+pub(super) fn disk_full(cause: impl std::fmt::Display) -> Error {
     Error::new(Code::DISK_FULL, format!("Disk full ({cause}); the transaction was rolled back. Free some space"))
 }
 
@@ -147,11 +147,7 @@ impl Transaction {
         };
         let schema_record = schema.map(|schema| Bytes::from(format::schema_record(&schema.to_json())));
         let records = schema_record.iter().chain(sealed.iter().map(|sealed| &sealed.record));
-        let (lsn, epoch, ticket) =
-            engine.sequence(entrant, records).map_err(|error| match runtime::is_disk_full(&error) {
-                true => disk_full(error),
-                false => runtime::halt("redo log", error),
-            })?;
+        let (lsn, epoch, ticket) = engine.sequence(entrant, records)?;
         self.state.release();
         for sealed in sealed.iter().filter(|sealed| sealed.logging.reaches_binlog()) {
             let part = &self.parts[sealed.part];
