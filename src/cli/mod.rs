@@ -1,8 +1,12 @@
-//! The subcommands. Apart from `serve`, they talk to servers as any client does.
+//! The subcommands. Apart from `serve` and `restore`, they talk to servers as any client does.
 
+mod backup;
 mod child;
 mod demo;
 mod load;
+mod password;
+mod progress;
+mod restore;
 mod serve;
 mod target;
 
@@ -23,6 +27,10 @@ enum Command {
     Demo(demo::Arguments),
     /// Put load on any MySQL-protocol server, and report rate, latency and replication lag
     Load(load::Arguments),
+    /// Copy a running server's data into a folder, as it was at one epoch
+    Backup(backup::Arguments),
+    /// Make a new data folder from a backup, and roll it forward through binlog files
+    Restore(restore::Arguments),
 }
 
 pub fn main() -> ExitCode {
@@ -30,6 +38,8 @@ pub fn main() -> ExitCode {
         Command::Serve(arguments) => serve::main(arguments),
         Command::Demo(arguments) => demo::main(arguments),
         Command::Load(arguments) => load::main(arguments),
+        Command::Backup(arguments) => backup::main(arguments),
+        Command::Restore(arguments) => restore::main(arguments),
     };
     match done {
         Ok(()) => ExitCode::SUCCESS,

@@ -1,12 +1,12 @@
 //! A server that a subcommand talks to, named by `mysql://user[:password]@host[:port][/database]`.
 
-use std::io::IsTerminal;
 use std::time::Duration;
 
 use percent_encoding::percent_decode_str;
 use url::{Host, Url};
 
 use super::CliResult;
+use super::password::PasswordSource;
 use crate::error::{Code, Error, Result};
 use crate::mysql::{Client, ConnectOptions};
 use crate::runtime;
@@ -14,17 +14,9 @@ use crate::runtime;
 const DEFAULT_PORT: u16 = 3306;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 
-/// Reads a URL. A password that it lacks comes from `MYSQL_PWD`, or else from a prompt.
-pub fn resolve(url: &str) -> CliResult<ConnectOptions> {
-    parse(url, |account| match std::env::var("MYSQL_PWD") {
-        Err(std::env::VarError::NotPresent) if std::io::stdin().is_terminal() => {
-            Ok(rpassword::prompt_password(format!("Password for {account}: "))?)
-        }
-        Err(std::env::VarError::NotPresent) => {
-            Err(format!("no password for {account}: set MYSQL_PWD, or put it in the URL").into())
-        }
-        found => Ok(found.map_err(|_| "MYSQL_PWD is not UTF-8")?),
-    })
+/// Reads a URL, and finds the password if it has none.
+pub fn resolve(url: &str, passwords: &PasswordSource) -> CliResult<ConnectOptions> {
+    parse(url, |account| passwords.password_for(account))
 }
 
 fn parse(url: &str, ask_password: impl FnOnce(&str) -> CliResult<String>) -> CliResult<ConnectOptions> {

@@ -156,6 +156,12 @@ impl Client {
         self.request(opcode::BINLOG_DUMP, write).await
     }
 
+    /// Starts a backup's stream, whose packets are read as events. Only Epochline knows this command.
+    pub async fn request_backup(&mut self, format: u32) -> Result<()> {
+        self.channel.set_read_bytes(DUMP_READ_BYTES);
+        self.request(opcode::BACKUP, |out| out.put_u32_le(format)).await
+    }
+
     /// The next event, or `None` at the stream's end. It shares the read buffer, and keeps that alive.
     pub async fn next_event(&mut self) -> Result<Option<Bytes>> {
         let mut packet = self.receive().await?;

@@ -32,6 +32,10 @@ pub enum Command<'a> {
         flags: u16,
         server_id: u32,
     },
+    /// Asks for a backup in this format.
+    Backup {
+        format: u32,
+    },
     /// Well formed, but not served: the client gets this error and may go on.
     Refused(Error),
 }
@@ -67,6 +71,7 @@ impl<'a> Command<'a> {
                 let (offset, flags, server_id) = (reader.u32()?, reader.u16()?, reader.u32()?);
                 Self::BinlogDump { file: reader.rest(), offset, flags, server_id }
             }
+            opcode::BACKUP => Self::Backup { format: reader.u32()? },
             other => Self::Refused(refusal(other)),
         })
     }

@@ -10,6 +10,7 @@ mod column;
 mod command;
 mod handshake;
 mod login;
+mod option_file;
 mod params;
 mod password;
 mod quote;
@@ -21,6 +22,7 @@ pub use client::{Client, ConnectOptions, Rows, Statement};
 pub use column::{Cell, ColumnInfo, Outcome, ResultSink, column_flag, type_code};
 pub use command::Command;
 pub use login::{Authenticator, Credentials, Stranger};
+pub use option_file::{FileOption, read_option_file};
 pub use params::{Bindings, Param};
 pub use password::{MAX_PASSWORD_BYTES, PasswordHash};
 pub use quote::{quote_identifier, quote_string};
@@ -53,5 +55,7 @@ mod opcode {
     pub const CLOSE_STATEMENT: u8 = 0x19;
     pub const RESET_STATEMENT: u8 = 0x1a;
     pub const RESET_CONNECTION: u8 = 0x1f;
+    /// Our own, far from the numbers that MySQL and MariaDB use.
+    pub const BACKUP: u8 = 0xe0;
 }
 pub use codec::{Put, Reader};

@@ -104,7 +104,7 @@ impl Responder {
         Ok(())
     }
 
-    /// Queues one event of a binlog dump.
+    /// Queues one event of a binlog dump, or one packet of a backup.
     pub fn event(&mut self, event: &[u8]) {
         self.channel.packet(|out| {
             out.push(marker::OK);

@@ -11,8 +11,8 @@ use std::time::Duration;
 use hashbrown::HashMap;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-use super::dump;
-use crate::binlog::Binlog;
+use super::{backup, dump};
+use crate::binlog::{Binlog, Identity};
 use crate::error::{Code, Error, Result};
 use crate::mysql::{Authenticator, Bindings, Command, Credentials, Outcome, Responder, ResultSink, Stranger};
 use crate::runtime::{self, TcpStream};
@@ -25,6 +25,7 @@ const FAREWELL_TIMEOUT: Duration = Duration::from_secs(5);
 pub struct Shared {
     pub services: Arc<Services>,
     pub binlog: Option<Arc<Binlog>>,
+    pub identity: Identity,
     pub authenticator: Authenticator,
     pub login_timeout: Duration,
     pub connection_slots: Semaphore,
@@ -148,6 +149,12 @@ impl Connection<'_> {
                     let request = dump::request(file, offset, flags, server_id, self.session.variables())?;
                     self.session.reset(); // A dump may last for months, and must hold no locks.
                     return dump::stream(self.shared.binlog.as_ref(), request, self.responder, self.socket).await;
+                }
+                Command::Backup { format } => {
+                    self.session.reset(); // As for a dump.
+                    let Shared { services, identity, binlog, .. } = self.shared;
+                    let stream = backup::stream(&services.engine, *identity, binlog.as_ref(), format, self.responder);
+                    return Box::pin(stream).await;
                 }
                 Command::Refused(error) => Err(error),
             };

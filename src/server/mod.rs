@@ -2,12 +2,14 @@
 //!
 //! The main thread accepts connections and waits for a signal. Everything else runs on the cores.
 
+mod backup;
 mod connection;
 mod datadir;
 mod dump;
 mod listener;
 mod node;
 mod options;
+mod restore;
 mod settings;
 
 use std::io::{self, Write};
@@ -27,6 +29,7 @@ pub use connection::{Shared, serve};
 use datadir::DataFolder;
 pub use datadir::{PASSWORD_VARIABLE, ROOT, client_command, new_password, write_option_file};
 pub use node::{Node, NodeConfig};
+pub use restore::{Restore, Restored, Stage, restore};
 pub use settings::Settings;
 
 /// The first line on standard output, followed by the address, once clients can connect.
@@ -53,6 +56,7 @@ pub fn run(mut settings: Settings) -> io::Result<()> {
     let (history, uuid) = (folder.identity.history.as_u128(), folder.identity.server_uuid.to_string());
     let config = settings.node_config(folder.path.clone(), history, uuid, address.port());
     let globals = settings.globals(&config, &cpus, backend);
+    restore::take_over(&config)?;
     let node = runtime::block_on(Backend::Epoll, Node::start(config, &cores))??;
     let shared = Shared::new(&settings, &node, globals, authenticator(&folder, password));
 
@@ -85,6 +89,7 @@ impl Shared {
         Arc::new(Self {
             services: Arc::new(Services { engine: node.engine.clone(), admin }),
             binlog: node.binlog.clone(),
+            identity: node.identity,
             authenticator,
             login_timeout: Duration::from_secs(settings.connect_timeout_s),
             connection_slots: Semaphore::new(settings.max_connections),

@@ -40,18 +40,20 @@ pub struct Node {
     pub engine: Arc<Engine>,
     pub binlog: Option<Arc<Binlog>>,
     pub replica: Arc<Replica>,
+    pub identity: Identity,
     checkpointer: Arc<Checkpointer>,
 }
 
 impl Node {
     /// Recovers the data and starts all background work. Recovery blocks the calling thread.
     pub async fn start(config: NodeConfig, cores: &Cores) -> io::Result<Self> {
+        let identity = Identity { server_id: config.server_id, history: config.history };
         let binlog_config = config.log_bin.map(|base_name| BinlogConfig {
             folder: config.datadir.clone(),
             base_name,
             max_file_bytes: config.max_binlog_size,
             retention: config.retention,
-            identity: Identity { server_id: config.server_id, history: config.history },
+            identity,
         });
         let tail = binlog_config.as_ref().map(Tail::read).transpose()?;
         let log = LogPolicy {
@@ -92,7 +94,7 @@ impl Node {
         {
             tracing::error!("the replica does not start: {error}");
         }
-        Ok(Self { engine, binlog, replica, checkpointer })
+        Ok(Self { engine, binlog, replica, identity, checkpointer })
     }
 
     /// Takes a checkpoint now.

@@ -21,6 +21,8 @@ use rand::SeedableRng;
 use rand::rngs::SmallRng;
 
 use super::CliResult;
+use super::password::PasswordSource;
+use super::progress::bar;
 use super::target::{self, connect};
 use crate::mysql::{Client, ConnectOptions};
 use crate::runtime;
@@ -34,19 +36,22 @@ const CLEANUP_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// mysql://user@host:port[/database]; the password comes from the URL, MYSQL_PWD or a prompt
+    /// mysql://user@host:port[/database]; the password comes from the URL, MYSQL_PWD, an option file or a prompt
     url: String,
     /// Also measure how long commits take to become visible on this replica
     #[arg(long, value_name = "URL")]
     replica: Option<String>,
     #[command(flatten)]
     options: Options,
+    #[command(flatten)]
+    passwords: PasswordSource,
 }
 
-pub fn main(Arguments { url, replica, options }: Arguments) -> CliResult<()> {
+pub fn main(Arguments { url, replica, options, passwords }: Arguments) -> CliResult<()> {
     options.check()?;
     crate::server::raise_open_file_limit();
-    let (source, replica) = (target::resolve(&url)?, replica.as_deref().map(target::resolve).transpose()?);
+    let resolve = |url| target::resolve(url, &passwords);
+    let (source, replica) = (resolve(&url)?, replica.as_deref().map(resolve).transpose()?);
     runtime::block_on(runtime::Backend::Epoll, async {
         let first_signal = runtime::termination()?;
         let second_signal = async {
@@ -153,7 +158,7 @@ async fn set_up(
         None => None,
     };
     tables.create(&mut client, options.workload, made).await?;
-    tables.fill(&mut client, options, SmallRng::seed_from_u64(seed), &progress::bar("loading", options.rows)).await?;
+    tables.fill(&mut client, options, SmallRng::seed_from_u64(seed), &bar("loading", options.rows)).await?;
     if let Some(mut replica) = replica {
         let timeout = options.replica_timeout;
         runtime::timeout(timeout, lag::wait_for_tables(&mut replica, tables)).await.map_err(|_| {

@@ -3,16 +3,11 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use indicatif::{HumanCount, ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::HumanCount;
 
 use super::Run;
+use crate::cli::progress::bar;
 use crate::runtime;
-
-pub fn bar(label: &'static str, length: u64) -> ProgressBar {
-    let style = ProgressStyle::with_template("{prefix} [{bar:20}] {elapsed:>3} {msg}").expect("the template is valid");
-    let bar = ProgressBar::new(length).with_style(style.progress_chars("=> "));
-    bar.with_prefix(label).with_finish(ProgressFinish::AndClear)
-}
 
 /// Shows the current rate and lag until it is dropped.
 pub async fn show(run: &Run, with_lag: bool) -> ! {

@@ -17,6 +17,7 @@ use crate::binlog::Binlog;
 use crate::error::Result;
 use crate::mysql::{Outcome, ResultSink};
 use crate::replica::{Replica, Threads};
+use crate::schema::{DatabaseDef, TableDef};
 use crate::syntax::AdminStatement;
 use crate::txn::Engine;
 use crate::value::Value;
@@ -66,4 +67,14 @@ impl Admin {
         }
         Ok(Outcome::default())
     }
+}
+
+/// The statement that creates a database, as SHOW CREATE gives it.
+pub fn create_database_sql(def: &DatabaseDef) -> String {
+    describe::create_database(def)
+}
+
+/// The statement that creates a table in the default database.
+pub fn create_table_sql(def: &TableDef) -> String {
+    describe::create_table(def, def.first_auto_increment)
 }
