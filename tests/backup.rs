@@ -206,6 +206,9 @@ fn restored_and_rolled_changes_reach_a_replica_through_a_binlog_of_any_name() {
     for server in [&copy, &replica] {
         assert_eq!((rows(server, TABLE), schema(server)), (rows(&source, TABLE), schema(&source)));
     }
+    let logged = binlog_files(&copy).iter().map(|file| fs::read(file).unwrap()).collect::<Vec<_>>().concat();
+    let logged = String::from_utf8_lossy(&logged);
+    assert!(logged.contains("CREATE TABLE") && !logged.contains("ENGINE="), "MySQL lacks our engine");
     copy.run(&format!("INSERT INTO {TABLE} (id) VALUES (NULL)"));
     assert_eq!(copy.one::<u32>(&format!("SELECT MAX(id) FROM {TABLE}")), 71);
 }

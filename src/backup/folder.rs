@@ -75,6 +75,9 @@ async fn next_packet(client: &mut Client) -> io::Result<Option<Bytes>> {
     match runtime::timeout(SILENCE_TIMEOUT, client.next_event()).await {
         Err(_) => Err(io::Error::other(format!("the server sent nothing for {SILENCE_TIMEOUT:?}"))),
         Ok(Err(error)) if error.code() == Code::UNKNOWN_COMMAND => Err(no_backups(client)),
+        Ok(Err(error)) if error.code() == Code::CONNECTION_LOST => {
+            Err(io::Error::other(format!("{error}; the server's log says if it dropped this client as too slow")))
+        }
         Ok(packet) => packet.map_err(io::Error::other),
     }
 }

@@ -74,7 +74,9 @@ pub fn create_database_sql(def: &DatabaseDef) -> String {
     describe::create_database(def)
 }
 
-/// The statement that creates a table in the default database.
+/// The statement that creates a table in the default database. It names no engine, so a MySQL replica takes its own.
 pub fn create_table_sql(def: &TableDef) -> String {
-    describe::create_table(def, def.first_auto_increment)
+    let sql = describe::create_table(def, def.first_auto_increment);
+    // The last one: a name or a default may hold the same words.
+    sql.rsplit_once(" ENGINE=ndbcluster").map(|(before, after)| [before, after].concat()).unwrap_or(sql)
 }
