@@ -142,6 +142,8 @@ pub fn write_atomically(path: &Path, bytes: &[u8]) -> io::Result<()> {
     draft.set_size(0)?;
     draft.write_now(bytes, 0)?;
     draft.sync_now()?;
+    // The new file may name others, as the binlog's index does. They must not be lost while it survives.
+    sync_parent(path)?;
     fs::rename(draft.path(), path).map_err(about(path))?;
     sync_parent(path)
 }
