@@ -1,0 +1,214 @@
+//! One run of a program on a simulated machine, from its start to its crash.
+//!
+//! Each of its threads is a `LocalSet`, which chance holds back now and then. A crash can strike in the middle
+//! of code that never yields, such as recovery: the disk and the links are frozen at that instant, and
+//! whatever the process does until its threads are dropped is without effect.
+
+use std::cell::{Cell, RefCell};
+use std::fs::File;
+use std::future::poll_fn;
+use std::io;
+use std::net::TcpStream;
+use std::path::Path;
+use std::pin::{Pin, pin};
+use std::rc::Rc;
+use std::task::{Poll, ready};
+use std::time::{Duration, SystemTime};
+
+use epochline::runtime::sim::{self, Machine, Socket, Wait};
+use epochline::runtime::wait_until;
+use tokio::sync::Notify;
+use tokio::task::{JoinHandle, LocalSet, spawn_local};
+
+use crate::disk::{Disk, Sync};
+use crate::world::World;
+
+const BEGINNING_S: u64 = 1_800_000_000;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Crash {
+    Kill,
+    PowerCut,
+}
+
+pub struct Process {
+    world: Rc<World>,
+    name: &'static str,
+    disk: Rc<RefCell<Disk>>,
+    sync_ms: u64,
+    /// A thread is held back before one in so many of its turns.
+    hold_one_in: Option<u32>,
+    /// Strikes after so many more disk operations.
+    pub doom: Cell<Option<(Crash, u32)>>,
+    crash: Cell<Option<Crash>>,
+    crashed: Notify,
+    threads: RefCell<Vec<JoinHandle<()>>>,
+}
+
+impl Process {
+    pub fn server(world: &Rc<World>, name: &'static str, disk: Rc<RefCell<Disk>>) -> Rc<Self> {
+        Self::new(world, name, disk, world.pick(&[None, Some(50), Some(8)]))
+    }
+
+    /// It is never held back, so it has dealt with a server's last answer before that server is back.
+    pub fn client(world: &Rc<World>, name: &'static str) -> Rc<Self> {
+        Self::new(world, name, Rc::default(), None)
+    }
+
+    fn new(world: &Rc<World>, name: &'static str, disk: Rc<RefCell<Disk>>, hold_one_in: Option<u32>) -> Rc<Self> {
+        Rc::new(Self {
+            world: world.clone(),
+            name,
+            disk,
+            sync_ms: world.pick(&[1, 3, 3, 12]),
+            hold_one_in,
+            doom: None.into(),
+            crash: None.into(),
+            crashed: Notify::new(),
+            threads: RefCell::default(),
+        })
+    }
+
+    pub fn spawn_thread(self: &Rc<Self>, main: impl Future<Output = ()> + 'static) {
+        let process = self.clone();
+        self.threads.borrow_mut().push(spawn_local(async move {
+            let (tasks, world) = (LocalSet::new(), &process.world);
+            let mut thread = pin!(tasks.run_until(main));
+            let mut hold: Option<Pin<Box<_>>> = None;
+            poll_fn(|context| {
+                if !process.is_alive() {
+                    return Poll::Pending;
+                }
+                if hold.is_none() && process.hold_one_in.is_some_and(|times| world.one_in(times)) {
+                    hold = Some(Box::pin(world.wait(2)));
+                }
+                if let Some(hold) = &mut hold {
+                    ready!(hold.as_mut().poll(context));
+                }
+                hold = None;
+                sim::enter(process.clone(), || thread.as_mut().poll(context))
+            })
+            .await
+        }));
+    }
+
+    pub fn is_alive(&self) -> bool {
+        self.crash.get().is_none()
+    }
+
+    pub fn crash(&self, crash: Crash) {
+        if !self.is_alive() {
+            return;
+        }
+        self.crash.set(Some(crash));
+        self.crashed.notify_waiters();
+        let (world, mut disk) = (&self.world, self.disk.borrow_mut());
+        match crash {
+            Crash::Kill => {
+                world.count(self.name, "kill");
+                world.network.unplug(self.name, Duration::ZERO);
+                disk.freeze();
+            }
+            Crash::PowerCut => {
+                world.count(self.name, "power cut");
+                world.network.unplug(self.name, world.delay(100));
+                disk.cut_power(world, self.name);
+            }
+        }
+    }
+
+    /// Waits for the crash, and drops all tasks.
+    pub async fn ended(&self) -> Crash {
+        let crash = wait_until(&self.crashed, || self.crash.get()).await;
+        for thread in self.threads.take() {
+            thread.abort();
+            let _ = thread.await;
+        }
+        crash
+    }
+
+    /// An instant at which the doom may strike. Runs `operation` unless the process is dead by then.
+    fn on_disk<T>(&self, operation: impl FnOnce(&mut Disk) -> T) -> Option<T> {
+        match self.doom.take() {
+            Some((crash, 0)) => self.crash(crash),
+            doom => self.doom.set(doom.map(|(crash, left)| (crash, left - 1))),
+        }
+        self.is_alive().then(|| operation(&mut self.disk.borrow_mut()))
+    }
+
+    fn complete(&self, sync: Option<Sync>) -> io::Result<()> {
+        if let Some(sync) = sync {
+            let bytes = &sync.content.bytes;
+            self.world.note(self.name, format_args!("syncs {} bytes, {}", bytes.len(), Checksum(bytes)));
+            self.on_disk(|_| sync.complete());
+        }
+        Ok(())
+    }
+}
+
+/// Worked out only if it is traced.
+struct Checksum<'a>(&'a [u8]);
+
+impl std::fmt::Display for Checksum<'_> {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(out, "CRC {:08x}", crc32fast::hash(self.0))
+    }
+}
+
+impl Machine for Process {
+    fn random(&self) -> u64 {
+        self.world.within(0..=u64::MAX)
+    }
+
+    fn time_of_day(&self) -> SystemTime {
+        SystemTime::UNIX_EPOCH + Duration::from_secs(BEGINNING_S) + self.world.age()
+    }
+
+    fn pause(&self) -> Wait<'_, ()> {
+        Box::pin(self.world.wait(1))
+    }
+
+    fn halt(&self, what: &str, error: &io::Error) -> ! {
+        panic!("{} halts, as it cannot write the {what}: {error}", self.name)
+    }
+
+    fn claim_space(&self, file: &File, end: u64) -> io::Result<()> {
+        let claimed = self.on_disk(|disk| disk.claim_space(file, end)).unwrap_or(Ok(()));
+        claimed.inspect_err(|_| self.world.count(self.name, "write to a full disk"))
+    }
+
+    fn resize(&self, file: &File, bytes: u64) {
+        self.on_disk(|disk| disk.resize(file, bytes));
+    }
+
+    fn sync<'a>(&'a self, file: &'a File) -> Wait<'a, io::Result<()>> {
+        Box::pin(async {
+            let sync = self.on_disk(|disk| disk.begin_sync(file));
+            self.world.wait(self.sync_ms).await;
+            self.complete(sync)
+        })
+    }
+
+    fn sync_now(&self, file: &File) -> io::Result<()> {
+        self.complete(self.on_disk(|disk| disk.begin_sync(file)))
+    }
+
+    fn sync_folder(&self, folder: &Path) -> io::Result<()> {
+        self.on_disk(|disk| disk.sync_folder(folder));
+        Ok(())
+    }
+
+    fn connect(&self, port: u16) -> Wait<'_, io::Result<TcpStream>> {
+        Box::pin(async move {
+            self.world.wait(2).await;
+            match self.is_alive() {
+                true => self.world.network.connect(&self.world, self.name, port),
+                false => Err(io::ErrorKind::NetworkDown.into()),
+            }
+        })
+    }
+
+    fn adopt(&self, stream: TcpStream) -> Box<dyn Socket> {
+        self.world.network.adopt(self.world.clone(), stream)
+    }
+}
