@@ -212,3 +212,48 @@ fn a_failed_schema_change_leaves_the_table_as_it_was() {
     assert_eq!(definition(&mut conn), before);
     assert_eq!(rows(&mut conn), [(1, 7), (2, 7)]);
 }
+
+#[test]
+fn a_locking_statement_never_meets_half_of_another_transaction() {
+    let cases: [(&str, &[(i32, i32)]); 4] = [
+        ("SELECT SUM(v) FROM d.t FOR UPDATE", &[(2, 20), (3, 10)]),
+        ("DELETE FROM d.t", &[]),
+        ("UPDATE d.t SET v = v + 1", &[(2, 21), (3, 11)]),
+        ("UPDATE d.t SET v = v + 1 WHERE id IN (0, 1, 3)", &[(2, 20), (3, 11)]),
+    ];
+    for (statement, expected) in cases {
+        let server = server();
+        server.run("INSERT INTO d.t VALUES (0, 0)");
+        let mut mover = begin(&server, &["DELETE FROM d.t WHERE id = 1", "INSERT INTO d.t VALUES (3, 10)"]);
+        let mut conn = server.connect();
+        thread::scope(|scope| {
+            scope.spawn(|| {
+                let sum: Option<i32> = conn.query_first(statement).unwrap();
+                assert_eq!(sum, statement.starts_with("SELECT").then_some(30));
+            });
+            // Once it holds row 0, it has its snapshot and is about to wait for row 1.
+            let mut probe = server.connect();
+            probe.query_drop("SET innodb_lock_wait_timeout = 1").unwrap();
+            common::wait_until("the statement has begun", || {
+                failure(&mut probe, "SELECT v FROM d.t WHERE id = 0 FOR UPDATE") == Some(1205)
+            });
+            mover.query_drop("COMMIT").unwrap();
+        });
+        assert_eq!(
+            server.rows::<(i32, i32)>("SELECT id, v FROM d.t WHERE id > 0 ORDER BY id"),
+            expected,
+            "{statement}"
+        );
+    }
+}
+
+#[test]
+fn a_row_with_many_uncommitted_index_entries_is_found_once() {
+    let server = server();
+    let mut writer = begin(&server, &[]);
+    for _ in 0..300 {
+        writer.query_drop("UPDATE d.t SET v = v - 1 WHERE id = 1").unwrap();
+    }
+    assert_eq!(server.rows::<i32>("SELECT v FROM d.t WHERE v > -1000 ORDER BY v"), [10, 20]);
+    assert_eq!(writer.query::<i32, _>("SELECT v FROM d.t WHERE v > -1000 ORDER BY v DESC").unwrap(), [20, -290]);
+}

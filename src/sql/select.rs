@@ -119,6 +119,23 @@ impl<'a> Query<'a> {
         buffers: &mut SelectBuffers,
         sink: &mut impl ResultSink,
     ) -> Result<()> {
+        // The locks stay, so each further pass has fewer rows that can change under it.
+        while !self.lock_once(engine, table, transaction, buffers, sink).await? {
+            buffers.recycle();
+            transaction.settle().await;
+        }
+        Ok(())
+    }
+
+    /// Returns whether the rows are those of one moment.
+    async fn lock_once(
+        self,
+        engine: &Arc<Engine>,
+        table: &Arc<Table>,
+        transaction: &mut Transaction,
+        buffers: &mut SelectBuffers,
+        sink: &mut impl ResultSink,
+    ) -> Result<bool> {
         let search = &self.plan.search;
         let accepts = |row: RowRef| search.accepts(self.context, &Row::new(table.layout(), row));
         let lookup = search.lookup(table, self.context)?;
@@ -148,7 +165,7 @@ impl<'a> Query<'a> {
                 gatherer.offer(RowRef { image: &image, gci, author }, sink)?;
             }
         }
-        Ok(())
+        Ok(!snapshot.is_overtaken(transaction))
     }
 
     pub async fn send_gathered(

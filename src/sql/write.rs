@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use super::arguments::{Arguments, Params};
 use super::buffer::{KeyList, recycle};
-use super::lookup::{Cursor, Pacer, Places};
+use super::lookup::{Cursor, Lookup, Pacer, Places};
 use super::plan::{Assignments, ChangePlan, Fill, InsertPlan, InsertRow, Plan};
 use super::scalar::{Context, FieldBuffer, Row};
 use crate::error::Result;
 use crate::mysql::Outcome;
 use crate::schema::Column;
 use crate::store::{Edit, RowRef, Table};
-use crate::txn::{Engine, Transaction};
+use crate::txn::{Engine, Snapshot, Transaction};
 use crate::value::{Datum, Value};
 
 /// Kept by the session from one statement to the next.
@@ -167,8 +167,56 @@ impl Writer<'_> {
         Ok(Outcome { affected_rows: if found_rows { counts.matched } else { counts.changed }, last_insert_id: 0, info })
     }
 
+    /// Rows are found in a snapshot but changed as they are now. If another transaction came in between,
+    /// the statement may have met only half of it, so it starts again, and this time locks all rows first.
     async fn change_rows(&mut self, plan: &ChangePlan, context: &Context<'_>, counts: &mut Counts) -> Result<()> {
-        let (keys, mut pacer) = (self.candidates(plan, context).await?, Pacer::default());
+        let (savepoint, snapshot) = (self.transaction.savepoint(), self.engine.snapshot(Some(self.transaction)));
+        // A row could move to a listed key that is still to come.
+        let moves_rows = plan.update.as_ref().is_some_and(|update| update.sets_primary_key);
+        let (keys, are_listed) = match plan.search.lookup(self.table, context)? {
+            Lookup { places: Places::Keys(keys), .. } if !moves_rows => (keys, true),
+            lookup => (self.candidates(plan, context, &snapshot, lookup).await?, false),
+        };
+        self.change_keys(&keys, plan, context, counts).await?;
+        let has_all_there_are = are_listed && counts.matched == keys.iter().count() as u64;
+        if has_all_there_are || !snapshot.is_overtaken(self.transaction) {
+            return Ok(());
+        }
+        drop(snapshot);
+        self.transaction.rollback_to(&savepoint);
+        *counts = Counts::default();
+        let keys = self.lock_rows(plan, context).await?;
+        self.change_keys(&keys, plan, context, counts).await
+    }
+
+    /// Locks the rows that match at one moment. The locks stay, so each pass has fewer that can change under it.
+    async fn lock_rows(&mut self, plan: &ChangePlan, context: &Context<'_>) -> Result<KeyList> {
+        let (table, mut pacer) = (self.table, Pacer::default());
+        let lock = |row: RowRef, _: &mut Vec<u8>| {
+            Ok(if plan.search.accepts(context, &Row::new(table.layout(), row))? { Edit::Lock } else { Edit::Skip })
+        };
+        loop {
+            self.transaction.settle().await;
+            let snapshot = self.engine.snapshot(Some(self.transaction));
+            let keys = self.candidates(plan, context, &snapshot, plan.search.lookup(table, context)?).await?;
+            for key in keys.iter() {
+                self.transaction.modify(table, key, lock).await?;
+                pacer.step().await;
+            }
+            if !snapshot.is_overtaken(self.transaction) {
+                return Ok(keys);
+            }
+        }
+    }
+
+    async fn change_keys(
+        &mut self,
+        keys: &KeyList,
+        plan: &ChangePlan,
+        context: &Context<'_>,
+        counts: &mut Counts,
+    ) -> Result<()> {
+        let mut pacer = Pacer::default();
         for key in keys.iter() {
             key.clone_into(&mut self.buffers.key);
             self.change_row(plan, context, counts).await?;
@@ -179,16 +227,15 @@ impl Writer<'_> {
 
     /// All keys are found before any row changes, so no row is met twice. They are sorted, so that
     /// statements take their locks in one order.
-    async fn candidates(&mut self, plan: &ChangePlan, context: &Context<'_>) -> Result<KeyList> {
+    async fn candidates(
+        &mut self,
+        plan: &ChangePlan,
+        context: &Context<'_>,
+        snapshot: &Snapshot,
+        lookup: Lookup,
+    ) -> Result<KeyList> {
         let (table, key) = (self.table, &mut self.buffers.key);
-        let lookup = plan.search.lookup(table, context)?;
-        // A row could move to a listed key that is still to come.
-        let moves_rows = plan.update.as_ref().is_some_and(|update| update.sets_primary_key);
-        if !moves_rows && let Places::Keys(keys) = lookup.places {
-            return Ok(keys);
-        }
-        let snapshot = self.engine.snapshot(Some(self.transaction));
-        let (mut cursor, mut pacer) = (Cursor::new(&snapshot, table, lookup), Pacer::default());
+        let (mut cursor, mut pacer) = (Cursor::new(snapshot, table, lookup), Pacer::default());
         let mut keys = KeyList::default();
         let mut collect = |row: RowRef| {
             if plan.search.accepts(context, &Row::new(table.layout(), row))? {

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use hashbrown::HashMap;
+
 use super::{RowId, RowRef, Table, View};
 use crate::epoch::Epoch;
 use crate::schema::KeyRange;
@@ -37,6 +39,8 @@ struct Cursor {
     images: Vec<u8>,
     /// The last entry that was looked at.
     last: Option<(Vec<u8>, RowId)>,
+    /// For rows with many index entries, the key that the view sees, so that their versions are walked once.
+    seen_keys: HashMap<RowId, Option<Vec<u8>>>,
     batch_rows: usize,
     exhausted: bool,
 }
@@ -77,7 +81,8 @@ impl<'a> Scan<'a> {
     }
 
     fn refill(&mut self, partition: usize) {
-        let Cursor { found, taken, keys, images, last, batch_rows, exhausted } = &mut self.cursors[partition];
+        let Cursor { found, taken, keys, images, last, seen_keys, batch_rows, exhausted } =
+            &mut self.cursors[partition];
         let fragment = &mut *self.table.latch(partition);
         found.clear();
         found.reserve(*batch_rows);
@@ -125,14 +130,23 @@ impl<'a> Scan<'a> {
 
         images.reserve(bytes);
         found.retain_mut(|found| {
-            let Some(row) = fragment.versions.visible(&fragment.rows[found.id], self.view) else { return false };
+            let (stored, entry) = (&fragment.rows[found.id], &keys[found.key.clone()]);
+            let is_entry = |key: Option<&[u8]>| key.is_some_and(|key| entry.starts_with(key));
+            if stored.link.is_some() && seen_keys.get(&found.id).is_some_and(|key| !is_entry(key.as_deref())) {
+                return false;
+            }
+            let row = fragment.versions.visible(stored, self.view);
             if let Access::Secondary(index, _) = self.access {
                 // The entry may belong to another version of the row.
-                let key = fragment.schema.index_key_of(index, row.image, &mut fragment.scratch);
-                if !keys[found.key.clone()].starts_with(key) {
+                let key = row.map(|row| fragment.schema.index_key_of(index, row.image, &mut fragment.scratch));
+                if !is_entry(key) {
+                    if stored.link.is_some_and(|link| fragment.versions.undo(link).before_link.is_some()) {
+                        seen_keys.insert(found.id, key.map(<[u8]>::to_vec));
+                    }
                     return false;
                 }
             }
+            let Some(row) = row else { return false };
             images.extend_from_slice(row.image);
             (found.image, found.gci, found.author) =
                 (images.len() - row.image.len()..images.len(), row.gci, row.author);

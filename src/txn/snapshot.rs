@@ -75,6 +75,12 @@ impl Snapshot {
         self
     }
 
+    /// Whether `txn` has locked, or tried to lock, a row that was changed after this snapshot. What it
+    /// found through the snapshot may then be only a part of what that change's transaction left.
+    pub fn is_overtaken(&self, txn: &Transaction) -> bool {
+        txn.seen > self.lsn
+    }
+
     fn view(&self) -> View<'_> {
         View { lsn: self.lsn, own: self.own.as_ref() }
     }
