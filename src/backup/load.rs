@@ -9,7 +9,7 @@ use crate::error::{Code, Error, Result};
 use crate::recovery::image::{ImageHead, Part, Rows};
 use crate::runtime::{Cores, about};
 use crate::schema::{DatabaseDef, Ddl, TableDef, TableId};
-use crate::store::{Batch, Key, Operation, Table};
+use crate::store::{Batch, Growth, Key, Operation, Table};
 use crate::suma::RESTORED;
 use crate::txn::{DdlText, Engine};
 
@@ -101,6 +101,7 @@ impl Pending {
     async fn commit(&mut self, engine: &Arc<Engine>, cores: &Cores) -> Result<()> {
         let (mut txn, mut work) = (engine.begin_applying(), Vec::new());
         for (table, batches) in std::mem::take(self).tables.into_values() {
+            table.check_memory(Growth::NewRows)?;
             for (partition, batch) in batches.into_iter().enumerate().filter(|(_, batch)| !batch.is_empty()) {
                 work.push((txn.share(&table, partition).await?, batch));
             }

@@ -84,8 +84,8 @@ pub struct Query<'a> {
 
 impl<'a> Query<'a> {
     pub fn encode(&self, out: &mut Vec<u8>) {
-        /// MySQL 8.4's default, which is how this server reads every statement.
-        const SQL_MODE: u64 = 0x45a0_0020;
+        /// MySQL 8.4's default, but for NO_ENGINE_SUBSTITUTION: a reader without NDB makes the table in its own engine.
+        const SQL_MODE: u64 = 0x05a0_0020;
         let collation = Collation::Utf8mb4AiCi.id().to_le_bytes();
         let status: [&[u8]; 9] = [
             &[0, 0, 0, 0, 0, 1], // no session flags; then the mode

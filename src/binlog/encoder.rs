@@ -8,6 +8,7 @@
 use std::collections::BTreeMap;
 
 use super::event::{EventBuffer, flag, kind};
+use super::order::{Logged, order};
 use super::{Marker, Query, control, rows, table_map};
 use crate::epoch::Epoch;
 use crate::schema::{TableKind, TableSchema};
@@ -30,6 +31,9 @@ pub struct EpochEncoder<'a> {
     pub marker: Marker,
     /// Those still to be encoded, last first.
     pieces: Vec<&'a Piece>,
+    /// The rows that come next, last first, and their table.
+    rows: Vec<Logged<'a>>,
+    table: Option<&'a TableSchema>,
     /// The table, type and origin of the open rows event.
     open: Option<(u32, u8, u32)>,
 }
@@ -41,7 +45,7 @@ impl<'a> EpochEncoder<'a> {
             return None;
         }
         let mut pieces: Vec<_> = changes.pieces().filter(|_| changes.ddl.is_none()).collect();
-        pieces.sort_by_key(|piece| piece.lsn);
+        pieces.sort_by_key(|piece| (piece.lsn, piece.table.id));
         pieces.reverse();
 
         let mut counts = [0, 0, 0, u32::from(changes.ddl.is_some())];
@@ -51,7 +55,7 @@ impl<'a> EpochEncoder<'a> {
             }
         }
         let marker = Marker { history: identity.history, epoch: changes.epoch, previous, counts };
-        Some(Self { server_id: identity.server_id, changes, marker, pieces, open: None })
+        Some(Self { server_id: identity.server_id, changes, marker, pieces, rows: Vec::new(), table: None, open: None })
     }
 
     /// Encodes all up to the first user row. `sequence` counts the file's transactions from 1.
@@ -84,21 +88,20 @@ impl<'a> EpochEncoder<'a> {
     /// Encodes rows until `out` holds `bytes` or more, and returns true; or until the transaction is
     /// complete, and returns false. Either way `out` ends with a whole event.
     pub fn fill(&mut self, bytes: usize, out: &mut EventBuffer) -> bool {
-        while let Some(piece) = self.pieces.pop() {
-            for (origin, change) in Changes::new(&piece.changes) {
-                let event_kind = event_kind(&change);
-                let (event_kind, images) = match change {
-                    // Applied status rows are logged as writes.
-                    Change::Update { after, .. } if piece.table.kind == TableKind::ApplyStatus => {
-                        (kind::WRITE_ROWS, [after, 0..0])
-                    }
-                    Change::Update { before, after } => (event_kind, [before, after]),
-                    Change::Write { after: image } | Change::Delete { before: image } => (event_kind, [image, 0..0]),
-                    Change::DeleteKey { .. } => unreachable!("a logged delete has its before-image"),
-                };
-                self.row(&piece.table, event_kind, self.header_id(origin), images.map(|at| &piece.changes[at]), out);
-            }
-            if out.bytes.len() >= bytes && !self.pieces.is_empty() {
+        while let Some((table, (origin, change))) = self.next_row() {
+            let (event_kind, images) = match change {
+                // Applied status rows are logged as writes.
+                Change::Update { after, .. } if table.kind == TableKind::ApplyStatus => {
+                    (kind::WRITE_ROWS, [after, &[]])
+                }
+                Change::Update { before, after } => (kind::UPDATE_ROWS, [before, after]),
+                Change::Write { after: image } | Change::Delete { before: image } => {
+                    (event_kind(&change), [image, &[]])
+                }
+                Change::DeleteKey { .. } => unreachable!("a logged delete has its before-image"),
+            };
+            self.row(table, event_kind, self.header_id(origin), images, out);
+            if out.bytes.len() >= bytes && !(self.rows.is_empty() && self.pieces.is_empty()) {
                 self.open = None;
                 out.end();
                 return true;
@@ -110,6 +113,28 @@ impl<'a> EpochEncoder<'a> {
             self.bracket(b"COMMIT", out);
         }
         false
+    }
+
+    #[inline]
+    fn next_row(&mut self) -> Option<(&'a TableSchema, Logged<'a>)> {
+        let read = |piece: &'a Piece| {
+            Changes::new(&piece.changes).map(|(origin, change)| (origin, change.within(&piece.changes)))
+        };
+        while self.rows.is_empty() {
+            let piece = self.pieces.pop()?;
+            self.table = Some(&piece.table);
+            self.rows.extend(read(piece));
+            if piece.table.unique_mask != 0 {
+                while let Some(more) =
+                    self.pieces.pop_if(|more| (more.lsn, more.table.id) == (piece.lsn, piece.table.id))
+                {
+                    self.rows.extend(read(more));
+                }
+                self.rows = order(&piece.table, std::mem::take(&mut self.rows));
+            }
+            self.rows.reverse();
+        }
+        self.table.zip(self.rows.pop())
     }
 
     #[inline]

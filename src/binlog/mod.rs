@@ -11,6 +11,7 @@ pub mod event;
 mod files;
 mod index_table;
 mod marker;
+mod order;
 mod retention;
 mod rows;
 mod table_map;

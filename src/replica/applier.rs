@@ -13,13 +13,13 @@ use crate::binlog::{self, Marker, Query};
 use crate::error::{Code, Error, Result};
 use crate::runtime::{self, Cores};
 use crate::schema::Ddl;
-use crate::store::Lsn;
+use crate::store::{Growth, Lsn};
 use crate::syntax;
 use crate::txn::system::StatusRow;
 use crate::txn::{Catalog, DdlText, Engine, Sealed, Share, Transaction};
 use crate::value::Collation;
 
-const DISK_FULL_PAUSE: Duration = Duration::from_millis(250);
+const FULL_PAUSE: Duration = Duration::from_millis(250);
 
 pub struct Applier {
     engine: Arc<Engine>,
@@ -35,6 +35,9 @@ struct Pass<'a> {
     /// For each of the router's targets, its share of each partition that has had rows.
     shares: Vec<Vec<Option<Share>>>,
     rows: usize,
+    /// Whether the tables had room when it began. Its own versions do not count, or an epoch that
+    /// fitted on the source could never be applied.
+    has_memory: bool,
     ddl: Option<(Ddl, DdlText, u32)>,
 }
 
@@ -70,8 +73,9 @@ impl Applier {
     /// Once `stop` is ready, waiting for a lock ends with `Code::INTERRUPTED`, and waiting for disk
     /// space with `Code::DISK_FULL`.
     pub async fn apply(&mut self, group: &Group, stop: impl AsyncFn()) -> Result<Lsn> {
+        let engine = self.engine.clone();
         loop {
-            let txn = self.engine.begin_applying();
+            let txn = engine.begin_applying();
             let interrupt = txn.interrupter();
             let mut attempt = std::pin::pin!(self.attempt(group, txn));
             let result = tokio::select! {
@@ -85,7 +89,8 @@ impl Applier {
             match result.as_ref().map_err(Error::code) {
                 // Local DDL replaced a table in between.
                 Err(Code::TABLE_CHANGED) => {}
-                Err(Code::DISK_FULL) if runtime::timeout(DISK_FULL_PAUSE, stop()).await.is_err() => {}
+                Err(Code::TABLE_FULL) if !engine.may_free_memory() => return result,
+                Err(Code::DISK_FULL | Code::TABLE_FULL) if runtime::timeout(FULL_PAUSE, stop()).await.is_err() => {}
                 _ => return result,
             }
         }
@@ -99,7 +104,9 @@ impl Applier {
             return Ok(0);
         }
         let catalog = self.engine.catalog();
-        let mut pass = Pass { router: Router::new(&catalog, source_id), shares: Vec::new(), rows: 0, ddl: None };
+        let has_memory = self.engine.has_spare_memory();
+        let mut pass =
+            Pass { has_memory, router: Router::new(&catalog, source_id), shares: Vec::new(), rows: 0, ddl: None };
         let history = marker.map_or(0, |marker| marker.history);
 
         let written = async {
@@ -180,7 +187,12 @@ impl Applier {
     /// Applies the remaining rows and encodes the redo. Unique keys need only hold once all rows are in.
     async fn last_rounds(&mut self, pass: &mut Pass<'_>, txn: &mut Transaction) -> Result<()> {
         let (mut steps, _) = pass.take_steps(txn).await?;
-        steps.extend(pass.shares.iter().flatten().flatten().map(|share| (share.clone(), Step::Seal)));
+        for (shares, target) in pass.shares.iter().zip(&pass.router.targets) {
+            for share in shares.iter().flatten() {
+                // Asked for anew: how status rows are logged depends on all that the transaction wrote.
+                steps.push((txn.share(&target.table, share.partition()).await?, Step::Seal));
+            }
+        }
         self.workers.start_round(steps, pass.rows).await?;
 
         let tables = pass.shares.iter().zip(&pass.router.targets);
@@ -202,6 +214,9 @@ impl Pass<'_> {
                     Some(share) => share,
                     None => shares[partition].insert(txn.share(&target.table, partition).await?),
                 };
+                if !self.has_memory && !batch.only_deletes() {
+                    target.table.check_memory(Growth::Passing)?;
+                }
                 rows += batch.len();
                 steps.push((share.clone(), Step::Apply(std::mem::take(batch))));
             }

@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use hashbrown::HashMap;
+use smallvec::SmallVec;
 
 use super::hash_index::HashIndex;
 use super::memory::{Memory, Meter};
@@ -276,20 +277,40 @@ impl Fragment {
     }
 
     /// Shows the net change of each row whose last undo record lies in `undos`, before the commit.
+    ///
+    /// With `by_origin`, changes from different servers are shown apart, in order. Netting one server's
+    /// insert with another's delete would keep that delete from ever reaching the first.
     #[inline]
-    pub fn net_changes(&self, writer: WriterId, undos: Range<usize>, mut visit: impl FnMut(NetChange)) {
-        let all = &self.versions[writer].undos;
+    pub fn net_changes(
+        &self,
+        writer: WriterId,
+        undos: Range<usize>,
+        by_origin: bool,
+        mut visit: impl FnMut(NetChange),
+    ) {
+        let (all, mut runs) = (&self.versions[writer].undos, SmallVec::<[NetChange; 1]>::new());
         for at in undos {
             self.look_ahead(all, at, 256);
-            let (undo, link) = (&all[at], Link { writer, undo: at as u32 });
-            let row = &self.rows[undo.row];
-            if row.link == Some(link) && undo.wrote {
-                let before = self.versions.older(row, link, UNCOMMITTED - 1).map(|row| row.image);
-                let after = row.live.then_some(&*row.image);
-                if before.is_some() || after.is_some() {
-                    visit(NetChange { row: undo.row, before, after, origin: undo.origin });
-                }
+            let (mut undo, row) = (&all[at], &self.rows[all[at].row]);
+            if row.link != Some(Link { writer, undo: at as u32 }) || !undo.wrote {
+                continue;
             }
+            let (mut image, mut after, mut origin) = (&*row.image, row.live.then_some(&*row.image), undo.origin);
+            loop {
+                image = undo.before_image.as_deref().unwrap_or(image);
+                let earlier =
+                    undo.before_link.filter(|_| undo.before_lsn == UNCOMMITTED).map(|link| self.versions.undo(link));
+                if earlier.is_none_or(|earlier| by_origin && earlier.wrote && earlier.origin != origin) {
+                    let before = undo.before_live.then_some(image);
+                    if before.is_some() || after.is_some() {
+                        runs.push(NetChange { row: undo.row, before, after, origin });
+                    }
+                    (after, origin) = (before, earlier.map_or(0, |earlier| earlier.origin));
+                }
+                let Some(earlier) = earlier else { break };
+                undo = earlier;
+            }
+            runs.drain(..).rev().for_each(&mut visit);
         }
     }
 

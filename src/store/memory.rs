@@ -36,7 +36,7 @@ impl Memory {
     }
 
     #[inline]
-    pub(super) fn allows(&self, growth: Growth) -> bool {
+    pub fn allows(&self, growth: Growth) -> bool {
         match growth {
             Growth::NewRows => self.used() <= self.limit,
             Growth::Passing => self.used() <= self.limit.saturating_add(self.limit / 8),

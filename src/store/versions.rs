@@ -115,7 +115,7 @@ impl Versions {
     }
 
     /// The newest version before the change at `link` that was committed by `lsn`.
-    pub fn older<'a>(&'a self, row: &'a Row, mut link: Link, lsn: Lsn) -> Option<RowRef<'a>> {
+    fn older<'a>(&'a self, row: &'a Row, mut link: Link, lsn: Lsn) -> Option<RowRef<'a>> {
         let mut image = &row.image;
         loop {
             let undo = self.undo(link);

@@ -61,6 +61,19 @@ impl Change<&[u8]> {
     }
 }
 
+impl Change<Range<usize>> {
+    /// The change with its byte strings looked up in the entries that it was read from.
+    #[inline]
+    pub fn within(self, bytes: &[u8]) -> Change<&[u8]> {
+        match self {
+            Change::Write { after } => Change::Write { after: &bytes[after] },
+            Change::Update { before, after } => Change::Update { before: &bytes[before], after: &bytes[after] },
+            Change::Delete { before } => Change::Delete { before: &bytes[before] },
+            Change::DeleteKey { key } => Change::DeleteKey { key: &bytes[key] },
+        }
+    }
+}
+
 /// Reads entries back: each one's origin, and where its byte strings lie.
 pub struct Changes<'a> {
     bytes: &'a [u8],
@@ -134,15 +147,7 @@ mod tests {
         let mut bytes = Vec::new();
         written.iter().for_each(|(origin, change)| change.encode(*origin, &mut bytes));
 
-        let read = Changes::new(&bytes).map(|(origin, change)| {
-            let change = match change {
-                Change::Write { after } => Change::Write { after: &bytes[after] },
-                Change::Update { before, after } => Change::Update { before: &bytes[before], after: &bytes[after] },
-                Change::Delete { before } => Change::Delete { before: &bytes[before] },
-                Change::DeleteKey { key } => Change::DeleteKey { key: &bytes[key] },
-            };
-            (origin, change)
-        });
+        let read = Changes::new(&bytes).map(|(origin, change)| (origin, change.within(&bytes)));
         assert!(read.eq(written));
 
         let mut cut = Changes::new(&bytes[..bytes.len() - 1]);

@@ -37,7 +37,7 @@ pub(super) fn seal(
     const ENTRY_OVERHEAD_BYTES: usize = 8;
     const MAX_GUESS_BYTES: usize = 1 << 20;
     let (mut record, mut key, rows) = (Vec::new(), Vec::new(), undos.len());
-    fragment.net_changes(writer, undos, |net| {
+    fragment.net_changes(writer, undos, logging.reaches_binlog(), |net| {
         let (change, bytes) = match (net.before, net.after) {
             (Some(before), Some(after)) if logging.reaches_binlog() => {
                 (Change::Update { before, after }, before.len() + after.len())

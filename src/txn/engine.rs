@@ -14,7 +14,7 @@ use super::sweeper::Sweeper;
 use super::{Cadence, Catalog};
 use crate::epoch::Epoch;
 use crate::runtime::{Cores, File};
-use crate::store::Lsn;
+use crate::store::{Growth, Lsn, Table};
 use crate::suma::{Limits, Suma};
 
 /// Which changes go to the binlog.
@@ -119,6 +119,17 @@ impl Engine {
     /// What rows, their old versions and their indexes take, as counted against the limit.
     pub fn memory_used(&self) -> u64 {
         self.catalog().memory().used()
+    }
+
+    /// Whether there is room for an update's old versions.
+    pub fn has_spare_memory(&self) -> bool {
+        self.catalog().memory().allows(Growth::Passing)
+    }
+
+    /// Whether a write that found no room may find some soon, as old versions are purged.
+    pub fn may_free_memory(&self) -> bool {
+        let has_old_versions = |table: &Arc<Table>| (0..table.partitions()).any(|at| table.latch(at).has_unpurged());
+        self.catalog().all_tables().any(has_old_versions) || self.has_spare_memory()
     }
 
     /// While set, commits that need the binlog are refused with error 1021.

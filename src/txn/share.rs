@@ -11,7 +11,7 @@ use super::transaction::{duplicate_entry, find_duplicate};
 use super::{Engine, Transaction};
 use crate::error::Result;
 use crate::runtime;
-use crate::store::{Batch, Growth, Table, TxnState, WriterId};
+use crate::store::{Batch, Table, TxnState, WriterId};
 
 const ROWS_PER_LATCH: usize = 256;
 const LATCHES_PER_TURN: usize = 16;
@@ -60,11 +60,7 @@ impl Share {
         let (table, partition) = (&self.table, self.partition);
         // Old versions make room for the new ones here, while their memory may still be cached.
         table.latch(partition).purge(self.engine.horizon(), ROWS_PER_LATCH);
-        let needs_memory = !batch.only_deletes();
         for (latches, mut run) in runs(batch.len(), ROWS_PER_LATCH).enumerate() {
-            if needs_memory {
-                table.check_memory(Growth::Passing)?;
-            }
             while let Err(mut blocker) = table.apply(partition, self.writer, batch, &mut run) {
                 let (hash, mut patience) = (batch.hash(run.start), Patience::new(self.lock_wait));
                 let _place = QueuePlace { table: table.clone(), partition, hash, state: self.state.clone() };
@@ -94,7 +90,7 @@ impl Share {
         let undos = if table.schema.unique_mask == 0 { 0 } else { self.undo_count() };
         for (latches, run) in runs(undos, ROWS_PER_LATCH).enumerate() {
             let mut written = Vec::new();
-            table.latch(self.partition).net_changes(self.writer, run, |change| {
+            table.latch(self.partition).net_changes(self.writer, run, false, |change| {
                 let keeps = |index: &usize| {
                     let images = change.before.zip(change.after);
                     images.is_some_and(|(old, new)| table.index_key(*index).same_fields(table.layout(), old, new))
