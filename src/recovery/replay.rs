@@ -50,7 +50,7 @@ impl Replay {
             let size = file[at..].first_chunk().map(image::record_bytes).filter(|size| at + size <= file.len());
             let size = size.ok_or_else(|| damaged("it ends too soon"))?;
             match decoder.decode(file.slice(at..at + size)).map_err(|problem| damaged(&problem))? {
-                Part::Head(head) => self.create_schema(head),
+                Part::Head(head) => self.create_schema(head).ok_or_else(|| damaged("an impossible schema"))?,
                 Part::Rows { table, rows } => {
                     let table = self.catalog.table_by_id(table).ok_or_else(|| damaged("rows of an unknown table"))?;
                     records.push((at, table.clone(), rows));
@@ -63,19 +63,24 @@ impl Replay {
             .map_err(|at| format!("damaged at offset {at}: a malformed row"))
     }
 
-    fn create_schema(&mut self, head: ImageHead) {
+    fn create_schema(&mut self, head: ImageHead) -> Option<()> {
         let tables = head.tables.into_iter().map(|table| SchemaChange::CreateTable {
             id: table.id,
             def: table.def,
             rows_of: None,
         });
         for change in head.databases.into_iter().map(SchemaChange::CreateDatabase).chain(tables) {
-            self.catalog.apply(&change);
+            self.apply(&change, None)?;
         }
         self.catalog.raise_next_id(head.next_table_id);
         // Redo no longer has these epochs, so if the binlog lacks one, it is gone.
         self.backlog.has_gap = self.binlog_covers.is_some_and(|covered| head.last_loggable > covered);
         (self.backlog.last_epoch, self.backlog.last_loggable) = (head.epoch, head.last_loggable);
+        Some(())
+    }
+
+    fn apply(&mut self, change: &SchemaChange, before: Option<&Catalog>) -> Option<()> {
+        self.catalog.admits(change, before).then(|| self.catalog.apply(change))
     }
 
     /// Replays every whole transaction of a file that is known to be synced up to `synced_bytes`.
@@ -116,7 +121,7 @@ impl Replay {
             Record::Schema(json) => {
                 let record: SchemaRecord =
                     serde_json::from_slice(json).map_err(|error| format!("holds an unreadable schema: {error}"))?;
-                self.change_schema(&record);
+                self.change_schema(&record).ok_or("makes an impossible schema change")?;
                 if let Some(unlogged) = self.note_logging(record.logging(), epoch) {
                     unlogged.ddl = record.logged;
                 }
@@ -126,9 +131,9 @@ impl Replay {
         Ok(())
     }
 
-    fn change_schema(&mut self, record: &SchemaRecord) {
+    fn change_schema(&mut self, record: &SchemaRecord) -> Option<()> {
         let old = record.copies_rows().then(|| self.catalog.clone());
-        record.changes.iter().for_each(|change| self.catalog.apply(change));
+        record.changes.iter().try_for_each(|change| self.apply(change, old.as_ref()))?;
         if let Some(old) = old {
             self.loader.flush();
             for (from, to) in record.copies(&old, &self.catalog) {
@@ -136,6 +141,7 @@ impl Replay {
                 while copy.step() {}
             }
         }
+        Some(())
     }
 
     /// Returns the epoch to add the change to, if it belongs in the binlog and is not there.

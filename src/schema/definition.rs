@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::TableName;
-use crate::value::{Collation, ColumnType};
+use crate::value::{Collation, ColumnType, Storage};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct DatabaseDef {
@@ -55,7 +55,12 @@ impl TableDef {
             ColumnType::Char { chars, .. } | ColumnType::Varchar { chars, .. } => chars <= u16::MAX.into(),
             ColumnType::Text { length_bytes, .. } => matches!(length_bytes, 1..=4),
         };
+        let fits = |ty: ColumnType, field: &[u8]| match ty.storage() {
+            Storage::Fixed { bytes } => field.len() == usize::from(bytes),
+            Storage::Prefixed { max_bytes, .. } => field.len() <= max_bytes as usize,
+        };
         self.columns.iter().all(is_type)
+            && self.columns.iter().all(|column| column.default.as_ref().is_none_or(|field| fits(column.ty, field)))
             && self.indexes.len() < Self::MAX_INDEXES
             && self.indexes.iter().map(|index| &index.columns).chain([&self.primary_key]).all(is_key)
     }

@@ -93,6 +93,26 @@ impl Catalog {
         self.by_id.insert(table.schema.id, table);
     }
 
+    /// Whether a step that was read from a file may be applied. `before` has the tables whose rows it may take.
+    pub fn admits(&self, change: &SchemaChange, before: Option<&Catalog>) -> bool {
+        let is_users = |id| (system::FIRST_USER_TABLE..TableId::MAX).contains(id);
+        match change {
+            SchemaChange::CreateDatabase(_) | SchemaChange::DropDatabase(_) => true,
+            SchemaChange::DropTable(id) => is_users(id),
+            SchemaChange::CreateTable { id, def, rows_of } => {
+                let has_same_rows =
+                    |old: &Arc<Table>| old.def().columns == def.columns && old.def().primary_key == def.primary_key;
+                is_users(id)
+                    && !self.by_id.contains_key(id)
+                    && !self.by_name.contains_key(&def.name)
+                    && def.is_well_formed()
+                    && rows_of.is_none_or(|old| {
+                        old < *id && before.and_then(|it| it.table_by_id(old)).is_some_and(has_same_rows)
+                    })
+            }
+        }
+    }
+
     /// Carries out one step of a DDL statement. A table that is to take over rows is left empty.
     pub fn apply(&mut self, change: &SchemaChange) {
         match change {

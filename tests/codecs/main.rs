@@ -4,6 +4,7 @@
 mod common;
 
 mod binlog;
+mod refusals;
 mod rows;
 mod storage;
 mod tables;

@@ -1,0 +1,70 @@
+//! Input whose checksums are right, but which no server would write. It must be refused, and cause no panic.
+
+use epochline::epoch::Epoch;
+use epochline::recovery::{self, Restart};
+use epochline::schema::{Column, TableDef, TableName};
+use epochline::txn::redo::format::{self, Header};
+use epochline::txn::{SchemaChange, SchemaRecord, system};
+use epochline::value::{Collation, ColumnType};
+
+const TABLE: u32 = 1000;
+
+/// `d.t (id INT PRIMARY KEY)`, after `change`.
+fn def(change: impl FnOnce(&mut TableDef)) -> TableDef {
+    let ty = ColumnType::Int { bytes: 4, unsigned: false };
+    let mut def = TableDef {
+        name: TableName::new("d", "t"),
+        collation: Collation::Binary,
+        columns: vec![Column { name: "id".into(), ty, nullable: false, default: None, auto_increment: false }],
+        primary_key: vec![0],
+        indexes: Vec::new(),
+        first_auto_increment: 1,
+    };
+    change(&mut def);
+    def
+}
+
+fn create(id: u32, def: TableDef) -> SchemaChange {
+    SchemaChange::CreateTable { id, def, rows_of: None }
+}
+
+fn schema_record(changes: Vec<SchemaChange>) -> Vec<u8> {
+    format::schema_record(&serde_json::to_vec(&SchemaRecord { changes, logged: None, missed: false }).unwrap())
+}
+
+/// Recovers a log that creates the table and then commits `record`. Returns whether that is called damage.
+fn is_damage(record: Vec<u8>) -> bool {
+    let (folder, commit) = (tempfile::tempdir().unwrap(), format::commit_record(Epoch::new(1, 0)).to_vec());
+    let table = schema_record(vec![create(TABLE, def(|_| {}))]);
+    let log = [Header::empty_file(1, 9), table, commit.clone(), record, commit].concat();
+    std::fs::write(folder.path().join("redo.000001"), log).unwrap();
+    let restart = Restart { folder: folder.path(), partitions: 1, data_memory: u64::MAX, binlog_covers: None };
+    recovery::read(restart).is_err_and(|error| error.to_string().contains("damaged at offset"))
+}
+
+#[test]
+fn recovery_refuses_a_schema_change_that_no_statement_makes() {
+    let replace = |def| {
+        vec![SchemaChange::DropTable(TABLE), SchemaChange::CreateTable { id: TABLE + 1, def, rows_of: Some(TABLE) }]
+    };
+    let other = |change: fn(&mut TableDef)| {
+        def(|def| {
+            def.name.table = "other".into();
+            change(def)
+        })
+    };
+    assert!(!is_damage(schema_record(replace(def(|_| {})))));
+    assert!(!is_damage(schema_record(vec![create(TABLE + 1, other(|_| {}))])));
+    for changes in [
+        vec![create(TABLE + 1, other(|def| def.primary_key = vec![5]))],
+        vec![create(TABLE + 1, other(|def| def.columns[0].default = Some(Vec::new())))],
+        vec![create(TABLE + 1, def(|_| {}))],
+        vec![create(TABLE, other(|_| {}))],
+        vec![create(system::APPLY_STATUS, other(|_| {}))],
+        vec![create(u32::MAX, other(|_| {}))],
+        vec![SchemaChange::DropTable(system::SOURCES)],
+        replace(def(|def| def.columns[0].ty = ColumnType::Int { bytes: 8, unsigned: false })),
+    ] {
+        assert!(is_damage(schema_record(changes.clone())), "{changes:?}");
+    }
+}
