@@ -27,13 +27,16 @@ impl Loader {
         Self { partitions, pending: BTreeMap::new(), rows: 0, key: Vec::new() }
     }
 
-    /// `None` if the changes are malformed.
-    pub fn add(&mut self, table: &Arc<Table>, bytes: &Bytes, epoch: Epoch) -> Option<()> {
+    /// `None` if the changes are malformed. Those that are `for_binlog` need all their images.
+    pub fn add(&mut self, table: &Arc<Table>, bytes: &Bytes, epoch: Epoch, for_binlog: bool) -> Option<()> {
         let new = || (table.clone(), (0..self.partitions).map(|_| Batch::default()).collect());
         let (_, batches) = self.pending.entry((epoch, table.schema.id)).or_insert_with(new);
         let mut changes = Changes::new(bytes);
+        let is_row = |image: &[u8]| table.layout().measure(image) == Some(image.len());
         for (origin, change) in &mut changes {
             let (operation, image, key) = match change {
+                Change::Update { before, .. } if !is_row(&bytes[before.clone()]) => return None,
+                Change::DeleteKey { .. } if for_binlog => return None,
                 Change::Write { after } | Change::Update { after, .. } => (Operation::Write, after, None),
                 Change::Delete { before } => (Operation::Delete, before, None),
                 Change::DeleteKey { key } => (Operation::Delete, 0..0, Some(&bytes[key])),
@@ -41,7 +44,7 @@ impl Loader {
             let row = &bytes[image.clone()];
             let key = Key::new(match key {
                 Some(key) => key,
-                None if table.layout().measure(row)? == row.len() => table.schema.primary_key_of(row, &mut self.key),
+                None if is_row(row) => table.schema.primary_key_of(row, &mut self.key),
                 None => return None,
             });
             batches[table.partition_of(key)].push(operation, key, bytes, image, origin);

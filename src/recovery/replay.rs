@@ -112,7 +112,7 @@ impl Replay {
             Record::Changes { table, logging, entries } => {
                 let table = self.catalog.table_by_id(table).ok_or("changes an unknown table")?.clone();
                 let (changes, lsn) = (log.slice_ref(entries), self.commits);
-                self.loader.add(&table, &changes, epoch).ok_or("holds a malformed row")?;
+                self.loader.add(&table, &changes, epoch, logging.reaches_binlog()).ok_or("holds a malformed row")?;
                 if let Some(unlogged) = self.note_logging(logging, epoch) {
                     let passive = logging == Logging::Passive;
                     unlogged.partitions[0].push(Piece { lsn, table: table.schema.clone(), changes, passive });

@@ -3,7 +3,8 @@
 use epochline::epoch::Epoch;
 use epochline::recovery::{self, Restart};
 use epochline::schema::{Column, TableDef, TableName};
-use epochline::txn::redo::format::{self, Header};
+use epochline::suma::Change;
+use epochline::txn::redo::format::{self, Header, Logging};
 use epochline::txn::{SchemaChange, SchemaRecord, system};
 use epochline::value::{Collation, ColumnType};
 
@@ -67,4 +68,19 @@ fn recovery_refuses_a_schema_change_that_no_statement_makes() {
     ] {
         assert!(is_damage(schema_record(changes.clone())), "{changes:?}");
     }
+}
+
+#[test]
+fn recovery_refuses_changes_that_the_binlog_could_not_take() {
+    let record = |logging, change: Change<&[u8]>| {
+        let mut record = format::begin_changes(TABLE, logging, 0);
+        change.encode(0, &mut record);
+        format::frame(&mut record);
+        record
+    };
+    let (row, key) = (&[0, 1, 0, 0, 0][..], &[0x80, 0, 0, 1][..]);
+    assert!(!is_damage(record(Logging::Logged, Change::Update { before: row, after: row })));
+    assert!(!is_damage(record(Logging::Unlogged, Change::DeleteKey { key })));
+    assert!(is_damage(record(Logging::Logged, Change::Update { before: &row[..3], after: row })));
+    assert!(is_damage(record(Logging::Logged, Change::DeleteKey { key })));
 }
