@@ -72,7 +72,7 @@ impl Grouper {
                 self.position = Position { file: file.into(), offset };
             }
             kind::FORMAT_DESCRIPTION if header.end == 0 => return Ok(None),
-            _ if (start + u64::from(header.size)) as u32 == header.end => {
+            _ if start.checked_add(header.size.into()).is_some_and(|end| end as u32 == header.end) => {
                 self.position.offset += u64::from(header.size)
             }
             _ => {

@@ -1,7 +1,11 @@
 //! Input whose checksums are right, but which no server would write. It must be refused, and cause no panic.
 
+use epochline::binlog::Position;
+use epochline::binlog::event::{self, kind};
 use epochline::epoch::Epoch;
+use epochline::error::Code;
 use epochline::recovery::{self, Restart};
+use epochline::replica::Grouper;
 use epochline::schema::{Column, TableDef, TableName};
 use epochline::suma::Change;
 use epochline::txn::redo::format::{self, Header, Logging};
@@ -83,4 +87,13 @@ fn recovery_refuses_changes_that_the_binlog_could_not_take() {
     assert!(!is_damage(record(Logging::Unlogged, Change::DeleteKey { key })));
     assert!(is_damage(record(Logging::Logged, Change::Update { before: &row[..3], after: row })));
     assert!(is_damage(record(Logging::Logged, Change::DeleteKey { key })));
+}
+
+#[test]
+fn a_replica_refuses_a_position_that_cannot_be_counted_on_from() {
+    let event = |kind, body: &[u8]| event::Header { kind, ..Default::default() }.frame(body, true).into();
+    let rotate = [&u64::MAX.to_le_bytes()[..], b"binlog.000002"].concat();
+    let mut grouper = Grouper::new(Position::default(), true);
+    let pushed = grouper.push(event(kind::ROTATE, &rotate)).and_then(|_| grouper.push(event(kind::STOP, &[])));
+    assert_eq!(pushed.err().map(|error| error.code()), Some(Code::MALFORMED_EVENT));
 }
