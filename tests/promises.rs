@@ -1,6 +1,7 @@
 //! What Epochline promises about epochs, isolation, durability and applying, on real server processes.
 //!
 //! `kill -9` spares the page cache, so these tests cannot tell a synced write from one that is only written.
+//! Promise 3 is in `crashes.rs`.
 
 mod common;
 mod support;
@@ -12,18 +13,12 @@ use common::{Server, wait_until};
 use mysql::binlog::events::Event;
 use mysql::binlog::{EventFlags, EventType};
 use mysql::prelude::Queryable;
-use support::bank::{self, ACCOUNTS, Books, OPENING_BALANCE, Rows, Tellers};
+use support::bank::{self, ACCOUNTS, Books, OPENING_BALANCE, Rows, Tellers, audit};
 use support::binlog::{self, Group};
-use support::{applier_error, cpus};
+use support::{DURABILITIES, applier_error, busy_server, cpus};
 
 const SOURCE: u32 = 1;
 const REPLICA: u32 = 2;
-const DURABILITIES: [&str; 2] = ["--commit-durability=disk", "--commit-durability=epoch"];
-
-/// Short epochs, and rows spread over three cores.
-fn busy_server(id: u32, flags: &[&str]) -> Server {
-    Server::start(id, &[&["--time-between-epochs=5", &cpus(3)], flags].concat())
-}
 
 fn bank_server(flags: &[&str]) -> Server {
     let server = busy_server(SOURCE, flags);
@@ -37,18 +32,6 @@ fn bank_pair() -> (Server, Server) {
     bank::open(&source);
     replica.catch_up(&source);
     (source, replica)
-}
-
-/// Replays the binlog, checking the books after every epoch.
-fn audit(groups: &[Group]) -> Books {
-    let mut books = Books::default();
-    for group in groups.iter().filter(|group| !group.changes.is_empty()) {
-        for change in &group.changes {
-            change.apply(if change.table == "ledger" { &mut books.ledger } else { &mut books.accounts });
-        }
-        books.assert_balanced();
-    }
-    books
 }
 
 #[test]
@@ -173,23 +156,6 @@ fn promise_2_a_replica_shows_only_whole_epochs() {
         at_epoch_ends.push(at_epoch_ends.last().unwrap() + transfers(&group));
     }
     assert_eq!(counts.iter().find(|count| !at_epoch_ends.contains(count)), None);
-}
-
-#[test]
-fn promise_3_kill_9_loses_no_acknowledged_commit() {
-    for durability in DURABILITIES {
-        let mut server = bank_server(&[durability]);
-        for _ in 0..3 {
-            let tellers = Tellers::start(&server);
-            tellers.wait_for_more(100);
-            server.kill();
-            let acknowledged = tellers.stop();
-            server.restart();
-            let books = Books::read(&server);
-            assert_eq!(acknowledged.iter().find(|id| !books.ledger.contains_key(id)), None, "{durability}");
-            assert_eq!(audit(&binlog::groups(&server)), books, "{durability}");
-        }
-    }
 }
 
 /// Whether the event lies in a file, rather than being made up for one connection.

@@ -25,14 +25,30 @@ pub struct DumpRequest {
     /// Whether the reader's `@source_binlog_checksum` says CRC32, if it set one.
     pub checksum: Option<bool>,
     pub replica_uuid: Option<String>,
+    /// The reader will say, as it goes, which files it no longer needs.
+    pub reports_progress: bool,
+}
+
+impl DumpRequest {
+    /// A replica waits for more at the end; a tool that copies what there is does not.
+    pub fn is_replica(&self) -> bool {
+        self.flags & DO_NOT_WAIT == 0 && self.server_id != 0
+    }
+}
+
+struct DumpFile {
+    number: u64,
+    name: String,
+    segment: Arc<Segment>,
+    /// It was closed before the dump came to it, so its bytes may have rotted on disk.
+    is_stored: bool,
 }
 
 pub struct Dump {
     binlog: Arc<Binlog>,
     request: DumpRequest,
     superseded: Arc<AtomicBool>,
-    file: String,
-    segment: Arc<Segment>,
+    file: DumpFile,
     offset: usize,
     /// Set until the file's opening events are sent: whether its artificial Rotate has a checksum.
     opening: Option<bool>,
@@ -42,22 +58,31 @@ fn unreadable(reason: impl Display) -> Error {
     Error::new(Code::BINLOG_READ, reason.to_string())
 }
 
+fn not_listed() -> Error {
+    unreadable("Could not find first log file name in binary log index file")
+}
+
 impl Binlog {
     pub fn dump(self: &Arc<Self>, request: DumpRequest) -> Result<Dump> {
         let checksum = request.checksum.ok_or_else(|| {
             unreadable("The binlog has checksums, and the reader has not set @source_binlog_checksum to say it knows")
         })?;
-        let (file, segment) = self.open_file(&request.file, 0)?.expect("a file is at its own place");
-        let (offset, bytes) = (request.offset as usize, segment.bytes());
-        let begins_event =
-            |at: &[u8]| at.is_empty() || event::first(at).is_some_and(|event| event::verified(event).is_ok());
+        let (number, offset) = self.locate(&request.file, request.offset)?;
+        let file = self.open_file(number)?;
+        let (name, bytes) = (&file.name, file.segment.bytes());
+        // At the very start, the dump itself names any damage.
+        let begins_event = |at: &[u8]| {
+            at.is_empty()
+                || offset == MAGIC.len()
+                || event::first(at).is_some_and(|event| event::verified(event).is_ok())
+        };
         let problem = match bytes.get(offset..) {
             _ if offset < MAGIC.len() => Some("is less than 4"),
             None => Some("lies past the end of the file"),
-            Some(rest) => (!begins_event(rest)).then_some("is not the start of an event"),
+            Some(rest) => (!begins_event(rest)).then_some("is not the start of an intact event"),
         };
         if let Some(problem) = problem {
-            return Err(unreadable(format_args!("The requested position {offset} in '{file}' {problem}")));
+            return Err(unreadable(format_args!("The requested position {offset} in '{name}' {problem}")));
         }
 
         let superseded = Arc::new(AtomicBool::new(false));
@@ -71,25 +96,41 @@ impl Binlog {
                 self.published.changed.notify_waiters();
             }
         }
-        Ok(Dump { binlog: self.clone(), request, superseded, file, segment, offset, opening: Some(checksum) })
+        if request.is_replica() {
+            self.note_need(request.server_id, number, !request.reports_progress);
+        }
+        Ok(Dump { binlog: self.clone(), request, superseded, file, offset, opening: Some(checksum) })
     }
 
-    /// The file `later` places after the named one, if there is one yet. Only listed names become paths.
-    fn open_file(&self, name: &str, later: usize) -> Result<Option<(String, Arc<Segment>)>> {
-        let (name, open) = {
-            let files = self.published.files.lock();
-            let place =
-                if name.is_empty() { Some(0) } else { files.list.iter().rposition(|(listed, _)| listed == name) };
-            let place = later
-                + place.ok_or_else(|| unreadable("Could not find first log file name in binary log index file"))?;
-            let Some((name, _)) = files.list.get(place) else { return Ok(None) };
-            (name.clone(), files.open.clone().filter(|_| place + 1 == files.list.len()))
+    /// The file's number and the offset at which a dump starts. A replica's position is the end of its last
+    /// transaction, which may lie in a purged file though nothing after it was lost.
+    fn locate(&self, name: &str, offset: u64) -> Result<(u64, usize)> {
+        let list = self.published.list.lock();
+        let number = if name.is_empty() { list.first() } else { self.config.number(name).ok_or_else(not_listed)? };
+        Ok(if list.has_missed_nothing(number, offset) {
+            (list.first(), MAGIC.len())
+        } else {
+            (number, offset as usize)
+        })
+    }
+
+    fn open_file(&self, number: u64) -> Result<DumpFile> {
+        let (listed, open) = {
+            let list = self.published.list.lock();
+            let open = self.published.open.lock().clone().filter(|_| number == list.last());
+            (*list.get(number).ok_or_else(not_listed)?, open)
         };
-        let segment = match open {
-            Some(segment) => segment,
-            None => Segment::open(&self.config.folder.join(&name)).map_err(unreadable)?.into(),
-        };
-        Ok(Some((name, segment)))
+        let name = self.config.name(number);
+        if let Some(segment) = open {
+            return Ok(DumpFile { number, name, segment, is_stored: false });
+        }
+        let segment = Segment::open(&self.config.path(number)).map_err(unreadable)?;
+        let bytes = segment.bytes();
+        listed.expect_size(bytes.len() as u64).map_err(|error| unreadable(format_args!("'{name}' is {error}")))?;
+        if !bytes.starts_with(MAGIC) {
+            return Err(unreadable(format_args!("'{name}' is damaged at offset 0")));
+        }
+        Ok(DumpFile { number, name, segment: segment.into(), is_stored: true })
     }
 }
 
@@ -106,15 +147,14 @@ impl Dump {
                 return Err(unreadable("A replica with the same server_uuid or server_id has connected to the source"));
             }
             // Asked first: once there is a next file, this one is published to its end.
-            let is_at_end = self.opening.is_none() && self.offset == self.segment.bytes().len();
-            let next = if is_at_end { self.binlog.open_file(&self.file, 1)? } else { None };
+            let is_closed = published.list.lock().last() > self.file.number;
             if let Some(with_checksum) = self.opening.take() {
                 return self.send_opening(with_checksum, &mut sink).map(|()| true);
-            } else if self.offset < self.segment.bytes().len() {
+            } else if self.offset < self.file.segment.bytes().len() {
                 return self.send_stored(&mut sink).map(|()| true);
-            } else if let Some((file, segment)) = next {
-                (self.file, self.segment, self.offset, self.opening) = (file, segment, MAGIC.len(), Some(true));
-            } else if self.request.flags & DO_NOT_WAIT != 0 || self.request.server_id == 0 {
+            } else if is_closed {
+                self.enter_next_file()?;
+            } else if !self.request.is_replica() {
                 return Ok(false);
             } else if let Some(deadline) = deadline {
                 if runtime::timeout_at(deadline, changed).await.is_err() {
@@ -127,18 +167,33 @@ impl Dump {
         }
     }
 
+    fn enter_next_file(&mut self) -> Result<()> {
+        let number = {
+            let list = self.binlog.published.list.lock();
+            let goes_on_at_first = list.has_missed_nothing(self.file.number, self.offset as u64);
+            if goes_on_at_first { list.first() } else { self.file.number + 1 }
+        };
+        (self.file, self.offset, self.opening) = (self.binlog.open_file(number)?, MAGIC.len(), Some(true));
+        if self.request.is_replica() {
+            // A purge may have made the source forget it.
+            self.binlog.note_need(self.request.server_id, number, false);
+        }
+        Ok(())
+    }
+
     fn made_up(&self, kind: u8) -> Header {
         Header { kind, server_id: self.binlog.config.identity.server_id, ..Header::default() }
     }
 
     fn stored_at(&self, offset: usize) -> Result<&[u8]> {
-        let event = self.segment.bytes().get(offset..).and_then(event::first);
-        event.ok_or_else(|| unreadable(format_args!("'{}' is damaged at offset {offset}", self.file)))
+        let event = self.file.segment.bytes().get(offset..).and_then(event::first);
+        let event = event.filter(|event| !self.file.is_stored || event::verified(event).is_ok());
+        event.ok_or_else(|| unreadable(format_args!("'{}' is damaged at offset {offset}", self.file.name)))
     }
 
     fn send_opening(&mut self, with_checksum: bool, sink: &mut impl FnMut(&[u8])) -> Result<()> {
         let rotate = Header { flags: flag::ARTIFICIAL, ..self.made_up(kind::ROTATE) };
-        sink(&rotate.frame(&control::rotate(&self.file, self.offset as u64), with_checksum));
+        sink(&rotate.frame(&control::rotate(&self.file.name, self.offset as u64), with_checksum));
 
         let description = self.stored_at(MAGIC.len())?;
         let mut header = Header::decode(description)?;
@@ -153,7 +208,7 @@ impl Dump {
     }
 
     fn send_stored(&mut self, sink: &mut impl FnMut(&[u8])) -> Result<()> {
-        let end = self.segment.bytes().len().min(self.offset + STEP_BYTES);
+        let end = self.file.segment.bytes().len().min(self.offset + STEP_BYTES);
         while self.offset < end {
             let event = self.stored_at(self.offset)?;
             sink(event);
@@ -164,8 +219,8 @@ impl Dump {
 
     fn heartbeat(&self) -> Vec<u8> {
         let (kind, body) = match self.request.flags & WANTS_HEARTBEAT_V2 {
-            0 => (kind::HEARTBEAT, self.file.as_bytes().to_vec()),
-            _ => (kind::HEARTBEAT_V2, control::heartbeat_v2(&self.file, self.offset as u64)),
+            0 => (kind::HEARTBEAT, self.file.name.as_bytes().to_vec()),
+            _ => (kind::HEARTBEAT_V2, control::heartbeat_v2(&self.file.name, self.offset as u64)),
         };
         Header { end: self.offset as u32, ..self.made_up(kind) }.frame(&body, true)
     }

@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 
+use super::list::FileList;
 use super::writer::Writer;
 use super::{Backlog, Identity, Retention, Tail};
 use crate::runtime::{self, Segment};
@@ -27,9 +28,30 @@ pub struct BinlogConfig {
 }
 
 impl BinlogConfig {
-    pub(super) fn index_path(&self) -> PathBuf {
-        self.folder.join(format!("{}.index", self.base_name))
+    pub(super) fn name(&self, number: u64) -> String {
+        format!("{}.{number:06}", self.base_name)
     }
+
+    /// The number of one of this binlog's files.
+    pub(super) fn number(&self, name: &str) -> Option<u64> {
+        split_name(name).map(|(_, number)| number).filter(|&number| self.name(number) == name)
+    }
+
+    pub(super) fn path(&self, number: u64) -> PathBuf {
+        self.folder.join(self.name(number))
+    }
+
+    pub(super) fn side_file(&self, extension: &str) -> PathBuf {
+        self.folder.join(&self.base_name).with_added_extension(extension)
+    }
+}
+
+/// What SET GLOBAL can change.
+pub struct BinlogTuning {
+    pub max_file_bytes: AtomicU64,
+    /// As in `Retention`.
+    pub expire_s: AtomicU64,
+    pub replica_bytes: AtomicU64,
 }
 
 /// A place in a binlog. An empty file name stands for the start of the oldest file.
@@ -59,29 +81,31 @@ impl PartialOrd for Position {
     }
 }
 
-#[derive(Default)]
-pub(super) struct Files {
-    /// Names and published sizes, oldest first.
-    pub list: Vec<(String, u64)>,
-    /// The last of them.
-    pub open: Option<Arc<Segment>>,
-}
-
 /// What the writer shows to readers.
 #[derive(Default)]
 pub(super) struct Published {
-    pub files: Mutex<Files>,
+    pub list: Mutex<FileList>,
+    /// The last of the list's files. Changed and read under the list's lock.
+    pub open: Mutex<Option<Arc<Segment>>>,
+    /// Held while files join or leave the list, or it is saved. Readers do not wait for that.
+    pub list_turn: Mutex<()>,
+    /// The writer is waiting for disk space.
+    pub is_full: AtomicBool,
     /// The last epoch that the writer is done with.
     pub handled: AtomicU64,
     pub changed: Notify,
 }
 
 pub struct Binlog {
+    pub tuning: Arc<BinlogTuning>,
     pub(super) config: BinlogConfig,
     pub(super) published: Arc<Published>,
     /// For each replica, the flag that ends its dump when it starts another.
     pub(super) dumps: Mutex<HashMap<String, Weak<AtomicBool>>>,
-    engine: Arc<Engine>,
+    pub(super) engine: Arc<Engine>,
+    /// The stored list or the index rows are behind the list in memory.
+    pub(super) is_untidy: AtomicBool,
+    pub(super) needs_changed: Notify,
     /// `None` once the binlog is closed.
     writer: tokio::sync::Mutex<Option<Writer>>,
 }
@@ -92,6 +116,7 @@ fn or_halt(result: io::Result<()>) {
 
 impl Binlog {
     /// Brings the binlog level with the recovered data, then goes on logging on the calling core.
+    /// `tail` has passed `Tail::verify`.
     pub async fn start(
         config: BinlogConfig,
         engine: Arc<Engine>,
@@ -99,8 +124,23 @@ impl Binlog {
         backlog: Backlog,
     ) -> io::Result<Arc<Self>> {
         let (subscription, published) = (engine.suma.subscribe(), Arc::new(Published::default()));
-        let writer = Writer::start(config.clone(), engine.clone(), published.clone(), tail, backlog).await?;
-        let binlog = Arc::new(Self { config, published, dumps: Mutex::default(), engine, writer: Some(writer).into() });
+        let tuning = Arc::new(BinlogTuning {
+            max_file_bytes: config.max_file_bytes.into(),
+            expire_s: config.retention.expire_s.into(),
+            replica_bytes: config.retention.replica_bytes.into(),
+        });
+        let writer = Writer::start(config.clone(), tuning.clone(), engine.clone(), published.clone(), tail, backlog);
+        let binlog = Arc::new(Self {
+            writer: Some(writer.await?).into(),
+            tuning,
+            config,
+            published,
+            dumps: Mutex::default(),
+            engine,
+            is_untidy: false.into(),
+            needs_changed: Notify::new(),
+        });
+        runtime::spawn(binlog.clone().expire());
         runtime::spawn(binlog.clone().run(subscription));
         Ok(binlog)
     }
@@ -120,13 +160,15 @@ impl Binlog {
     pub async fn flush(&self) -> Position {
         let (epoch, published) = (self.engine.close_epoch(), &self.published);
         runtime::wait_until(&published.changed, || (published.handled.load(SeqCst) >= epoch.0).then_some(())).await;
-        let (file, offset) = published.files.lock().list.last().cloned().expect("a binlog has an open file");
-        Position { file, offset }
+        let open = *published.list.lock().files.last().expect("a binlog has an open file");
+        Position { file: self.config.name(open.number), offset: open.bytes }
     }
 
     /// Starts a new file, after all that is committed so far.
     pub async fn rotate(self: &Arc<Self>) {
         self.flush().await;
+        // Waiting here keeps clients that give up from piling up rotations.
+        drop(self.writer.lock().await);
         let binlog = self.clone();
         // A task of its own: a rotation must not stop half way because its client is gone.
         let rotation = runtime::spawn(async move {
@@ -139,14 +181,23 @@ impl Binlog {
 
     /// Logs all that is committed so far, and closes the open file. Later commits are logged by the next start.
     pub async fn close(&self) {
-        self.flush().await;
-        if let Some(writer) = self.writer.lock().await.take() {
-            or_halt(writer.stop().await);
+        let close = async {
+            self.flush().await;
+            if let Some(writer) = self.writer.lock().await.take() {
+                or_halt(writer.stop().await);
+            }
+        };
+        if self.unless_disk_full(close).await.is_err() {
+            tracing::warn!("the disk is full, so the next start will complete the binlog");
         }
+    }
+
+    pub(super) fn is_closed(&self) -> bool {
+        self.writer.try_lock().is_ok_and(|writer| writer.is_none())
     }
 
     /// Names and sizes, oldest first.
     pub fn files(&self) -> Vec<(String, u64)> {
-        self.published.files.lock().list.clone()
+        self.published.list.lock().files.iter().map(|file| (self.config.name(file.number), file.bytes)).collect()
     }
 }

@@ -2,13 +2,16 @@
 
 use std::sync::Arc;
 
-use super::Marker;
+use super::{BinlogConfig, Marker};
 use crate::epoch::Epoch;
 use crate::error::Result;
-use crate::store::Access;
-use crate::txn::{Engine, TxnOptions, system};
+use crate::runtime;
+use crate::store::{Access, Edit, Lsn, Scan, View};
+use crate::txn::{Catalog, Engine, TxnOptions, system};
 
+const FILE_COLUMN: usize = 1;
 const EPOCH_COLUMN: usize = 2;
+const ROWS_PER_REMOVAL: usize = 1000;
 
 /// A logged epoch.
 pub(super) struct Entry {
@@ -17,10 +20,10 @@ pub(super) struct Entry {
     pub end: u64,
 }
 
-/// The last epoch that has a row.
-pub(super) fn last_epoch(engine: &Arc<Engine>) -> Epoch {
-    let (table, snapshot) = (engine.catalog().system_table(system::BINLOG_INDEX), engine.snapshot(None));
-    let mut scan = snapshot.scan(&table, Access::Primary(Default::default()), true);
+/// The last epoch that has a row. For a start, when nothing else uses the table.
+pub(super) fn last_epoch(catalog: &Catalog) -> Epoch {
+    let table = catalog.system_table(system::BINLOG_INDEX);
+    let mut scan = Scan::new(&table, View { lsn: Lsn::MAX, own: None }, Access::Primary(Default::default()), true);
     Epoch(scan.next_row().map_or(0, |row| system::number(table.layout(), row.image, EPOCH_COLUMN)))
 }
 
@@ -48,6 +51,32 @@ pub(super) async fn insert(engine: &Arc<Engine>, file: &str, entries: &[Entry]) 
     txn.commit().await
 }
 
-pub(super) async fn clear(engine: &Arc<Engine>) -> Result<()> {
-    system::delete_all(engine, &[system::BINLOG_INDEX]).await
+/// Removes the rows of all files before the one numbered `first`, and of any other binlog. They are the oldest.
+pub(super) async fn remove_before(engine: &Arc<Engine>, config: &BinlogConfig, first: u64) -> Result<()> {
+    let table = engine.catalog().system_table(system::BINLOG_INDEX);
+    let is_orphan = |image: &[u8]| {
+        config.number(&String::from_utf8_lossy(table.layout().field(image, FILE_COLUMN).unwrap_or_default()))
+            < Some(first)
+    };
+    loop {
+        let keys: Vec<_> = {
+            let (snapshot, mut key) = (engine.snapshot(None), Vec::new());
+            let mut scan = snapshot.scan(&table, Access::Primary(Default::default()), false);
+            let next_key = || {
+                let row = scan.next_row().filter(|row| is_orphan(row.image))?;
+                Some(table.schema.primary_key_of(row.image, &mut key).to_vec())
+            };
+            std::iter::from_fn(next_key).take(ROWS_PER_REMOVAL).collect()
+        };
+        if keys.is_empty() {
+            return Ok(());
+        }
+        let mut txn = engine.begin(TxnOptions::default());
+        for key in &keys {
+            txn.modify(&table, key, |_, _| Ok(Edit::Delete)).await?;
+        }
+        // A task of its own, as a commit must not be abandoned half way.
+        runtime::spawn(txn.commit()).await.unwrap_or(Ok(()))?;
+        runtime::yield_now().await;
+    }
 }

@@ -9,9 +9,12 @@ mod dump;
 mod encoder;
 pub mod event;
 mod files;
+mod full_disk;
 mod index_table;
+mod list;
 mod marker;
 mod order;
+mod progress;
 mod retention;
 mod rows;
 mod table_map;
@@ -21,9 +24,14 @@ mod writer;
 pub use control::{Query, checksum_follows, decode_incident, decode_rotate};
 pub use dump::{Dump, DumpRequest};
 pub use encoder::{EpochEncoder, Identity};
-pub use files::{Binlog, BinlogConfig, Position};
+pub use files::{Binlog, BinlogConfig, BinlogTuning, Position};
 pub use marker::Marker;
+pub use progress::{ProgressReports, progress_report};
 pub use retention::Retention;
 pub use rows::RowsEvent;
 pub use table_map::TableMap;
 pub use tail::{Backlog, Tail};
+
+fn now_us() -> u64 {
+    crate::runtime::time_of_day().duration_since(std::time::UNIX_EPOCH).unwrap_or_default().as_micros() as u64
+}

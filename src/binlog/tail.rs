@@ -3,21 +3,25 @@
 use std::io;
 
 use super::event::{self, HEADER_BYTES, Header, MAGIC, kind};
-use super::index_table::Entry;
+use super::index_table::{self, Entry};
+use super::list::{FileList, LogFile};
 use super::{BinlogConfig, Marker, Query};
 use crate::epoch::Epoch;
 use crate::runtime::{Segment, about};
 use crate::suma::EpochChanges;
+use crate::txn::Catalog;
 
 /// The binlog's files, and the intact part of the last one.
 #[derive(Default)]
 pub struct Tail {
-    /// Names and sizes, oldest first. The last size leaves out a torn end.
-    pub(super) files: Vec<(String, u64)>,
+    /// The last file's size leaves out a torn end.
+    pub(super) list: FileList,
     /// The epochs in the last file.
     pub(super) entries: Vec<Entry>,
     pub(super) last_logged: Epoch,
     pub(super) covered: Epoch,
+    /// Where the last file's intact events end.
+    first_bad_offset: usize,
 }
 
 /// What redo holds beyond the binlog.
@@ -33,30 +37,40 @@ pub struct Backlog {
 
 impl Tail {
     pub fn read(config: &BinlogConfig) -> io::Result<Self> {
-        let mut tail = Self::default();
-        let index = match std::fs::read_to_string(config.index_path()) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(tail),
-            index => index.map_err(about(&config.index_path()))?,
-        };
-        for name in index.lines().map(|line| line.trim_start_matches("./")).filter(|name| !name.is_empty()) {
-            let path = config.folder.join(name);
-            tail.files.push((name.into(), std::fs::metadata(&path).map_err(about(&path))?.len()));
-        }
-        if let Some((name, _)) = tail.files.pop() {
-            let path = config.folder.join(&name);
-            let intact = tail.scan(Segment::open(&path)?.bytes(), config.identity.history).map_err(about(&path))?;
-            tail.files.push((name, intact));
+        let mut tail = Self { list: FileList::load(config)?, ..Self::default() };
+        if let Some(mut last) = tail.list.files.pop() {
+            let path = config.path(last.number);
+            tail.scan(Segment::open(&path)?.bytes(), config.identity.history, &mut last).map_err(about(&path))?;
+            tail.list.files.push(last);
         }
         Ok(tail)
     }
 
     /// The binlog has dealt with every epoch up to this one. `None` if there is no binlog to go on with.
     pub fn covered(&self) -> Option<Epoch> {
-        (!self.files.is_empty()).then_some(self.covered)
+        (!self.list.files.is_empty()).then_some(self.covered)
     }
 
-    /// Returns where the last whole transaction ends.
-    fn scan(&mut self, file: &[u8], history: u128) -> io::Result<u64> {
+    /// Tells damage from a torn end, by the last epoch that has an index row: that was synced before its row.
+    pub fn verify(&self, config: &BinlogConfig, catalog: &Catalog, backlog: &Backlog) -> io::Result<()> {
+        let indexed = index_table::last_epoch(catalog);
+        let problem = match self.list.files.last() {
+            Some(_) if indexed > self.last_logged => {
+                format!("damaged at offset {}: epoch {indexed} was logged, and is not there", self.first_bad_offset)
+            }
+            Some(_) if self.last_logged > backlog.last_epoch => {
+                format!("it holds epoch {}, which the redo log lacks", self.last_logged)
+            }
+            _ => return Ok(()),
+        };
+        Err(about(&config.path(self.list.last()))(io::Error::other(problem)))
+    }
+
+    /// Brings `listed` up to the end of the last whole transaction.
+    fn scan(&mut self, file: &[u8], history: u128, listed: &mut LogFile) -> io::Result<()> {
+        if !file.starts_with(MAGIC) {
+            return Err(io::Error::other("damaged at offset 0"));
+        }
         let (mut at, mut intact) = (MAGIC.len(), 0);
         // The open transaction's start and marker, and whether BEGIN has come.
         let (mut open, mut marker, mut in_rows) = (None, None, false);
@@ -85,7 +99,10 @@ impl Tail {
             if !ends_transaction {
                 continue;
             }
-            intact = at as u64;
+            (intact, listed.last_event_s) = (at as u64, header.timestamp.into());
+            if open.is_some() {
+                listed.last_transaction_end = intact;
+            }
             match (open.take(), marker.take()) {
                 (_, Some(marker)) if marker.history != history => {
                     return Err(io::Error::other("this binlog was written by another data folder; move it away"));
@@ -98,10 +115,11 @@ impl Tail {
                 (_, None) => {}
             }
         }
-        // A file enters the index only after its opening events are synced.
-        if intact == 0 {
+        // The list never counts more than was synced.
+        if intact < listed.bytes {
             return Err(io::Error::other(format!("damaged at offset {at}")));
         }
-        Ok(intact)
+        (listed.bytes, self.first_bad_offset) = (intact, at);
+        Ok(())
     }
 }

@@ -5,12 +5,14 @@
 
 use std::io;
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::event::{self, EventBuffer, Header, MAGIC, flag, kind};
-use super::files::{Published, split_name};
+use super::files::Published;
+use super::full_disk::{Space, as_io_error};
 use super::index_table::{self, Entry};
-use super::{Backlog, BinlogConfig, EpochEncoder, Marker, Tail, control};
+use super::list::LogFile;
+use super::{Backlog, BinlogConfig, BinlogTuning, EpochEncoder, Marker, Tail, control, now_us};
 use crate::epoch::Epoch;
 use crate::runtime::{self, File, SegmentWriter};
 use crate::suma::EpochChanges;
@@ -20,20 +22,17 @@ use crate::txn::{Engine, system};
 const STEP_BYTES: usize = 256 << 10;
 const IN_USE_AT: usize = MAGIC.len() + event::FLAGS_AT;
 
-fn now_us() -> u64 {
-    runtime::time_of_day().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_micros() as u64
-}
-
 /// The file that is being written.
 struct OpenFile {
-    name: String,
+    number: u64,
     segment: SegmentWriter,
     events: EventBuffer,
     transactions: u64,
+    last_transaction_end: u64,
 }
 
 impl OpenFile {
-    async fn create(config: &BinlogConfig, name: String, opening: Marker) -> io::Result<Self> {
+    async fn create(config: &BinlogConfig, space: &Space, number: u64, opening: Marker) -> io::Result<Self> {
         let (mut events, own) = (EventBuffer::new(0), config.identity.server_id);
         events.timestamp = (now_us() / 1_000_000) as u32;
         events.bytes.extend(MAGIC);
@@ -41,89 +40,86 @@ impl OpenFile {
         events.bytes[IN_USE_AT] = flag::IN_USE as u8;
         events.event(kind::PREVIOUS_GTIDS, own, flag::IGNORABLE, |body| body.extend([0; 8]));
         events.event(kind::IGNORABLE, own, flag::IGNORABLE, |body| opening.encode(body));
-        let mut file =
-            Self { segment: SegmentWriter::create(&config.folder.join(&name))?, name, events, transactions: 0 };
-        file.append_and_sync().await?;
+        let segment = space.retry(async || SegmentWriter::create(&config.path(number))).await?;
+        let mut file = Self { number, segment, events, transactions: 0, last_transaction_end: 0 };
+        file.append_and_sync(space).await?;
         Ok(file)
     }
 
-    fn append(&mut self) -> io::Result<()> {
+    fn listed(&self) -> LogFile {
+        let (bytes, last_event_s) = (self.events.position(), self.events.timestamp.into());
+        LogFile { number: self.number, bytes, last_transaction_end: self.last_transaction_end, last_event_s }
+    }
+
+    async fn append(&mut self, space: &Space) -> io::Result<()> {
         // `mysqlbinlog` may be reading. In an open file it takes an event that is cut short for the end,
         // so until the bytes are all there it is shown the start of a very long one.
         let stand_in = Header { kind: kind::IGNORABLE, size: 1 << 29, flags: flag::IGNORABLE, ..Header::default() };
-        self.segment.append(&self.events.bytes, &stand_in.encode())?;
+        space.retry(async || self.segment.append(&self.events.bytes, &stand_in.encode())).await?;
         self.events.advance();
         self.events.bytes.shrink_to(4 * STEP_BYTES);
         Ok(())
     }
 
-    async fn append_and_sync(&mut self) -> io::Result<()> {
-        self.append()?;
+    async fn append_and_sync(&mut self, space: &Space) -> io::Result<()> {
+        self.append(space).await?;
         self.segment.segment().file().sync().await
     }
 
     /// Appends one event that stands outside all transactions.
-    async fn end_with(&mut self, kind: u8, server_id: u32, body: &[u8]) -> io::Result<()> {
+    async fn end_with(&mut self, space: &Space, kind: u8, server_id: u32, body: &[u8]) -> io::Result<()> {
         self.events.timestamp = (now_us() / 1_000_000) as u32;
         self.events.event(kind, server_id, 0, |out| out.extend(body));
-        self.append()?;
-        close(self.segment.segment().file(), self.events.position()).await
+        self.append(space).await?;
+        close(self.segment.segment().file(), space, self.events.position()).await
     }
 }
 
 /// Cuts off whatever lies past `size`, reserved blocks included, and marks the file as complete.
-async fn close(file: &File, size: u64) -> io::Result<()> {
-    file.set_size(size)?;
-    file.write_now(&[0], IN_USE_AT as u64)?;
+async fn close(file: &File, space: &Space, size: u64) -> io::Result<()> {
+    space.retry(async || file.set_size(size).and_then(|()| file.write_now(&[0], IN_USE_AT as u64))).await?;
     file.sync().await
 }
 
 pub(super) struct Writer {
     config: BinlogConfig,
+    tuning: Arc<BinlogTuning>,
     engine: Arc<Engine>,
     published: Arc<Published>,
+    space: Space,
     file: OpenFile,
     last_logged: Epoch,
     covered: Epoch,
 }
 
-fn next_name(config: &BinlogConfig, last: Option<&str>) -> String {
-    format!("{}.{:06}", config.base_name, last.and_then(split_name).map_or(0, |(_, number)| number) + 1)
-}
-
 impl Writer {
     pub async fn start(
         config: BinlogConfig,
+        tuning: Arc<BinlogTuning>,
         engine: Arc<Engine>,
         published: Arc<Published>,
         mut tail: Tail,
         backlog: Backlog,
     ) -> io::Result<Self> {
-        if let Some((name, size)) = tail.files.last() {
-            let (path, indexed) = (config.folder.join(name), index_table::last_epoch(&engine));
-            let fail = |problem: String| Err(runtime::about(&path)(io::Error::other(problem)));
-            if indexed > tail.last_logged {
-                return fail(format!("damaged at offset {size}: epoch {indexed} was logged, and is not there"));
-            }
-            if tail.last_logged > backlog.last_epoch {
-                return fail(format!("it holds epoch {}, which the redo log lacks", tail.last_logged));
-            }
-            close(&File::open(&path)?, *size).await?;
+        let space = Space { engine: engine.clone(), published: published.clone(), waits: false };
+        if let Some(last) = tail.list.files.last() {
+            let indexed = index_table::last_epoch(&engine.catalog());
+            close(&File::open(&config.path(last.number))?, &space, last.bytes).await?;
             tail.entries.retain(|entry| entry.marker.epoch > indexed);
-            index_table::insert(&engine, name, &tail.entries).await.map_err(io::Error::other)?;
+            index_table::insert(&engine, &config.name(last.number), &tail.entries).await.map_err(as_io_error)?;
         } else {
             (tail.covered, tail.last_logged) = (backlog.last_epoch, backlog.last_loggable);
-            index_table::clear(&engine).await.map_err(io::Error::other)?;
         }
+        let first = tail.list.files.first().map_or(u64::MAX, |file| file.number);
+        index_table::remove_before(&engine, &config, first).await.map_err(as_io_error)?;
         engine.sync().await;
 
         let (covered, last_logged) = (tail.covered, tail.last_logged);
-        let name = next_name(&config, tail.files.last().map(|(name, _)| name.as_str()));
         let opening =
             Marker { history: config.identity.history, epoch: covered, previous: last_logged, counts: [0; 4] };
-        let file = OpenFile::create(&config, name, opening).await?;
-        published.files.lock().list = tail.files;
-        let mut writer = Self { config, engine, published, file, last_logged, covered };
+        let file = OpenFile::create(&config, &space, tail.list.last() + 1, opening).await?;
+        *published.list.lock() = tail.list;
+        let mut writer = Self { config, tuning, engine, published, space, file, last_logged, covered };
         writer.list_open_file(None)?;
 
         for changes in &backlog.epochs {
@@ -133,22 +129,25 @@ impl Writer {
             (writer.covered, writer.last_logged) = (backlog.last_epoch, backlog.last_loggable);
             writer.log_gap("the source ran without a binlog").await?;
         }
+        writer.space.waits = true;
         Ok(writer)
     }
 
-    /// Adds the open file to the index file, and shows it to readers along with the end of the one before.
+    /// Adds the open file to the stored list, and shows it to readers along with the end of the one before.
     fn list_open_file(&self, before: Option<&OpenFile>) -> io::Result<()> {
-        let mut list = self.published.files.lock().list.clone();
-        if let Some((before, (_, size))) = before.zip(list.last_mut()) {
-            *size = before.events.position();
+        let _turn = self.published.list_turn.lock();
+        let mut stored = self.published.list.lock().clone();
+        if let Some((before, last)) = before.zip(stored.files.last_mut()) {
+            *last = before.listed();
         }
-        list.push((self.file.name.clone(), self.file.events.position()));
-        let index: String = list.iter().map(|(name, _)| format!("./{name}\n")).collect();
-        runtime::write_atomically(&self.config.index_path(), index.as_bytes())?;
+        stored.files.push(self.file.listed());
+        stored.save(&self.config)?;
 
         before.into_iter().chain([&self.file]).for_each(|file| file.segment.publish());
-        let files = &mut *self.published.files.lock();
-        (files.list, files.open) = (list, Some(self.file.segment.segment().clone()));
+        let mut list = self.published.list.lock();
+        list.files = stored.files;
+        *self.published.open.lock() = Some(self.file.segment.segment().clone());
+        drop(list);
         self.published.changed.notify_waiters();
         Ok(())
     }
@@ -163,19 +162,22 @@ impl Writer {
         file.transactions += 1;
         encoder.begin(&status_table.schema, file.transactions, now_us(), &mut file.events);
         while encoder.fill(STEP_BYTES, &mut file.events) {
-            file.append()?;
+            file.append(&self.space).await?;
             runtime::yield_now().await;
         }
-        file.append_and_sync().await?;
+        file.append_and_sync(&self.space).await?;
 
         let end = file.events.position();
+        file.last_transaction_end = end;
         file.segment.publish();
-        self.published.files.lock().list.last_mut().expect("the open file is listed").1 = end;
+        *self.published.list.lock().files.last_mut().expect("the open file is listed") = file.listed();
         self.published.changed.notify_waiters();
         self.last_logged = changes.epoch;
-        let entry = Entry { marker: encoder.marker, start, end };
-        index_table::insert(&self.engine, &file.name, &[entry]).await.map_err(io::Error::other)?;
-        if end >= self.config.max_file_bytes {
+        let (name, entries) = (self.config.name(file.number), [Entry { marker: encoder.marker, start, end }]);
+        self.space
+            .retry(async || index_table::insert(&self.engine, &name, &entries).await.map_err(as_io_error))
+            .await?;
+        if end >= self.tuning.max_file_bytes.load(Relaxed) {
             self.rotate().await?;
         }
         Ok(())
@@ -188,20 +190,24 @@ impl Writer {
         file.events
             .event(kind::ANONYMOUS_GTID, own, 0, |body| control::anonymous_gtid(sequence, false, now_us(), body));
         file.events.event(kind::INCIDENT, own, 0, |body| control::incident(message, body));
+        file.last_transaction_end = file.events.position();
         self.rotate().await
     }
 
     pub async fn rotate(&mut self) -> io::Result<()> {
         self.engine.sync().await;
-        let (name, identity) = (next_name(&self.config, Some(&self.file.name)), self.config.identity);
-        self.file.end_with(kind::ROTATE, identity.server_id, &control::rotate(&name, MAGIC.len() as u64)).await?;
+        let (number, identity) = (self.file.number + 1, self.config.identity);
+        let rotate = control::rotate(&self.config.name(number), MAGIC.len() as u64);
+        self.file.end_with(&self.space, kind::ROTATE, identity.server_id, &rotate).await?;
         let opening =
             Marker { history: identity.history, epoch: self.covered, previous: self.last_logged, counts: [0; 4] };
-        let before = std::mem::replace(&mut self.file, OpenFile::create(&self.config, name, opening).await?);
-        self.list_open_file(Some(&before))
+        let next = OpenFile::create(&self.config, &self.space, number, opening).await?;
+        let before = std::mem::replace(&mut self.file, next);
+        // Each attempt writes a new draft whole, so none rests on an earlier one's sync.
+        self.space.retry(async || self.list_open_file(Some(&before))).await
     }
 
     pub async fn stop(mut self) -> io::Result<()> {
-        self.file.end_with(kind::STOP, self.config.identity.server_id, &[]).await
+        self.file.end_with(&self.space, kind::STOP, self.config.identity.server_id, &[]).await
     }
 }

@@ -173,6 +173,12 @@ impl Client {
         Ok(Some(packet.freeze()))
     }
 
+    /// Sends bytes against the flow of a dump, outside any packet.
+    pub async fn send_upstream(&mut self, bytes: &[u8]) -> Result<()> {
+        self.channel.output.extend_from_slice(bytes);
+        self.channel.flush().await
+    }
+
     /// Whether the next event has already arrived. A reader that works in batches hands one on when not.
     pub fn has_buffered_event(&self) -> bool {
         self.channel.has_frame()

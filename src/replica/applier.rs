@@ -9,8 +9,9 @@ use super::router::Router;
 use super::workers::{Step, Workers};
 use super::{Group, Tuning};
 use crate::binlog::event::{HEADER_BYTES, Header, flag, kind};
-use crate::binlog::{self, Marker, Query};
+use crate::binlog::{self, Marker, Position, Query};
 use crate::error::{Code, Error, Result};
+use crate::mysql::quote_string;
 use crate::runtime::{self, Cores};
 use crate::schema::Ddl;
 use crate::store::{Growth, Lsn};
@@ -49,6 +50,19 @@ fn find_marker(group: &Group) -> Result<Option<Marker>> {
         }
     }
     Ok(None)
+}
+
+/// The source's binlog lacks changes. `after` is where the incident ends.
+fn incident(body: &[u8], after: &Position) -> Error {
+    let message = format!(
+        "The incident LOST_EVENTS occurred on the source. Message: {}. Restore this replica from a new backup of the \
+         source, or accept the loss with: STOP REPLICA; CHANGE REPLICATION SOURCE TO SOURCE_LOG_FILE={}, \
+         SOURCE_LOG_POS={}; SET GLOBAL ndb_applier_allow_skip_epoch=ON; START REPLICA",
+        binlog::decode_incident(body),
+        quote_string(&after.file),
+        after.offset
+    );
+    Error::new(Code::REPLICA_INCIDENT, message)
 }
 
 fn parse_ddl(query: &Query, catalog: &Catalog) -> Result<(Ddl, DdlText)> {
@@ -172,11 +186,7 @@ impl Applier {
                         pass.ddl = Some(parse_ddl(&query, catalog).map(|(ddl, text)| (ddl, text, header.server_id))?)
                     }
                 },
-                kind::INCIDENT => {
-                    let message = binlog::decode_incident(body);
-                    let message = format!("The incident LOST_EVENTS occurred on the source. Message: {message}");
-                    return Err(Error::new(Code::REPLICA_INCIDENT, message));
-                }
+                kind::INCIDENT => return Err(incident(body, &group.end)),
                 _ if header.flags & flag::IGNORABLE != 0 => {}
                 other => return Err(Error::unsupported(format_args!("binlog events of type {other}"))),
             }

@@ -1,7 +1,7 @@
 //! The replication channel: its settings, and starting and stopping its two threads.
 
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::{Duration, SystemTime};
@@ -99,7 +99,7 @@ pub struct Replica {
     pub(super) progress: Mutex<ReplicaStatus>,
     pub(super) progressed: Notify,
     pub(super) relay: Relay,
-    engine: Arc<Engine>,
+    pub(super) engine: Arc<Engine>,
     cores: Cores,
     folder: PathBuf,
     /// Held throughout each administration statement.
@@ -111,6 +111,11 @@ fn unsaved(error: io::Error) -> Error {
 }
 
 impl Replica {
+    /// Fails if `open` would find damage. Changes nothing.
+    pub fn verify(folder: &Path) -> io::Result<()> {
+        Settings::load(folder).map(drop)
+    }
+
     /// Goes on where the data stands. The threads are not started.
     pub fn open(
         engine: Arc<Engine>,
@@ -147,7 +152,7 @@ impl Replica {
     }
 
     fn move_to(&self, position: Position) {
-        self.relay.clear();
+        self.relay.clear(position.clone());
         self.report(|status| {
             *status = ReplicaStatus { received: position.clone(), applied: position, ..Default::default() }
         });

@@ -1,10 +1,12 @@
 //! The receiver: asks the source for its binlog, as a MySQL replica does, and reconnects when it must.
 
 use std::convert::Infallible;
+use std::io;
 use std::time::{Duration, SystemTime};
 
 use super::settings::Settings;
 use super::{Grouper, ReceiverState, Replica};
+use crate::binlog;
 use crate::error::{Code, Error, Result};
 use crate::mysql::{Client, ConnectOptions, quote_string};
 use crate::runtime;
@@ -35,7 +37,8 @@ impl Replica {
             };
             failures = if was_streaming { 1 } else { failures + 1 };
             pause = if has_advanced { FIRST_PAUSE } else { pause.saturating_mul(2) }.min(settings.connect_retry);
-            let gives_up = is_fatal(&error) || (settings.retry_count != 0 && failures > settings.retry_count);
+            let is_out_of_retries = settings.retry_count != 0 && failures > settings.retry_count;
+            let gives_up = is_fatal(&error) || (is_out_of_retries && error.code() != Code::DISK_FULL);
             if gives_up || failures == 1 {
                 let next = if gives_up { "stops" } else { "will reconnect" };
                 tracing::warn!(error = ?error.message(), "the receiver {next}");
@@ -54,29 +57,63 @@ impl Replica {
     async fn stream(&self, settings: &Settings) -> Result<Infallible> {
         let net_timeout = self.config.net_timeout;
         let opened = runtime::timeout(net_timeout, self.open_stream(settings)).await;
-        let (mut source, mut grouper) = opened.map_err(|_| lost("it did not answer in time"))??;
+        let (mut source, mut grouper, takes_reports) = opened.map_err(|_| lost("it did not answer in time"))??;
+        // `None` until the first event: an earlier report could be read along with the request.
+        let mut reported = None;
         loop {
             let event = match source.has_buffered_event() {
                 true => source.next_event().await,
                 false => {
+                    if takes_reports && let Some(reported) = &mut reported {
+                        self.report_progress(&mut source, reported).await?;
+                    }
                     runtime::timeout(net_timeout, source.next_event()).await.map_err(|_| lost("it fell silent"))?
                 }
             };
+            reported.get_or_insert_default();
             let group = grouper.push(event?.ok_or_else(|| lost("it ended the stream"))?).map_err(|error| {
                 let at = grouper.position();
                 Error::new(error.code(), format!("{}; near position {} of '{}'", error.message(), at.offset, at.file))
             })?;
             if let Some(group) = group {
                 let (end, is_applying) = (group.end.clone(), self.progress.lock().applier_running);
-                let queued = self.relay.push(group, is_applying).await;
-                queued.map_err(|error| Error::new(Code::STORAGE, format!("Cannot write the relay log: {error}")))?;
+                self.relay.push(group, is_applying).await.map_err(|error| self.relay_failure(error))?;
                 let mut status = self.progress.lock();
                 (status.received, status.receiver, status.receiver_error) = (end, ReceiverState::Streaming, None);
             }
         }
     }
 
-    async fn open_stream(&self, settings: &Settings) -> Result<(Client, Grouper)> {
+    /// On a full disk the relay log gives way, as the applier needs the space and the source has the events.
+    fn relay_failure(&self, error: io::Error) -> Error {
+        let is_full = runtime::is_disk_full(&error);
+        if is_full {
+            self.progress.lock().received = self.relay.give_up_disk();
+        }
+        Error::new(
+            if is_full { Code::DISK_FULL } else { Code::STORAGE },
+            format!("Cannot write the relay log: {error}"),
+        )
+    }
+
+    /// Tells the source when the applier has come to another file, and that is on disk.
+    async fn report_progress(&self, source: &mut Client, reported: &mut String) -> Result<()> {
+        {
+            let status = self.progress.lock();
+            if status.applied.file == *reported {
+                return Ok(());
+            }
+            reported.clone_from(&status.applied.file);
+        }
+        let Some(report) = binlog::progress_report(reported) else { return Ok(()) };
+        let engine = self.engine.clone();
+        // A task of its own, as the receiver may be dropped at any point.
+        let _ = runtime::spawn(async move { engine.sync().await }).await;
+        source.send_upstream(&report).await
+    }
+
+    /// Also returns whether the source takes reports of progress.
+    async fn open_stream(&self, settings: &Settings) -> Result<(Client, Grouper, bool)> {
         let (host, user, password) = (settings.host.clone(), settings.user.clone(), settings.password.clone());
         let mut source =
             Client::connect(&ConnectOptions { host, port: settings.port, user, password, database: None }).await?;
@@ -85,10 +122,12 @@ impl Replica {
         let announce = format!(
             "SET @master_heartbeat_period = {heartbeat}, @source_heartbeat_period = {heartbeat}, \
              @master_binlog_checksum = @@global.binlog_checksum, @source_binlog_checksum = @@global.binlog_checksum, \
-             @slave_uuid = {uuid}, @replica_uuid = {uuid}"
+             @slave_uuid = {uuid}, @replica_uuid = {uuid}, @epochline_reports_progress = 1"
         );
         source.query(&announce).await?;
-        let facts = source.query("SELECT @@GLOBAL.SERVER_ID, @@GLOBAL.SERVER_UUID, @source_binlog_checksum").await?;
+        let facts = "SELECT @@GLOBAL.SERVER_ID, @@GLOBAL.SERVER_UUID, @source_binlog_checksum, @@version_comment";
+        let facts = source.query(facts).await?;
+        let takes_reports = facts.first::<String>(3).is_some_and(|product| product == "Epochline");
         let (source_id, source_uuid) = (facts.first(0).unwrap_or(0), facts.first(1).unwrap_or_default());
         let has_checksums = facts.first::<String>(2).is_some_and(|checksum| checksum == "CRC32");
         if source_id == self.server_id || source_uuid == self.config.server_uuid {
@@ -103,6 +142,6 @@ impl Replica {
         source.register_replica(self.server_id, self.config.report_port).await?;
         source.request_dump(&from.file, offset, WANTS_HEARTBEAT_V2, self.server_id).await?;
         self.report(|status| (status.source_server_id, status.source_uuid) = (source_id, source_uuid));
-        Ok((source, Grouper::new(from, has_checksums)))
+        Ok((source, Grouper::new(from, has_checksums), takes_reports))
     }
 }

@@ -5,7 +5,7 @@
 //! synced and does not outlive the process: the source has its contents, and the status row says from where.
 //!
 //! ```text
-//! group = start u64 | end u64 | file name, length-encoded | event count u64 | events, each length-encoded
+//! group = start u64 | end u64 | file name, length-encoded | event count u64 | events, each length-encoded | CRC-32
 //! ```
 
 use std::collections::VecDeque;
@@ -14,13 +14,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::BufMut;
+use bytes::{BufMut, Bytes};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use super::Group;
 use crate::binlog::Position;
-use crate::error::Result;
+use crate::error::{Code, Error, Result};
 use crate::mysql::{Put, Reader};
 use crate::runtime::{self, Segment, SegmentWriter};
 
@@ -52,11 +52,16 @@ struct State {
     read_offset: usize,
     groups_on_disk: usize,
     files_made: u64,
+    /// Where the last group that came into memory ends.
+    kept_end: Position,
+    /// Takes the place of the space limit after the disk was full, until the applier has caught up.
+    lowered_limit: Option<u64>,
 }
 
 impl State {
     fn keep(&mut self, group: Group) {
         self.memory_bytes += group.bytes + GROUP_OVERHEAD_BYTES;
+        self.kept_end.clone_from(&group.end);
         self.memory.push_back(Arc::new(group));
     }
 
@@ -81,14 +86,27 @@ impl State {
             self.remove_first_file();
         }
         let file = self.files[0].share();
-        let mut rest = Reader(&file[self.read_offset..]);
-        let (start, offset) = (rest.uint(8)?, rest.uint(8)?);
-        let end = Position { file: String::from_utf8_lossy(rest.counted()?).into_owned(), offset };
-        let events: Vec<_> = (0..rest.uint(8)?).map(|_| Ok(file.slice_ref(rest.counted()?))).collect::<Result<_>>()?;
-        self.read_offset = file.len() - rest.0.len();
+        let (group, bytes) = decode(&file.slice(self.read_offset..)).ok_or_else(|| {
+            let (path, offset) = (self.files[0].file().path().display(), self.read_offset);
+            let remedy = "restart the replica, which then fetches these events again";
+            Error::new(Code::MALFORMED_EVENT, format!("{path} is damaged at offset {offset}; {remedy}"))
+        })?;
+        self.read_offset += bytes;
         self.groups_on_disk -= 1;
-        Ok(Group { start, end, bytes: events.iter().map(|event| event.len()).sum(), events })
+        Ok(group)
     }
+}
+
+/// The group at the front of `stored`, and its size there.
+fn decode(stored: &Bytes) -> Option<(Group, usize)> {
+    let mut rest = Reader(stored);
+    let (start, offset) = (rest.uint(8).ok()?, rest.uint(8).ok()?);
+    let end = Position { file: String::from_utf8_lossy(rest.counted().ok()?).into_owned(), offset };
+    let events = (0..rest.uint(8).ok()?).map(|_| rest.counted().ok().map(|event| stored.slice_ref(event)));
+    let events: Vec<_> = events.collect::<Option<_>>()?;
+    let is_intact = crc32fast::hash(&stored[..stored.len() - rest.0.len()]) == rest.u32().ok()?;
+    let group = Group { start, end, bytes: events.iter().map(|event| event.len()).sum(), events };
+    is_intact.then_some((group, stored.len() - rest.0.len()))
 }
 
 impl Relay {
@@ -116,7 +134,8 @@ impl Relay {
         } else {
             let has_space = || {
                 let state = self.state.lock();
-                (state.groups_on_disk == 0 || state.disk_bytes() < self.space_limit).then_some(())
+                let limit = state.lowered_limit.unwrap_or(self.space_limit);
+                (state.groups_on_disk == 0 || state.disk_bytes() < limit).then_some(())
             };
             runtime::wait_until(&self.changed, has_space).await;
             self.spill(&group).await?;
@@ -129,19 +148,22 @@ impl Relay {
         // Taken out, so that after a failure or a stop the next group starts a new file.
         let writer = self.writer.lock().take().filter(|writer| writer.written() < FILE_BYTES);
         let mut writer = writer.map_or_else(|| self.new_file(), Ok)?;
-        let mut bytes = Vec::new();
+        let (mut bytes, mut checksum) = (Vec::new(), crc32fast::Hasher::new());
         bytes.put_u64_le(group.start);
         bytes.put_u64_le(group.end.offset);
         bytes.put_counted(group.end.file.as_bytes());
         bytes.put_u64_le(group.events.len() as u64);
         for event in &group.events {
             if bytes.len() >= STEP_BYTES {
+                checksum.update(&bytes);
                 writer.append(&bytes, &[])?;
                 bytes.clear();
                 runtime::yield_now().await;
             }
             bytes.put_counted(event);
         }
+        checksum.update(&bytes);
+        bytes.put_u32_le(checksum.finalize());
         writer.append(&bytes, &[])?;
         writer.publish();
         self.state.lock().groups_on_disk += 1;
@@ -174,19 +196,34 @@ impl Relay {
     }
 
     pub fn pop(&self) {
-        let mut state = self.state.lock();
+        let (mut writer, mut state) = (self.writer.lock(), self.state.lock());
         let group = state.memory.pop_front().expect("the applier has just had the front group");
         state.memory_bytes -= group.bytes + GROUP_OVERHEAD_BYTES;
-        drop(state);
+        if state.memory.is_empty() && state.groups_on_disk == 0 {
+            state.lowered_limit = None;
+            // While a group is on its way to the last file, the writer is taken out.
+            if writer.take().is_some() {
+                state.remove_files();
+            }
+        }
+        drop((writer, state));
         self.changed.notify_waiters();
     }
 
-    /// Forgets everything. Both threads must be stopped.
-    pub fn clear(&self) {
+    /// Forgets the groups on disk, and from now on takes half the space. Returns from where to fetch again.
+    pub fn give_up_disk(&self) -> Position {
+        let (mut writer, mut state) = (self.writer.lock(), self.state.lock());
+        (*writer, state.groups_on_disk, state.lowered_limit) = (None, 0, Some(state.disk_bytes() / 2));
+        state.remove_files();
+        state.kept_end.clone()
+    }
+
+    /// Forgets everything, to go on from `position`. Both threads must be stopped.
+    pub fn clear(&self, position: Position) {
         *self.writer.lock() = None;
         let mut state = self.state.lock();
         state.remove_files();
-        *state = State { files_made: state.files_made, ..State::default() };
+        *state = State { files_made: state.files_made, kept_end: position, ..State::default() };
     }
 
     pub fn is_empty(&self) -> bool {

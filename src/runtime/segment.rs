@@ -99,8 +99,14 @@ impl SegmentWriter {
         let (head, rest) = bytes.split_at(stand_in.len());
         file.write_now(stand_in, start as u64)?;
         file.set_size(end as u64)?;
-        // One call maps all the new pages, rather than a fault for each. Kernels before 5.14 lack it.
-        let _ = self.segment.map.advise_range(Advice::PopulateWrite, start, bytes.len());
+        // One call maps all the new pages, rather than a fault for each. Kernels before 5.14 lack it, and
+        // it fails where a store would be SIGBUS, as on a file system that cannot reserve. A write names the error.
+        if self.segment.map.advise_range(Advice::PopulateWrite, start, bytes.len()).is_err() {
+            file.write_now(rest, (start + head.len()) as u64)?;
+            file.write_now(head, start as u64)?;
+            self.written = end;
+            return Ok(());
+        }
         // SAFETY: the range lies inside the map and the file, past all that readers can see, and only
         // this writer, borrowed mutably, touches it.
         let target = unsafe { std::slice::from_raw_parts_mut(self.segment.map.as_mut_ptr().add(start), bytes.len()) };

@@ -11,6 +11,7 @@ use std::time::Duration;
 use hashbrown::HashMap;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
+use super::client_watch::{self, TimedSink};
 use super::{backup, dump};
 use crate::binlog::{Binlog, Identity};
 use crate::error::{Code, Error, Result};
@@ -70,13 +71,14 @@ async fn log_in_and_answer(shared: &Shared, socket: std::net::TcpStream, peer: S
     let too_slow = |_| Error::new(Code::BAD_HANDSHAKE, "The client did not log in within 'connect_timeout'");
     let opened =
         login.await.map_err(too_slow)?.and_then(|client| Ok((open_session(shared, &client, peer, id)?, client)));
-    let (session, mut responder) = match opened {
+    let (mut session, mut responder) = match opened {
         Ok((session, client)) => (session, stranger.admit(&client)),
         Err(error) => {
             stranger.refuse(&error).await;
             return Err(error);
         }
     };
+    session.watch_for(client_watch::hang_up(raw_socket));
     let statements = HashMap::new();
     let connection = Connection {
         shared,
@@ -88,13 +90,18 @@ async fn log_in_and_answer(shared: &Shared, socket: std::net::TcpStream, peer: S
         long_data_bytes: 0,
     };
     let ended = connection.answer_requests().await;
-    if let Err(error) = &ended
-        && error.code() != Code::CONNECTION_LOST
-    {
-        responder.finish(Err(error.clone()));
+    match &ended {
+        Err(error) if is_broken(error) => return ended,
+        Err(error) => responder.finish(Err(error.clone())),
+        Ok(()) => {}
     }
     let _ = runtime::timeout(FAREWELL_TIMEOUT, responder.flush()).await;
     ended
+}
+
+/// Nothing more can be sent.
+fn is_broken(error: &Error) -> bool {
+    [Code::CONNECTION_LOST, Code::WRITE_TIMEOUT].contains(&error.code())
 }
 
 fn open_session(shared: &Shared, client: &Credentials, peer: SocketAddr, connection_id: u32) -> Result<Session> {
@@ -118,7 +125,10 @@ impl Connection<'_> {
                 // Nothing lists replicas, so registering has no effect.
                 Command::Ping | Command::RegisterReplica { .. } => Ok(Outcome::default()),
                 Command::UseDatabase(name) => self.session.use_database(name).map(done),
-                Command::Query(sql) => self.session.query(sql, self.responder).await,
+                Command::Query(sql) => {
+                    let write_timeout = self.session.variables().write_timeout;
+                    self.session.query(sql, &mut TimedSink { responder: self.responder, write_timeout }).await
+                }
                 Command::Prepare(sql) => match self.prepare(sql) {
                     Ok(()) => continue,
                     Err(error) => Err(error),
@@ -158,7 +168,10 @@ impl Connection<'_> {
                 }
                 Command::Refused(error) => Err(error),
             };
-            self.finish(result);
+            match result {
+                Err(error) if is_broken(&error) => return Err(error),
+                result => self.finish(result),
+            }
         }
     }
 
@@ -187,8 +200,9 @@ impl Connection<'_> {
     async fn execute(&mut self, id: u32, params: &[u8]) -> Result<Outcome> {
         let statement = self.statements.get_mut(&id).ok_or_else(|| unknown_statement(id))?;
         self.responder.use_binary_rows();
+        let mut sink = TimedSink { responder: self.responder, write_timeout: self.session.variables().write_timeout };
         let result = match &statement.bindings.decode(params) {
-            Ok(params) => self.session.execute(&mut statement.prepared, params, self.responder).await,
+            Ok(params) => self.session.execute(&mut statement.prepared, params, &mut sink).await,
             Err(error) => Err(error.clone()),
         };
         statement.bindings.reset(&mut self.long_data_bytes);

@@ -7,13 +7,13 @@ use std::time::Duration;
 use rustix::io::Errno;
 use rustix::net::RecvFlags;
 
-use crate::binlog::{Binlog, DumpRequest};
+use crate::binlog::{Binlog, DumpRequest, ProgressReports};
 use crate::error::{Code, Error, Result};
 use crate::mysql::{Responder, ResultSink};
 use crate::runtime;
 use crate::sql::admin::Variables;
 
-const HANG_UP_CHECK_INTERVAL: Duration = Duration::from_secs(1);
+const LISTEN_INTERVAL: Duration = Duration::from_secs(1);
 const SHORTEST_HEARTBEAT: Duration = Duration::from_millis(1);
 
 /// Completes the command with the user variables that a replica sets before it.
@@ -44,6 +44,7 @@ pub fn request(file: &[u8], offset: u32, flags: u16, server_id: u32, variables: 
         heartbeat: (!heartbeat.is_zero()).then_some(heartbeat.max(SHORTEST_HEARTBEAT)),
         checksum,
         replica_uuid: get(["replica_uuid", "slave_uuid"]),
+        reports_progress: variables.user.contains_key("epochline_reports_progress"),
     })
 }
 
@@ -54,7 +55,10 @@ pub async fn stream(
     responder: &mut Responder,
     socket: RawFd,
 ) -> Result<()> {
-    let mut dump = binlog.ok_or_else(|| Error::new(Code::BINLOG_READ, "Binary log is not open"))?.dump(request)?;
+    let binlog = binlog.ok_or_else(|| Error::new(Code::BINLOG_READ, "Binary log is not open"))?;
+    let reports = (request.reports_progress && request.is_replica())
+        .then(|| ProgressReports::new(binlog.clone(), request.server_id));
+    let mut dump = binlog.dump(request)?;
     // SAFETY: the responder owns the socket, and outlives this call.
     let socket = unsafe { BorrowedFd::borrow_raw(socket) };
     let send = async {
@@ -67,17 +71,18 @@ pub async fn stream(
     tokio::select! {
         biased;
         ended = send => ended,
-        () = hang_up(socket) => Err(Error::new(Code::CONNECTION_LOST, "The replica closed the connection")),
+        () = listen(socket, reports) => Err(Error::new(Code::CONNECTION_LOST, "The replica closed the connection")),
     }
 }
 
-/// An idle dump without heartbeats sends nothing, so no failed send would tell that the reader has left.
-async fn hang_up(socket: BorrowedFd<'_>) {
+/// Takes the reader's reports until it leaves, which no failed send would tell an idle dump without heartbeats.
+async fn listen(socket: BorrowedFd<'_>, mut reports: Option<ProgressReports>) {
+    let mut bytes = vec![0; 4096];
     loop {
-        runtime::sleep(HANG_UP_CHECK_INTERVAL).await;
-        // All that a reader may still say is goodbye, so its bytes are dropped.
-        match rustix::net::recv(socket, &mut [0; 256], RecvFlags::DONTWAIT) {
-            Ok((1.., _)) | Err(Errno::AGAIN | Errno::INTR) => {}
+        runtime::sleep(LISTEN_INTERVAL).await;
+        match rustix::net::recv(socket, &mut bytes[..], RecvFlags::DONTWAIT) {
+            Ok((count @ 1.., _)) => reports.iter_mut().for_each(|reports| reports.receive(&bytes[..count])),
+            Err(Errno::AGAIN | Errno::INTR) => {}
             _ => return,
         }
     }

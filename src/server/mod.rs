@@ -3,6 +3,7 @@
 //! The main thread accepts connections and waits for a signal. Everything else runs on the cores.
 
 mod backup;
+mod client_watch;
 mod connection;
 mod datadir;
 mod dump;
@@ -36,6 +37,7 @@ pub use settings::Settings;
 pub const READY_PREFIX: &str = "Epochline is ready on ";
 /// Descriptors kept for logs, rings and the receiver.
 const RESERVED_FILES: u64 = 128;
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(25);
 
 /// Serves until SIGTERM or SIGINT.
 pub fn run(mut settings: Settings) -> io::Result<()> {
@@ -71,7 +73,9 @@ pub fn run(mut settings: Settings) -> io::Result<()> {
             () = termination => tracing::info!("shutting down"),
             never = listener::accept(listener, &cores, &shared) => never,
         }
-        cores.spawn(0, move || async move { node.shutdown().await }).await.map_err(io::Error::other)
+        let shutdown = cores.spawn(0, move || async move { node.shutdown().await });
+        let unfinished = |_| io::Error::other("gave up waiting for the disk; the next start recovers from the logs");
+        runtime::timeout(SHUTDOWN_TIMEOUT, shutdown).await.map_err(unfinished)?.map_err(io::Error::other)
     })?;
     // The cores run, and the folder stays locked, until the process ends. Freeing every row would only delay that.
     std::mem::forget((cores, folder));

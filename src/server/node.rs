@@ -69,6 +69,11 @@ impl Node {
             data_memory: config.data_memory,
             binlog_covers: tail.as_ref().and_then(Tail::covered),
         })?;
+        if let Some((config, tail)) = binlog_config.as_ref().zip(tail.as_ref()) {
+            tail.verify(config, &recovered.catalog, &recovered.backlog)?;
+        }
+        Replica::verify(&config.datadir)?;
+        // Nothing is damaged, so the folder may be changed from here on.
         let last_checkpoint = recovered.last_checkpoint;
         let (engine, backlog) = recovered.open(EngineConfig { log, buffer_limits }, config.durability)?;
 

@@ -181,12 +181,14 @@ fn move_up(work: &Path, folder: &Path) -> io::Result<()> {
 pub(super) fn take_over(config: &NodeConfig) -> io::Result<()> {
     let folder = &config.datadir;
     remove_work_folder(folder).map_err(about(folder))?;
-    let files = |base_name: &str| ["000001", "index"].map(|extension| folder.join(format!("{base_name}.{extension}")));
-    let [empty_file, empty_index] = files(EMPTY_BINLOG);
-    let Some(name) = config.log_bin.as_deref().filter(|_| empty_index.exists()) else { return Ok(()) };
-    let [file, index] = files(name);
-    runtime::write_atomically(&file, &fs::read(&empty_file).map_err(about(&empty_file))?)?;
-    runtime::write_atomically(&index, format!("./{name}.000001\n").as_bytes())?;
-    [empty_index, empty_file].iter().try_for_each(fs::remove_file).map_err(about(folder))?;
-    runtime::sync_parent(&index)
+    let file = |base_name: &str, extension: &str| folder.join(format!("{base_name}.{extension}"));
+    let Some(name) = config.log_bin.as_deref().filter(|_| file(EMPTY_BINLOG, "state").exists()) else { return Ok(()) };
+    // The state holds only the files' numbers, and the start writes the index.
+    for extension in ["000001", "state"] {
+        let empty = file(EMPTY_BINLOG, extension);
+        runtime::write_atomically(&file(name, extension), &fs::read(&empty).map_err(about(&empty))?)?;
+    }
+    let empty_files = ["state", "index", "000001"].map(|extension| file(EMPTY_BINLOG, extension));
+    empty_files.iter().try_for_each(fs::remove_file).map_err(about(folder))?;
+    runtime::sync_parent(&empty_files[0])
 }

@@ -245,7 +245,6 @@ impl Settings {
             ("data_memory", int(node.data_memory)),
             ("checkpoint_redo_size", int(self.checkpoint_redo_bytes)),
             ("log_bin_basename", node.log_bin.as_deref().map_or(Value::Null, in_datadir)),
-            ("max_binlog_size", int(self.max_binlog_bytes)),
             ("log_replica_updates", int(self.log_replica_updates.into())),
             ("ndb_log_apply_status", int(self.log_apply_status.into())),
             ("skip_replica_start", int(self.skip_replica_start.into())),

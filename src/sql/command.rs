@@ -98,7 +98,18 @@ impl Session {
             }
             _ => (0, false),
         };
-        engine.change_schema(ddl, text, self.transaction_options()).await?;
+        let transaction = engine.begin(self.transaction_options());
+        let interrupt = transaction.interrupter();
+        let mut change = std::pin::pin!(transaction.commit_schema_change(ddl, text, 0, Vec::new()));
+        // It may have committed, so it is never abandoned: only its wait for the table's writers is ended.
+        tokio::select! {
+            biased;
+            changed = &mut change => changed?,
+            hung_up = self.hang_up.happened() => {
+                interrupt();
+                change.await.map_err(|_| hung_up)?;
+            }
+        }
         if drops_current {
             self.database = None;
         }

@@ -2,6 +2,7 @@
 //!
 //! Point reads and writes run inline. Everything else is boxed, to keep their future small.
 
+use std::pin::pin;
 use std::sync::Arc;
 
 use super::arguments::{Arguments, Params};
@@ -24,7 +25,11 @@ impl Session {
     ) -> Result<Outcome> {
         let mut params = Params::new();
         arguments.decode(plan.param_count, &mut params)?;
-        let inputs = if plan.inputs.is_empty() { Vec::new() } else { Box::pin(self.inputs(plan, &params)).await? };
+        let inputs = if plan.inputs.is_empty() {
+            Vec::new()
+        } else {
+            self.hang_up.watch(Box::pin(self.inputs(plan, &params)).as_mut()).await?
+        };
         match &plan.action {
             Action::Select(select) => {
                 let (context, results_charset) = (&plan.context(&params, &inputs), self.variables.results_charset);
@@ -42,16 +47,18 @@ impl Session {
             }
             Action::Insert(insert) => {
                 let table = self.open_table(plan)?;
+                let hang_up = self.hang_up.clone();
                 let (mut writer, savepoint) = self.writer(&table)?;
-                let result = writer.insert((plan, insert), arguments, &mut params, &inputs).await;
+                let result = hang_up.watch(pin!(writer.insert((plan, insert), arguments, &mut params, &inputs))).await;
                 let (outcome, generated) = self.end_statement(result, savepoint).await?;
                 self.last_insert_id = generated.unwrap_or(self.last_insert_id);
                 return Ok(outcome);
             }
             Action::Change(change) => {
                 let (table, found_rows) = (self.open_table(plan)?, self.login.found_rows);
+                let (hang_up, context) = (self.hang_up.clone(), plan.context(&params, &inputs));
                 let (mut writer, savepoint) = self.writer(&table)?;
-                let result = writer.change(change, &plan.context(&params, &inputs), found_rows).await;
+                let result = hang_up.watch(pin!(writer.change(change, &context, found_rows))).await;
                 return self.end_statement(result, savepoint).await;
             }
             Action::Set(settings) => Box::pin(self.set(settings, &plan.context(&params, &inputs))).await?,
@@ -71,9 +78,9 @@ impl Session {
             let (engine, own) = (&self.services.engine, self.transaction.as_ref());
             return query.run(engine, table, own, &mut self.select_buffers, sink).await;
         }
-        let mut buffers = std::mem::take(&mut self.select_buffers);
+        let (mut buffers, hang_up) = (std::mem::take(&mut self.select_buffers), self.hang_up.clone());
         let (Writer { engine, transaction, .. }, savepoint) = self.writer(table)?;
-        let result = query.lock(engine, table, transaction, &mut buffers, sink).await;
+        let result = hang_up.watch(pin!(query.lock(engine, table, transaction, &mut buffers, sink))).await;
         self.end_statement(result, savepoint).await?;
         let result = query.send_gathered(table, &mut buffers, sink).await;
         self.select_buffers = buffers;

@@ -8,6 +8,7 @@ use super::plan::Plan;
 use super::scalar::{Context, Scalar};
 use super::session::Session;
 use crate::error::{Code, Error, Result};
+use crate::mysql::MAX_ALLOWED_PACKET;
 use crate::runtime;
 use crate::syntax::find_collation;
 use crate::syntax::statement::Variable;
@@ -15,6 +16,8 @@ use crate::value::{Collation, Datum, Value};
 
 /// Longer waits are cut to this, which no clock overflows on.
 const MAX_WAIT_SECONDS: f64 = 1e9;
+/// Each mention of a variable is a copy, so a short statement could otherwise ask for any amount of memory.
+const MAX_INPUT_BYTES: usize = 4 * MAX_ALLOWED_PACKET;
 
 #[derive(Debug)]
 pub enum Input {
@@ -42,21 +45,21 @@ pub fn system_variable(variable: &Variable) -> Result<(Scope, &str), &str> {
 
 impl Session {
     pub(super) async fn inputs(&self, plan: &Plan, params: &[Datum<'_>]) -> Result<Vec<Value>> {
-        let mut values = Vec::with_capacity(plan.inputs.len());
+        let (mut values, mut bytes) = (Vec::with_capacity(plan.inputs.len()), 0);
         for input in &plan.inputs {
             let value = match input {
                 Input::Sleep(args) => sleep(&args[0], &plan.context(params, &values)).await?,
                 Input::SourcePosWait(args) => self.source_pos_wait(args, &plan.context(params, &values)).await?,
-                _ => self.immediate_input(input)?,
+                _ => self.immediate_input(input, &mut bytes)?,
             };
             values.push(value);
         }
         Ok(values)
     }
 
-    /// NULL for an input that waits.
-    pub(super) fn immediate_input(&self, input: &Input) -> Result<Value> {
-        Ok(match input {
+    /// NULL for an input that waits. `bytes` counts the size of the statement's inputs so far.
+    pub(super) fn immediate_input(&self, input: &Input, bytes: &mut usize) -> Result<Value> {
+        let value = match input {
             Input::Variable(variable) => match system_variable(variable) {
                 Ok((scope, "collation_database")) => Value::text(self.database_collation(scope)?.name()),
                 Ok((scope, "character_set_database")) => Value::text(self.database_collation(scope)?.charset().name()),
@@ -72,7 +75,14 @@ impl Session {
                 Value::Int(SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs().into())
             }
             Input::Sleep(_) | Input::SourcePosWait(_) => Value::Null,
-        })
+        };
+        if let Value::Text(text, _) = &value {
+            *bytes += text.len();
+        }
+        if *bytes > MAX_INPUT_BYTES {
+            return Err(Error::new(Code::PACKET_TOO_LARGE, "The variables in the statement are over 256 MB in all"));
+        }
+        Ok(value)
     }
 
     /// The current database's default collation, or else the server's.

@@ -15,6 +15,7 @@ mod columns;
 mod command;
 mod execute;
 mod function;
+mod hang_up;
 mod input;
 mod lookup;
 mod member_set;
@@ -28,6 +29,7 @@ mod write;
 
 use std::sync::Arc;
 
+pub use hang_up::HangUp;
 pub use session::{Login, Prepared, Session};
 
 use crate::txn::Engine;

@@ -3,13 +3,13 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::Services;
 use super::admin::Variables;
 use super::arguments::Arguments;
 use super::cache::PlanKey;
 use super::plan::{Action, Plan, unknown_database};
 use super::select::{Query, SelectBuffers};
 use super::write::WriteBuffers;
+use super::{HangUp, Services};
 use crate::error::{Code, Error, Result};
 use crate::mysql::{ColumnInfo, Outcome, Param, ResultSink};
 use crate::runtime;
@@ -40,6 +40,7 @@ pub struct Session {
     pub(super) transaction: Option<Transaction>,
     pub(super) select_buffers: SelectBuffers,
     pub(super) write_buffers: WriteBuffers,
+    pub(super) hang_up: HangUp,
     template: Template,
 }
 
@@ -89,8 +90,13 @@ impl Session {
             transaction: None,
             select_buffers: SelectBuffers::default(),
             write_buffers: WriteBuffers::default(),
+            hang_up: HangUp(Rc::new(|| false)),
             template: Template::default(),
         })
+    }
+
+    pub fn watch_for(&mut self, hang_up: HangUp) {
+        self.hang_up = hang_up;
     }
 
     pub fn use_database(&mut self, name: &[u8]) -> Result<()> {
@@ -212,7 +218,9 @@ impl Session {
         let Action::Select(select) = &plan.action else { return Ok(Vec::new()) };
         let table = select.table_label.as_ref().map(|_| plan.table()).transpose()?;
         let params = vec![Value::text(""); plan.param_count];
-        let inputs = plan.inputs.iter().map(|input| self.immediate_input(input)).collect::<Result<Vec<_>>>()?;
+        let mut bytes = 0;
+        let inputs = plan.inputs.iter().map(|input| self.immediate_input(input, &mut bytes));
+        let inputs = inputs.collect::<Result<Vec<_>>>()?;
         let (context, results_charset) = (&plan.context(&params, &inputs), self.variables.results_charset);
         let query = Query { plan: select, inputs: &plan.inputs, context, results_charset };
         Ok(query.describe(table.as_ref().map(|table| table.def())))

@@ -7,12 +7,30 @@ use super::buffer::{KeyList, recycle};
 use super::lookup::{Cursor, Lookup, Pacer, Places};
 use super::plan::{Assignments, ChangePlan, Fill, InsertPlan, InsertRow, Plan};
 use super::scalar::{Context, FieldBuffer, Row};
-use crate::error::Result;
-use crate::mysql::Outcome;
+use crate::error::{Code, Error, Result};
+use crate::mysql::{MAX_ALLOWED_PACKET, Outcome};
 use crate::schema::Column;
 use crate::store::{Edit, RowRef, Table};
 use crate::txn::{Engine, Snapshot, Transaction};
 use crate::value::{Datum, Value};
+
+/// Of one row's values, so that a client can read it back.
+const MAX_ROW_BYTES: usize = MAX_ALLOWED_PACKET;
+
+/// Adds up a row's values as they come, so that a huge row is refused before it is built.
+#[derive(Default)]
+struct RowSize(usize);
+
+impl RowSize {
+    #[inline]
+    fn count<'a>(&mut self, field: Option<&'a [u8]>) -> Result<Option<&'a [u8]>> {
+        self.0 += field.map_or(0, <[u8]>::len);
+        if self.0 > MAX_ROW_BYTES {
+            return Err(Error::new(Code::ROW_TOO_LARGE, "Row size too large: a row's values may have 64 MiB in all"));
+        }
+        Ok(field)
+    }
+}
 
 /// Kept by the session from one statement to the next.
 #[derive(Default)]
@@ -134,7 +152,7 @@ impl Writer<'_> {
     ) -> Result<()> {
         let WriteBuffers { image, field, .. } = self.buffers;
         image.clear();
-        let mut builder = self.table.layout().builder(image);
+        let (mut builder, mut size) = (self.table.layout().builder(image), RowSize::default());
         for (column, fill) in self.table.def().columns.iter().zip(&insert.fills) {
             let value = match fill {
                 Fill::Given(position) => row.values[*position].eval_constant(context)?,
@@ -145,7 +163,7 @@ impl Writer<'_> {
             } else {
                 field.set(&value, column, place.number)?;
             }
-            builder.push(field.get());
+            builder.push(size.count(field.get())?);
         }
         Ok(())
     }
@@ -263,7 +281,7 @@ impl Writer<'_> {
                 None => Edit::Delete,
                 Some(update) => {
                     update.evaluate(table, row, context, counts.matched + 1, assigned)?;
-                    update.build_image(table, row, assigned, image);
+                    update.build_image(table, row, assigned, image)?;
                     if image == row.image { Edit::Lock } else { Edit::Update }
                 }
             };
@@ -290,20 +308,23 @@ impl Assignments {
         assigned: &mut Vec<FieldBuffer>,
     ) -> Result<()> {
         assigned.resize_with(assigned.len().max(self.list.len()), FieldBuffer::default);
+        let mut size = RowSize::default();
         for (position, (column, value)) in self.list.iter().enumerate() {
             let (earlier, rest) = assigned.split_at_mut(position);
             let value = value.eval(context, &Row::new(table.layout(), row).with_assigned(earlier))?;
             rest[0].set(&value, &table.def().columns[*column], row_number)?;
+            size.count(rest[0].get())?;
         }
         Ok(())
     }
 
     #[inline]
-    fn build_image(&self, table: &Table, row: RowRef, assigned: &[FieldBuffer], image: &mut Vec<u8>) {
+    fn build_image(&self, table: &Table, row: RowRef, assigned: &[FieldBuffer], image: &mut Vec<u8>) -> Result<()> {
         image.clear();
-        let mut builder = table.layout().builder(image);
+        let (mut builder, mut size) = (table.layout().builder(image), RowSize::default());
         for (old, assignment) in table.layout().fields(row.image).zip(&self.last) {
-            builder.push(assignment.map_or(old, |position| assigned[position].get()));
+            builder.push(size.count(assignment.map_or(old, |position| assigned[position].get()))?);
         }
+        Ok(())
     }
 }

@@ -1,5 +1,6 @@
-//! Administration statements: SHOW, DESCRIBE, FLUSH and the control of replication.
+//! Administration statements: SHOW, DESCRIBE, FLUSH, PURGE and the control of replication.
 
+use super::admin_purge::{self, Purge};
 use super::admin_source::{self, SourceOptions};
 use super::cursor::{Cursor, TableReference};
 use crate::error::{Error, Result};
@@ -11,6 +12,7 @@ pub enum AdminStatement {
     StopReplica { receiver: bool, applier: bool },
     ResetReplica { all: bool },
     FlushLogs,
+    PurgeLogs(Purge),
     Show(Show),
 }
 
@@ -96,10 +98,11 @@ fn statement(cursor: &mut Cursor) -> Result<AdminStatement> {
             return Err(cursor.unsupported("FLUSH"));
         }
         Ok(AdminStatement::FlushLogs)
+    } else if cursor.accept_any(&["PURGE BINARY LOGS", "PURGE MASTER LOGS"]) {
+        admin_purge::purge(cursor).map(AdminStatement::PurgeLogs)
     } else {
         cursor.keep_secret();
         cursor.refuse("", &["RESET BINARY LOGS", "RESET MASTER", "RESET PERSIST", "SHUTDOWN"])?;
-        cursor.refuse("", &["PURGE BINARY LOGS", "PURGE MASTER LOGS"])?;
         cursor.refuse("", &["START GROUP_REPLICATION", "STOP GROUP_REPLICATION"])?;
         cursor.advance();
         Err(cursor.syntax_error())

@@ -1,6 +1,7 @@
 //! SQL text to statements.
 
 mod admin;
+mod admin_purge;
 mod admin_source;
 mod cursor;
 mod ddl;
@@ -19,6 +20,7 @@ mod template;
 mod tokens;
 
 pub use admin::{AdminStatement, Show, parse_admin};
+pub use admin_purge::Purge;
 pub use admin_source::{Password, SourceOptions};
 pub use cursor::{TableReference, choose_database};
 pub use ddl::parse_ddl;

@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 
 use mysql::prelude::{FromRow, Queryable};
 use mysql::{Conn, OptsBuilder, Row};
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Resource, Rlimit, Signal, kill_process, prlimit};
 use socket2::{Domain, Socket, Type};
 use tempfile::TempDir;
 
@@ -126,6 +126,22 @@ impl Server {
 
     pub fn signal(&self, signal: Signal) {
         self.process.as_ref().expect("the server runs").signal(signal);
+    }
+
+    fn pid(&self) -> Pid {
+        Pid::from_child(&self.process.as_ref().expect("the server runs").0)
+    }
+
+    /// Stands in for a full disk: the running server cannot write past this offset of any file, its log included.
+    pub fn limit_file_size(&self, bytes: Option<u64>) {
+        prlimit(Some(self.pid()), Resource::Fsize, Rlimit { current: bytes, maximum: None }).unwrap();
+    }
+
+    /// Resident memory, without mapped files.
+    pub fn heap_bytes(&self) -> usize {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.pid().as_raw_nonzero())).unwrap();
+        let kilobytes = status.lines().find_map(|line| line.strip_prefix("RssAnon:")?.strip_suffix("kB")).unwrap();
+        kilobytes.trim().parse::<usize>().unwrap() << 10
     }
 
     pub fn datadir(&self) -> PathBuf {

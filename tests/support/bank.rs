@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use mysql::Conn;
 use mysql::prelude::Queryable;
 
+use super::binlog::Group;
 use crate::common::{Server, wait_until};
 
 pub const ACCOUNTS: i64 = 50;
@@ -55,6 +56,18 @@ impl Books {
         let balances: Vec<_> = self.accounts.values().map(|account| account[1]).collect();
         assert_eq!(balances, expected, "the balances do not follow from the ledger");
     }
+}
+
+/// Replays the binlog, checking the books after every epoch.
+pub fn audit(groups: &[Group]) -> Books {
+    let mut books = Books::default();
+    for group in groups.iter().filter(|group| !group.changes.is_empty()) {
+        for change in &group.changes {
+            change.apply(if change.table == "ledger" { &mut books.ledger } else { &mut books.accounts });
+        }
+        books.assert_balanced();
+    }
+    books
 }
 
 /// Clients that transfer money until they are stopped or the server dies.

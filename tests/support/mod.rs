@@ -4,12 +4,21 @@
 
 pub mod bank;
 pub mod binlog;
+pub mod folder;
+pub mod numbers;
 pub mod relay;
 
 use mysql::Conn;
 use mysql::prelude::Queryable;
 
 use crate::common::{Server, error_code, wait_until};
+
+pub const DURABILITIES: [&str; 2] = ["--commit-durability=disk", "--commit-durability=epoch"];
+
+/// Short epochs, and rows spread over three cores.
+pub fn busy_server(id: u32, flags: &[&str]) -> Server {
+    Server::start(id, &[&["--time-between-epochs=5", &cpus(3)], flags].concat())
+}
 
 /// The error number of a statement that may fail.
 #[track_caller]

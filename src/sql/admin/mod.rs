@@ -1,4 +1,4 @@
-//! System variables and administration statements: SHOW, FLUSH and the control of replication.
+//! System variables and administration statements: SHOW, FLUSH, PURGE and the control of replication.
 
 mod describe;
 mod replication;
@@ -63,7 +63,8 @@ impl Admin {
                 self.replica()?.stop(Threads { receiver, applier }).await;
             }
             AdminStatement::ResetReplica { all } => self.replica()?.reset(all).await?,
-            AdminStatement::FlushLogs => self.flush_logs().await,
+            AdminStatement::FlushLogs => self.flush_logs().await?,
+            AdminStatement::PurgeLogs(ref purge) => self.purge_logs(purge).await?,
         }
         Ok(Outcome::default())
     }

@@ -5,10 +5,11 @@ use std::time::{Duration, SystemTime};
 
 use super::Admin;
 use super::report::{Field, Report, ReportColumn, number, text};
-use crate::binlog::Position;
+use crate::binlog::{Binlog, Position};
 use crate::error::{Code, Error, Result};
 use crate::replica::{ReceiverState, Replica, ReplicaStatus, SourceChange};
-use crate::syntax::SourceOptions;
+use crate::runtime;
+use crate::syntax::{Purge, SourceOptions};
 
 impl Admin {
     /// SOURCE_POS_WAIT: `None` without a running applier, -1 after the timeout.
@@ -47,27 +48,40 @@ impl Admin {
         self.replica()?.change_source(change).await
     }
 
-    pub(super) async fn flush_logs(&self) {
-        if let Some(binlog) = &self.binlog {
-            binlog.rotate().await;
+    pub(super) fn binlog(&self) -> Result<&Arc<Binlog>> {
+        self.binlog.as_ref().ok_or_else(|| Error::new(Code::NO_BINLOG, "You are not using binary logging"))
+    }
+
+    pub(super) async fn flush_logs(&self) -> Result<()> {
+        let Some(binlog) = &self.binlog else { return Ok(()) };
+        binlog.unless_disk_full(binlog.rotate()).await
+    }
+
+    pub(super) async fn purge_logs(&self, purge: &Purge) -> Result<()> {
+        let Some(binlog) = &self.binlog else { return Ok(()) };
+        match *purge {
+            Purge::To(ref file) => binlog.purge_to(file).await,
+            Purge::Before(time_s) => binlog.purge_before(time_s).await,
+            Purge::OlderThanSeconds(age_s) => {
+                let now = runtime::time_of_day().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+                binlog.purge_before(now.as_secs().saturating_sub(age_s)).await
+            }
         }
     }
 
-    pub(super) async fn binary_log_status(&self) -> Report {
+    pub(super) async fn binary_log_status(&self) -> Result<Report> {
         let end = match &self.binlog {
-            Some(binlog) => Some(binlog.flush().await),
+            Some(binlog) => Some(binlog.unless_disk_full(binlog.flush()).await?),
             None => None,
         };
-        Report::new(
+        Ok(Report::new(
             ["File", "#Position", "Binlog_Do_DB", "Binlog_Ignore_DB", "Executed_Gtid_Set"],
             end.map(|end| vec![text(end.file), number(end.offset), text(""), text(""), text("")]),
-        )
+        ))
     }
 
     pub(super) fn binary_logs(&self) -> Result<Report> {
-        let binlog = self.binlog.as_ref();
-        let files = binlog.ok_or_else(|| Error::new(Code::NO_BINLOG, "You are not using binary logging"))?.files();
-        let rows = files.into_iter().map(|(name, bytes)| vec![text(name), number(bytes), text("No")]);
+        let rows = self.binlog()?.files().into_iter().map(|(name, bytes)| vec![text(name), number(bytes), text("No")]);
         Ok(Report::new(["Log_name", "#File_size", "Encrypted"], rows))
     }
 

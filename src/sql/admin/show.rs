@@ -20,7 +20,7 @@ impl Admin {
         let find = |table: &TableReference| catalog.table(&table.qualify(current)?);
         match show {
             Show::ReplicaStatus { old_names } => Ok(self.replica_status(*old_names)),
-            Show::BinaryLogStatus => Ok(self.binary_log_status().await),
+            Show::BinaryLogStatus => Ok(self.binary_log_status().await?),
             Show::BinaryLogs => self.binary_logs(),
             Show::Databases { like } => {
                 let names = sorted(catalog.databases().map(|database| &database.name));

@@ -1,11 +1,13 @@
 //! The system variables. Each reports what the server does, and takes only values that it honours.
 
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use self::Reading::{Null, Number, Switch, Text};
 use super::variables::Assignment;
 use super::{Admin, Scope, Variables};
+use crate::binlog::BinlogTuning;
 use crate::error::Result;
 use crate::mysql::{MAX_ALLOWED_PACKET, SERVER_VERSION};
 use crate::replica::Tuning;
@@ -27,6 +29,12 @@ pub(super) enum Home {
     Session {
         get: fn(&Variables) -> Reading,
         set: fn(&mut Variables, &Assignment) -> Result<()>,
+    },
+    /// A number from `range`. Without a binlog it reads as NULL.
+    Binlog {
+        default: u64,
+        range: (u64, u64),
+        cell: fn(&BinlogTuning) -> &AtomicU64,
     },
     Replica {
         default: Reading,
@@ -82,6 +90,15 @@ const fn session(
     set: fn(&mut Variables, &Assignment) -> Result<()>,
 ) -> Variable {
     Variable { name, scope: Scope::Default, home: Home::Session { get, set } }
+}
+
+const fn binlog(
+    name: &'static str,
+    default: u64,
+    range: (u64, u64),
+    cell: fn(&BinlogTuning) -> &AtomicU64,
+) -> Variable {
+    Variable { name, scope: Scope::Global, home: Home::Binlog { default, range, cell } }
 }
 
 const fn replica(
@@ -144,7 +161,6 @@ pub(super) const VARIABLES: &[Variable] = &[
     fixed("transaction_read_only", Switch(false)),
     fixed("interactive_timeout", A_YEAR),
     fixed("net_read_timeout", A_YEAR),
-    fixed("net_write_timeout", A_YEAR),
     fixed("wait_timeout", A_YEAR),
     session("autocommit", |it| Switch(it.autocommit), |it, to| to.switch().map(|on| it.autocommit = on)),
     Variable {
@@ -155,6 +171,11 @@ pub(super) const VARIABLES: &[Variable] = &[
         "innodb_lock_wait_timeout",
         |it| Number(it.lock_wait.as_secs()),
         |it, to| to.number(1, 1 << 30).map(|seconds| it.lock_wait = Duration::from_secs(seconds)),
+    ),
+    session(
+        "net_write_timeout",
+        |it| Number(it.write_timeout.as_secs()),
+        |it, to| to.number(1, 31_536_000).map(|seconds| it.write_timeout = Duration::from_secs(seconds)),
     ),
     session(
         "character_set_client",
@@ -179,6 +200,9 @@ pub(super) const VARIABLES: &[Variable] = &[
         |it| Text(it.connection_collation.name()),
         |it, to| find_collation(&to.text()?).map(|collation| it.connection_collation = collation),
     ),
+    binlog("max_binlog_size", 1 << 30, (4096, 1 << 30), |it| &it.max_file_bytes),
+    binlog("binlog_expire_logs_seconds", 2_592_000, (0, u32::MAX as u64), |it| &it.expire_s),
+    binlog("binlog_replica_keep_size", 64 << 30, (0, 1 << 50), |it| &it.replica_bytes),
     replica(
         "replica_allow_batching",
         Switch(true),

@@ -1,6 +1,7 @@
 //! Reading and setting system variables. `variable_table` says which there are.
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::Admin;
@@ -24,6 +25,8 @@ pub struct Variables {
     pub sql_log_bin: bool,
     /// `innodb_lock_wait_timeout`.
     pub lock_wait: Duration,
+    /// `net_write_timeout`.
+    pub write_timeout: Duration,
     pub client_charset: Charset,
     /// `None` sends text as it is stored.
     pub results_charset: Option<Charset>,
@@ -39,6 +42,7 @@ impl Default for Variables {
             autocommit: true,
             sql_log_bin: log_bin,
             lock_wait,
+            write_timeout: Duration::from_secs(60),
             client_charset: Charset::Utf8mb4,
             results_charset: Some(Charset::Utf8mb4),
             connection_collation: Collation::Utf8mb4AiCi,
@@ -89,6 +93,11 @@ impl Admin {
             Home::Session { get, set } => {
                 set(session, &given(value.unwrap_or_else(|| get(&self.defaults.lock()).into_value())))
             }
+            &Home::Binlog { default, range: (min, max), cell } => {
+                let number = value.map_or(Ok(default), |value| given(value).number(min, max))?;
+                cell(&self.binlog()?.tuning).store(number, Relaxed);
+                Ok(())
+            }
             Home::Replica { default, set, .. } => {
                 set(&self.replica()?.tuning, &given(value.unwrap_or_else(|| default.into_value())))
             }
@@ -113,6 +122,9 @@ impl Admin {
             Home::ReadOnly(get) => get(self),
             Home::Fixed(fixed) => fixed,
             Home::Session { get, .. } => get(session),
+            Home::Binlog { cell, .. } => {
+                self.binlog.as_ref().map_or(Reading::Null, |binlog| Reading::Number(cell(&binlog.tuning).load(Relaxed)))
+            }
             Home::Replica { get, .. } => get(&self.replica()?.tuning),
         })
     }
@@ -220,7 +232,9 @@ mod tests {
     fn every_variable_can_be_set_to_what_it_reads_or_is_read_only() {
         let admin = admin();
         let mut session = admin.session_variables();
-        for variable in VARIABLES.iter().filter(|variable| !matches!(variable.home, Home::Replica { .. })) {
+        for variable in
+            VARIABLES.iter().filter(|variable| !matches!(variable.home, Home::Replica { .. } | Home::Binlog { .. }))
+        {
             let value = admin.get(&session, variable.scope, variable.name).unwrap();
             let outcome = admin.set(&mut session, variable.scope, variable.name, Some(value));
             assert_eq!(outcome.is_err(), matches!(variable.home, Home::ReadOnly(_)), "{}", variable.name);

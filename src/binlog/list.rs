@@ -1,0 +1,110 @@
+//! Which files the binlog has, and which of them replicas need.
+//!
+//! `NAME.state` is the checked record of that. `NAME.index` repeats the names as MySQL's plain list, for
+//! other tools; it is never read, and each start writes it anew.
+//!
+//! A file is listed after its opening events are synced. It is removed, oldest first, before it leaves
+//! the list: so purging frees a full disk, and a start takes missing files at the front as purged.
+
+use std::collections::BTreeMap;
+use std::io;
+
+use serde::{Deserialize, Serialize};
+
+use super::BinlogConfig;
+use super::event::MAGIC;
+use crate::runtime::{self, about};
+
+const FORMAT: u32 = 1;
+const STATE: &str = "state";
+const INDEX: &str = "index";
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(super) struct LogFile {
+    pub number: u64,
+    /// As far as it is published.
+    pub bytes: u64,
+    /// 0 if it holds no transaction.
+    pub last_transaction_end: u64,
+    pub last_event_s: u64,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(super) struct FileList {
+    /// Oldest first, with consecutive numbers. The stored facts about the last one may be out of date.
+    pub files: Vec<LogFile>,
+    /// The file and the offset at which the last purged transaction ended.
+    purged_end: (u64, u64),
+    /// For each known replica's server id, the oldest file that it may ask for.
+    pub replicas: BTreeMap<u32, u64>,
+}
+
+impl FileList {
+    /// Empty if the folder has no binlog. Checks the sizes of all files but the last.
+    pub fn load(config: &BinlogConfig) -> io::Result<Self> {
+        let Some(mut list) = runtime::load_checked::<Self>(&config.side_file(STATE), FORMAT)? else {
+            return expect_no_binlog(config).map(|()| Self::default());
+        };
+        let closed = &list.files[..list.files.len().saturating_sub(1)];
+        let is_gone = |file: &&LogFile| config.path(file.number).try_exists().is_ok_and(|exists| !exists);
+        let gone = closed.iter().take_while(is_gone).count();
+        for file in &closed[gone..] {
+            let path = config.path(file.number);
+            file.expect_size(std::fs::metadata(&path).map_err(about(&path))?.len()).map_err(about(&path))?;
+        }
+        list.drop_before(list.first() + gone as u64);
+        Ok(list)
+    }
+
+    pub fn save(&self, config: &BinlogConfig) -> io::Result<()> {
+        runtime::save_checked(&config.side_file(STATE), FORMAT, self)?;
+        let index: String = self.files.iter().map(|file| format!("./{}\n", config.name(file.number))).collect();
+        runtime::write_atomically(&config.side_file(INDEX), index.as_bytes())
+    }
+
+    pub fn first(&self) -> u64 {
+        self.files.first().map_or(0, |file| file.number)
+    }
+
+    pub fn last(&self) -> u64 {
+        self.files.last().map_or(0, |file| file.number)
+    }
+
+    pub fn get(&self, number: u64) -> Option<&LogFile> {
+        self.files.get(usize::try_from(number.checked_sub(self.first())?).ok()?)
+    }
+
+    /// Whether a reader that has come this far in a purged file has seen all transactions that were purged.
+    pub fn has_missed_nothing(&self, number: u64, offset: u64) -> bool {
+        number < self.first() && offset > MAGIC.len() as u64 && (number, offset) >= self.purged_end
+    }
+
+    /// Drops the older files, and forgets the replicas that needed them.
+    pub fn drop_before(&mut self, number: u64) {
+        let count = self.files.partition_point(|file| file.number < number);
+        if let Some(file) = self.files.drain(..count).rfind(|file| file.last_transaction_end > 0) {
+            self.purged_end = (file.number, file.last_transaction_end);
+        }
+        self.replicas.retain(|_, needed| *needed >= number);
+    }
+}
+
+impl LogFile {
+    pub fn expect_size(&self, found: u64) -> io::Result<()> {
+        let Self { bytes, .. } = *self;
+        let damaged = || format!("damaged at offset {}: it has {found} bytes, not {bytes}", found.min(bytes));
+        if found == bytes { Ok(()) } else { Err(io::Error::other(damaged())) }
+    }
+}
+
+/// A new binlog must not overwrite an old one. A first start that was cut short leaves only file 1.
+fn expect_no_binlog(config: &BinlogConfig) -> io::Result<()> {
+    for entry in std::fs::read_dir(&config.folder).map_err(about(&config.folder))? {
+        let entry = entry?;
+        if entry.path() == config.side_file(INDEX) || config.number(&entry.file_name().to_string_lossy()) > Some(1) {
+            let remedy = format!("missing; to begin a new binlog, move all of {}.* away", config.base_name);
+            return Err(about(&config.side_file(STATE))(io::Error::other(remedy)));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,48 @@
+//! Noticing a client that has left, or that has stopped reading, while its statement runs.
+
+use std::os::fd::{BorrowedFd, RawFd};
+use std::rc::Rc;
+use std::time::Duration;
+
+use rustix::event::{PollFd, PollFlags, Timespec};
+
+use crate::error::{Code, Error, Result};
+use crate::mysql::{Cell, ColumnInfo, Responder, ResultSink};
+use crate::runtime;
+use crate::sql::HangUp;
+
+/// For the session of the connection that owns `socket`.
+pub fn hang_up(socket: RawFd) -> HangUp {
+    HangUp(Rc::new(move || {
+        // SAFETY: a session's statements run only while its connection holds the socket open.
+        let socket = unsafe { BorrowedFd::borrow_raw(socket) };
+        rustix::event::poll(&mut [PollFd::new(&socket, PollFlags::RDHUP)], Some(&Timespec::default())) == Ok(1)
+    }))
+}
+
+/// A result under way holds a snapshot, which keeps old row versions. So each piece has a time limit.
+pub struct TimedSink<'a> {
+    pub responder: &'a mut Responder,
+    pub write_timeout: Duration,
+}
+
+impl ResultSink for TimedSink<'_> {
+    fn columns(&mut self, columns: &[ColumnInfo]) {
+        self.responder.columns(columns);
+    }
+
+    #[inline]
+    fn cell(&mut self, cell: Cell<'_>) {
+        self.responder.cell(cell);
+    }
+
+    #[inline]
+    fn is_full(&self) -> bool {
+        self.responder.is_full()
+    }
+
+    async fn flush(&mut self) -> Result<()> {
+        let stalled = |_| Error::new(Code::WRITE_TIMEOUT, "The client read nothing within 'net_write_timeout'");
+        runtime::timeout(self.write_timeout, self.responder.flush()).await.map_err(stalled)?
+    }
+}
