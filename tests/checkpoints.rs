@@ -15,16 +15,10 @@ fn files(server: &Server, prefix: &str) -> Vec<(String, u64)> {
     files
 }
 
-/// Writes until a checkpoint has been taken that began after this call.
 fn force_checkpoint(server: &Server) {
-    server.run("CREATE DATABASE IF NOT EXISTS filler");
-    server.run("CREATE TABLE IF NOT EXISTS filler.t (id INT PRIMARY KEY, text VARCHAR(4000))");
     let newest = files(server, "redo.").pop().unwrap().0;
-    wait_until("the redo so far is trimmed", || {
-        server.run("INSERT INTO filler.t VALUES (1, REPEAT('x', 4000))");
-        server.run("DELETE FROM filler.t");
-        files(server, "redo.").iter().all(|(name, _)| *name > newest)
-    });
+    server.run("FLUSH ENGINE LOGS");
+    assert!(files(server, "redo.").iter().all(|(name, _)| *name > newest), "the redo so far is trimmed");
 }
 
 #[test]

@@ -89,7 +89,8 @@ impl Shared {
         globals: Vec<(&'static str, Value)>,
         authenticator: Authenticator,
     ) -> Arc<Self> {
-        let admin = Admin::new(node.engine.clone(), node.binlog.clone(), Some(node.replica.clone()), globals);
+        let admin = Admin::new(node.engine.clone(), node.binlog.clone(), Some(node.replica.clone()), globals)
+            .with_checkpointer(node.checkpointer.clone());
         Arc::new(Self {
             services: Arc::new(Services { engine: node.engine.clone(), admin }),
             binlog: node.binlog.clone(),

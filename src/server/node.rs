@@ -41,7 +41,7 @@ pub struct Node {
     pub binlog: Option<Arc<Binlog>>,
     pub replica: Arc<Replica>,
     pub identity: Identity,
-    checkpointer: Arc<Checkpointer>,
+    pub checkpointer: Arc<Checkpointer>,
 }
 
 impl Node {

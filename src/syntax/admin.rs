@@ -11,6 +11,7 @@ pub enum AdminStatement {
     StartReplica { receiver: bool, applier: bool },
     StopReplica { receiver: bool, applier: bool },
     ResetReplica { all: bool },
+    FlushEngineLogs,
     FlushLogs,
     PurgeLogs(Purge),
     Show(Show),
@@ -94,6 +95,9 @@ fn statement(cursor: &mut Cursor) -> Result<AdminStatement> {
         Ok(AdminStatement::ResetReplica { all: cursor.accept("ALL") })
     } else if cursor.accept("FLUSH") {
         cursor.accept_any(&["NO_WRITE_TO_BINLOG", "LOCAL"]);
+        if cursor.accept("ENGINE LOGS") {
+            return Ok(AdminStatement::FlushEngineLogs);
+        }
         if !cursor.accept_any(&["LOGS", "BINARY LOGS"]) {
             return Err(cursor.unsupported("FLUSH"));
         }

@@ -14,9 +14,11 @@ use parking_lot::Mutex;
 pub use variables::{Scope, Variables};
 
 use crate::binlog::Binlog;
-use crate::error::Result;
+use crate::error::{Code, Error, Result};
 use crate::mysql::{Outcome, ResultSink};
+use crate::recovery::Checkpointer;
 use crate::replica::{Replica, Threads};
+use crate::runtime;
 use crate::schema::{DatabaseDef, TableDef};
 use crate::syntax::AdminStatement;
 use crate::txn::Engine;
@@ -27,6 +29,7 @@ pub struct Admin {
     engine: Arc<Engine>,
     binlog: Option<Arc<Binlog>>,
     replica: Option<Arc<Replica>>,
+    checkpointer: Option<Arc<Checkpointer>>,
     settings: Vec<(&'static str, Value)>,
     /// What a new session starts with; SET GLOBAL changes it.
     defaults: Mutex<Variables>,
@@ -41,7 +44,28 @@ impl Admin {
         replica: Option<Arc<Replica>>,
         settings: Vec<(&'static str, Value)>,
     ) -> Self {
-        Self { engine, binlog, replica, settings, defaults: Mutex::default(), started: Instant::now() }
+        Self {
+            engine,
+            binlog,
+            replica,
+            checkpointer: None,
+            settings,
+            defaults: Mutex::default(),
+            started: Instant::now(),
+        }
+    }
+
+    pub fn with_checkpointer(self, checkpointer: Arc<Checkpointer>) -> Self {
+        Self { checkpointer: Some(checkpointer), ..self }
+    }
+
+    async fn checkpoint(&self) -> Result<()> {
+        let checkpointer =
+            self.checkpointer.as_ref().ok_or_else(|| Error::unsupported("checkpoints without a data folder"))?;
+        checkpointer.take().await.map_err(|error| {
+            let code = if runtime::is_disk_full(&error) { Code::DISK_FULL } else { Code::STORAGE };
+            Error::new(code, format!("The checkpoint failed: {error}"))
+        })
     }
 
     pub async fn execute(
@@ -55,6 +79,7 @@ impl Admin {
             AdminStatement::Show(ref show) => {
                 self.show(show, database, variables).await?.send(variables.results_charset, sink).await?;
             }
+            AdminStatement::FlushEngineLogs => self.checkpoint().await?,
             AdminStatement::ChangeSource(ref options) => self.change_source(options).await?,
             AdminStatement::StartReplica { receiver, applier } => {
                 self.replica()?.start(Threads { receiver, applier }).await?;
