@@ -21,6 +21,7 @@ pub struct Audit {
     sent: Vec<Vec<u8>>,
     resent: usize,
     file: String,
+    offset: u64,
     tables: HashMap<u64, String>,
     /// Where the open transaction began, and its epoch.
     start: Option<u64>,
@@ -37,14 +38,15 @@ impl Audit {
     }
 
     pub fn has_caught_up(&self, end: &Position) -> bool {
-        let last = self.resent.checked_sub(1).map(|last| Header::decode(&self.sent[last]).unwrap());
-        self.file == end.file && last.is_some_and(|last| u64::from(last.end) >= end.offset)
+        self.file == end.file && self.offset == end.offset
     }
 
     pub fn check_event(&mut self, who: &str, event: &[u8], disk: &Disk) {
         let (header, body) = (Header::decode(event).unwrap(), &event[HEADER_BYTES..event.len() - CHECKSUM_BYTES]);
         if header.flags & flag::ARTIFICIAL != 0 {
-            return self.file = decode_rotate(body).unwrap().0.into();
+            let (file, offset) = decode_rotate(body).unwrap();
+            (self.file, self.offset) = (file.into(), offset);
+            return;
         } else if header.kind == kind::FORMAT_DESCRIPTION {
             return; // It is sent without its flag for an open file.
         }
@@ -57,7 +59,7 @@ impl Audit {
                 self.interpret(who, header, body);
             }
         }
-        self.resent += 1;
+        (self.resent, self.offset) = (self.resent + 1, header.end.into());
     }
 
     fn interpret(&mut self, who: &str, header: Header, body: &[u8]) {

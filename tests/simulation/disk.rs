@@ -159,8 +159,17 @@ impl Disk {
         self.durable_names.extend(names.into_iter().filter(|(path, _)| path.parent() == Some(folder)));
     }
 
+    fn durable_files(&self, prefix: &str) -> impl Iterator<Item = &SharedInode> {
+        let is_wanted = move |path: &Path| path.file_name().unwrap().as_encoded_bytes().starts_with(prefix.as_bytes());
+        self.durable_names.iter().filter(move |(path, _)| is_wanted(path)).map(|(_, inode)| inode)
+    }
+
     pub fn has_file(&self, prefix: &str) -> bool {
-        files_in(&self.folder).iter().any(|(path, _)| path.file_name().unwrap().to_string_lossy().starts_with(prefix))
+        self.durable_files(prefix).next().is_some()
+    }
+
+    pub fn is_named(&self, sync: &Sync, prefix: &str) -> bool {
+        self.durable_files(prefix).any(|inode| Rc::ptr_eq(inode, &sync.inode))
     }
 
     /// Whether `bytes` would be found in this place after a power cut.

@@ -23,6 +23,7 @@ use tokio::task::{JoinHandle, LocalSet, spawn_local};
 use crate::disk::{Disk, Sync};
 use crate::world::World;
 
+const SLOW_SYNC_MS: u64 = 120;
 const BEGINNING_S: u64 = 1_800_000_000;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -36,6 +37,8 @@ pub struct Process {
     name: &'static str,
     disk: Rc<RefCell<Disk>>,
     sync_ms: u64,
+    /// Syncs of files whose names begin so take far longer, which lets one log fall behind the other.
+    slow_files: Option<&'static str>,
     /// A thread is held back before one in so many of its turns.
     hold_one_in: Option<u32>,
     /// Strikes after so many more disk operations.
@@ -60,7 +63,8 @@ impl Process {
             world: world.clone(),
             name,
             disk,
-            sync_ms: world.pick(&[1, 3, 3, 12]),
+            sync_ms: world.pick(&[1, 2, 5]),
+            slow_files: world.pick(&[None, None, Some("binlog"), Some("binlog"), Some("redo")]),
             hold_one_in,
             doom: None.into(),
             crash: None.into(),
@@ -184,7 +188,11 @@ impl Machine for Process {
     fn sync<'a>(&'a self, file: &'a File) -> Wait<'a, io::Result<()>> {
         Box::pin(async {
             let sync = self.on_disk(|disk| disk.begin_sync(file));
-            self.world.wait(self.sync_ms).await;
+            let is_slow = sync
+                .as_ref()
+                .zip(self.slow_files)
+                .is_some_and(|(sync, prefix)| self.disk.borrow().is_named(sync, prefix));
+            self.world.wait(if is_slow && self.world.one_in(3) { SLOW_SYNC_MS } else { self.sync_ms }).await;
             self.complete(sync)
         })
     }

@@ -165,8 +165,8 @@ impl Scenario {
             }
             _ => {
                 site.take_checkpoint();
-                if world.one_in(2) {
-                    process.doom.set(Some((crash, world.within(0..60))));
+                if !world.one_in(3) {
+                    process.doom.set(Some((crash, world.within(0..80))));
                 }
             }
         }

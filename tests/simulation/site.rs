@@ -12,6 +12,7 @@ use epochline::error::Code;
 use epochline::mysql::{Authenticator, ConnectOptions, PasswordHash};
 use epochline::runtime::{self, Backend, Cores};
 use epochline::server::{self, Node, NodeConfig, ROOT, Settings, Shared};
+use epochline::suma::{Limits, Piece};
 use epochline::txn::Durability;
 
 use crate::audit::Audit;
@@ -42,7 +43,7 @@ pub struct Site {
     world: Rc<World>,
     model: Rc<RefCell<Model>>,
     durability: Durability,
-    max_buffered_epochs: usize,
+    buffer_limits: Limits,
     pub disk: Rc<RefCell<Disk>>,
     pub process: RefCell<Rc<Process>>,
     node: RefCell<Option<Node>>,
@@ -63,7 +64,10 @@ impl Site {
             world: world.clone(),
             model: model.clone(),
             durability: world.pick(&[Durability::Disk, Durability::Epoch]),
-            max_buffered_epochs: world.pick(&[1, 3, 100]),
+            buffer_limits: Limits {
+                max_epochs: world.pick(&[1, 3, 100]),
+                max_bytes: world.pick(&[200, 1 << 20, 1 << 20]),
+            },
             process: Process::server(world, name, disk.clone()).into(),
             disk,
             node: None.into(),
@@ -121,8 +125,8 @@ impl Site {
         config.durability = self.durability;
         config.time_between_epochs = Duration::from_millis(world.pick(&[3, 10, 25, 60]));
         config.time_between_global_checkpoints = config.time_between_epochs * world.pick(&[1, 1, 4]);
-        config.max_buffered_epochs = self.max_buffered_epochs;
-        config.max_buffered_epoch_bytes = world.pick(&[500, 1 << 20]);
+        config.max_buffered_epochs = self.buffer_limits.max_epochs;
+        config.max_buffered_epoch_bytes = self.buffer_limits.max_bytes;
         config.max_binlog_size = world.pick(&[2 << 10, 16 << 10, 1 << 20]);
         config.checkpoint_redo_bytes = world.pick(&[1 << 10, 8 << 10, 1 << 20]);
         config.replica.allow_batching = world.one_in(2);
@@ -218,9 +222,21 @@ impl Site {
         if self.id != SOURCE_ID {
             commitments.note_applied(name, view);
         }
-        let unlogged = journal.values().filter(|&&epoch| epoch > view.indexed).collect::<BTreeSet<_>>().len();
-        let limit = self.max_buffered_epochs + EPOCHS_IN_THE_MAKING;
-        assert!(unlogged <= limit, "promise 7: {name} is {unlogged} epochs ahead of its binlog");
+        self.check_backlog(view);
+    }
+
+    /// Promise 7: commits wait for a binlog that has fallen behind.
+    fn check_backlog(&self, view: &View) {
+        let (name, Limits { max_epochs, max_bytes }) = (self.name, self.buffer_limits);
+        let unlogged = view.journal.values().filter(|&&epoch| epoch > view.indexed);
+        let (commits, epochs) = (unlogged.clone().count(), unlogged.collect::<BTreeSet<_>>().len());
+        assert!(
+            epochs <= max_epochs + EPOCHS_IN_THE_MAKING,
+            "promise 7: {name} is {epochs} epochs ahead of its binlog"
+        );
+        // A replica commits many of the source's transactions as one.
+        let fit = self.id != SOURCE_ID || commits <= max_bytes / size_of::<Piece>() + 1;
+        assert!(fit, "promise 7: {name} buffers {commits} commits in {max_bytes} bytes");
     }
 
     /// Takes a snapshot, if the server is up, and checks it.
