@@ -45,6 +45,7 @@ const EXPECTED_EVENTS: &[&str] = &[
     "torn file",
     "undone change to a folder",
     "commit lost with its epoch",
+    "write to a full disk",
     "link cut",
     "link stall",
     "checkpoint",

@@ -19,6 +19,9 @@ use tokio::sync::{Notify, mpsc};
 
 use crate::world::World;
 
+const CLIENT: usize = 0;
+const SERVER: usize = 1;
+
 #[derive(Default)]
 pub struct Network {
     listeners: RefCell<HashMap<u16, (&'static str, mpsc::UnboundedSender<TcpStream>)>>,
@@ -32,6 +35,7 @@ pub struct Link {
     /// What each end has sent.
     pipes: [RefCell<Pipe>; 2],
     latency_ms: u64,
+    /// Holds back only the server, as a replica's reports to a dump are never read here.
     window_bytes: usize,
     stalled_until: Cell<Instant>,
     /// Nothing arrives any more, and at this time both ends find out.
@@ -69,7 +73,9 @@ impl Network {
         let [near, far] = <[UnixStream; 2]>::from(UnixStream::pair()?).map(|end| TcpStream::from(OwnedFd::from(end)));
         let far_descriptor = far.as_raw_fd();
         listener.send(far).map_err(|_| ErrorKind::ConnectionRefused)?;
-        self.unadopted.borrow_mut().extend([(near.as_raw_fd(), (link.clone(), 0)), (far_descriptor, (link, 1))]);
+        self.unadopted
+            .borrow_mut()
+            .extend([(near.as_raw_fd(), (link.clone(), CLIENT)), (far_descriptor, (link, SERVER))]);
         Ok(near)
     }
 
@@ -160,7 +166,7 @@ impl Socket for End {
             let mut pipe = link.pipes[*side].borrow_mut();
             if link.pipes[1 - side].borrow().is_closed {
                 return Ok(Err(ErrorKind::BrokenPipe.into()));
-            } else if pipe.bytes >= link.window_bytes {
+            } else if *side == SERVER && pipe.bytes >= link.window_bytes {
                 return Err(None);
             }
             let mut rest = Bytes::copy_from_slice(buffer);

@@ -147,7 +147,7 @@ impl Scenario {
             (site.process.borrow().clone(), world.pick(&[Crash::Kill, Crash::PowerCut, Crash::PowerCut]));
         let mut links = world.network.links_of(site.name);
         links.retain(|link| link.ends[0] != OPERATOR);
-        match world.within(0..12) {
+        match world.within(0..14) {
             0..2 => {
                 site.inspect();
                 process.crash(crash);
@@ -162,6 +162,15 @@ impl Scenario {
             9 if !links.is_empty() => {
                 world.count(site.name, "link stall");
                 world.pick(&links).stall(world.delay(400));
+            }
+            10..12 => {
+                world.count(site.name, "full disk");
+                site.disk.borrow_mut().is_full = true;
+                let duration = world.delay(300);
+                runtime::spawn(async move {
+                    sleep(duration).await;
+                    site.disk.borrow_mut().is_full = false;
+                });
             }
             _ => {
                 site.take_checkpoint();

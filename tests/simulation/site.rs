@@ -8,7 +8,7 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use epochline::binlog::{Binlog, DumpRequest, Position};
-use epochline::error::Code;
+use epochline::error::{Code, Error};
 use epochline::mysql::{Authenticator, ConnectOptions, PasswordHash};
 use epochline::runtime::{self, Backend, Cores};
 use epochline::server::{self, Node, NodeConfig, ROOT, Settings, Shared};
@@ -51,6 +51,9 @@ pub struct Site {
     pub audit: RefCell<Audit>,
     /// Since it was last up.
     had_power_cut: Cell<bool>,
+    /// Since its start.
+    pub was_told_to_stop: Cell<bool>,
+    /// The storm is over.
     pub is_spared: Cell<bool>,
 }
 
@@ -74,6 +77,7 @@ impl Site {
             commitments: RefCell::default(),
             audit: RefCell::default(),
             had_power_cut: false.into(),
+            was_told_to_stop: false.into(),
             is_spared: false.into(),
         });
         runtime::spawn(site.clone().supervise());
@@ -152,6 +156,7 @@ impl Site {
         };
         self.check_recovery(&View::of(&node));
         self.node.replace(Some(node.clone()));
+        self.was_told_to_stop.set(false);
         process.spawn_thread(self.clone().follow(process.clone(), node.binlog.clone().unwrap()));
 
         let authenticator = Authenticator::new(ROOT, PASSWORD_HASH.clone());
@@ -192,6 +197,7 @@ impl Site {
     pub fn shut_down(&self) {
         let Some(node) = self.node() else { return };
         self.world.count(self.name, "shutdown");
+        self.was_told_to_stop.set(true);
         let process = self.process.borrow().clone();
         process.clone().spawn_thread(async move {
             node.shutdown().await;
@@ -243,9 +249,14 @@ impl Site {
     pub fn inspect(&self) -> Option<View> {
         let node = self.node()?;
         if let Some(status) = node.replica.status() {
-            assert!(status.applier_error.is_none(), "the applier of {} stops: {:?}", self.name, status.applier_error);
+            // One that is stopped while it waits for disk space says so, as does one started during a shutdown.
+            let is_excused = |error: &Error| {
+                [Code::DISK_FULL, Code::SHUTTING_DOWN].contains(&error.code()) && self.was_told_to_stop.get()
+            };
+            let error = status.applier_error.map(|(error, _)| error);
+            assert!(error.as_ref().is_none_or(is_excused), "the applier of {} stops: {error:?}", self.name);
             let error = status.receiver_error.map(|(error, _)| error);
-            let is_expected = |code| [Code::CONNECTION_LOST, Code::CANNOT_CONNECT, Code::STORAGE].contains(&code);
+            let is_expected = |code| [Code::CONNECTION_LOST, Code::CANNOT_CONNECT, Code::DISK_FULL].contains(&code);
             assert!(error.as_ref().is_none_or(|error| is_expected(error.code())), "{} receives {error:?}", self.name);
         }
         Some(View::of(&node)).inspect(|view| self.check_view(view, false))

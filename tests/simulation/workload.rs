@@ -198,6 +198,7 @@ pub async fn operate(world: &World, site: &Site, statements: &[&str]) -> bool {
         let mut client = Client::connect(&site.login()).await?;
         for statement in statements {
             world.note(site.name, format_args!("is told {statement}"));
+            site.was_told_to_stop.update(|was| was || statement.starts_with("STOP"));
             client.query(statement).await?;
         }
         Ok(())
