@@ -158,7 +158,7 @@ impl Binlog {
 
     /// Closes the open epoch, waits until it is logged, and returns the binlog's end.
     pub async fn flush(&self) -> Position {
-        let (epoch, published) = (self.engine.close_epoch(), &self.published);
+        let (epoch, published) = (self.engine.close_epoch().await, &self.published);
         runtime::wait_until(&published.changed, || (published.handled.load(SeqCst) >= epoch.0).then_some(())).await;
         let open = *published.list.lock().files.last().expect("a binlog has an open file");
         Position { file: self.config.name(open.number), offset: open.bytes }

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
-use tokio::sync::{Notify, oneshot};
+use tokio::sync::{MutexGuard, Notify, oneshot};
 
 use super::commit::disk_full;
 use super::redo::format;
@@ -39,6 +39,7 @@ pub(super) struct Clock {
     state: Mutex<State>,
     /// An epoch got its first commit, or was closed ahead of time.
     pub stirred: Notify,
+    closing_turn: tokio::sync::Mutex<()>,
 }
 
 struct State {
@@ -47,6 +48,7 @@ struct State {
     used: Option<(Ticket, oneshot::Receiver<()>)>,
     is_stopping: bool,
     last_lsn: Lsn,
+    last_closed_lsn: Lsn,
     last_used: Epoch,
     /// The last epoch with changes that belong in a binlog.
     last_loggable: Epoch,
@@ -65,6 +67,7 @@ impl State {
     fn close(&mut self, next: Epoch, ddl: Option<LoggedDdl>) {
         if let Some((_, tickets_returned)) = self.used.take() {
             self.closed.push_back(Closed { epoch: self.open, last_lsn: self.last_lsn, tickets_returned, ddl });
+            self.last_closed_lsn = self.last_lsn;
         }
         self.open = next;
     }
@@ -83,11 +86,12 @@ impl Clock {
             used: None,
             is_stopping: false,
             last_lsn: 0,
+            last_closed_lsn: 0,
             last_used: Epoch::NONE,
             last_loggable,
             closed: VecDeque::new(),
         };
-        Self { state: Mutex::new(state), stirred: Notify::new() }
+        Self { state: Mutex::new(state), stirred: Notify::new(), closing_turn: Default::default() }
     }
 }
 
@@ -109,8 +113,18 @@ impl Engine {
         self.clock.state.lock().is_stopping = true;
     }
 
+    /// Whoever closes an epoch first waits here until the one before is synced. So a slow disk stretches
+    /// epochs, and never leaves acknowledged commits of more than two unsynced.
+    pub(super) async fn turn_to_close(&self) -> MutexGuard<'_, ()> {
+        let turn = self.clock.closing_turn.lock().await;
+        let lsn = self.clock.state.lock().last_closed_lsn;
+        self.redo.sync_through(lsn).await;
+        turn
+    }
+
     /// Closes the open epoch ahead of time. Returns the last epoch that holds a commit.
-    pub fn close_epoch(&self) -> Epoch {
+    pub async fn close_epoch(&self) -> Epoch {
+        let _turn = self.turn_to_close().await;
         let mut state = self.clock.state.lock();
         state.close_if_used(None);
         self.clock.stirred.notify_one();
@@ -172,8 +186,6 @@ impl Engine {
         Ok((lsn, epoch, ticket))
     }
 
-    /// No beat comes while an epoch is being synced. So a slow disk stretches epochs, and never
-    /// leaves more than two of them unsynced.
     pub(super) async fn run_clock(self: Arc<Self>, cadence: Cadence) {
         let (mut beat, mut checkpoint) = (Instant::now() + cadence.epoch, Instant::now() + cadence.global_checkpoint);
         loop {
@@ -186,6 +198,7 @@ impl Engine {
                 if ends_checkpoint {
                     checkpoint = (checkpoint + cadence.global_checkpoint).max(now);
                 }
+                let _turn = self.turn_to_close().await;
                 self.end_epoch(ends_checkpoint, || ()).await;
                 beat = if was_stirred || now >= beat + cadence.epoch { now } else { beat } + cadence.epoch;
             }

@@ -139,6 +139,7 @@ impl Transaction {
             Box::pin(engine.redo.write_through(lsn)).await;
         }
 
+        let _turn = if schema.is_some() { Some(Box::pin(engine.turn_to_close()).await) } else { None };
         let entrant = Entrant {
             state: &self.state,
             schema,

@@ -24,8 +24,9 @@ impl Engine {
         // DDL commits before its catalog is installed; between its turns the two agree.
         let turn = self.schema_turn.lock().await;
         let (catalog, snapshot) = (self.catalog(), self.snapshot(None));
+        let closing = self.turn_to_close().await;
         let (epoch, last_loggable, lsn) = self.end_epoch(true, || self.redo.appended()).await;
-        drop(turn);
+        drop((closing, turn));
         self.clock.stirred.notify_one();
         self.redo.sync_through(lsn).await;
         Cut { epoch, last_loggable, catalog, snapshot: snapshot.advanced_to(lsn) }
@@ -47,11 +48,12 @@ impl Engine {
     pub async fn cut_redo(self: &Arc<Self>, next: File) -> io::Result<Cut> {
         let turn = self.schema_turn.lock().await;
         let (catalog, snapshot) = (self.catalog(), self.snapshot(None));
+        let closing = self.turn_to_close().await;
         self.redo.begin_switch().await?;
         let (epoch, last_loggable, remainder) = self.end_epoch(false, || self.redo.switch(next)).await;
         let snapshot = snapshot.advanced_to(remainder.end);
         self.redo.finish_switch(remainder).await;
-        drop(turn);
+        drop((closing, turn));
         self.clock.stirred.notify_one();
         // The limit on epoch numbers must outlive the old file.
         self.redo.save_header(0).await;
