@@ -125,8 +125,9 @@ impl Scenario {
         while is_replica && !workload::point_at_source(world, site).await {
             sleep(POLL).await;
         }
+        let gap_ms = if is_replica { 300 } else { world.pick(&[30, 300]) };
         while self.is_stormy() {
-            world.wait(300).await;
+            world.wait(gap_ms).await;
             let thread = world.pick(&["", "IO_THREAD", "SQL_THREAD"]);
             match world.within(0..if is_replica { 6 } else { 2 }) {
                 0 => _ = workload::operate(world, site, &["FLUSH BINARY LOGS"]).await,
