@@ -50,6 +50,8 @@ pub async fn play(world: Rc<World>, folder: PathBuf) {
         }
     });
 
+    // Mostly the tables are made first, so that the faults meet more commits.
+    sleep(Duration::from_millis(world.pick(&[0, 150, 150]))).await;
     let fault_gap_ms = world.pick(&[80, 200, 400]);
     while runtime::timeout(STORM.saturating_sub(world.age()), world.wait(fault_gap_ms)).await.is_ok()
         && scenario.is_stormy()
@@ -107,8 +109,8 @@ impl Scenario {
         let (writer, mut connection) = (self.writer(makes_large_changes), None);
         while self.is_stormy() {
             // In bursts, so that epochs hold several transactions and the run stays short.
-            self.world.wait(if self.world.one_in(3) { 120 } else { 4 }).await;
-            writer.attempt(&mut connection).await;
+            let goes_on = writer.attempt(&mut connection).await && !self.world.one_in(5);
+            self.world.wait(if goes_on { 3 } else { 50 }).await;
         }
     }
 
