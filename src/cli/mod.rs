@@ -13,6 +13,7 @@ mod target;
 use std::process::ExitCode;
 
 use clap::Parser;
+pub use target::parse as parse_url;
 
 /// An error here is a sentence for the person at the terminal.
 type CliResult<T> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
@@ -20,7 +21,7 @@ type CliResult<T> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
 /// An in-memory transactional store that speaks MySQL's protocol and replicates by epochs
 #[derive(Parser)]
 #[command(name = "epochline", version)]
-enum Command {
+pub enum Command {
     /// Run a server
     Serve(serve::Arguments),
     /// Start two servers, replicate a load from one to the other, and compare the copies

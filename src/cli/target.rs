@@ -19,7 +19,7 @@ pub fn resolve(url: &str, passwords: &PasswordSource) -> CliResult<ConnectOption
     parse(url, |account| passwords.password_for(account))
 }
 
-fn parse(url: &str, ask_password: impl FnOnce(&str) -> CliResult<String>) -> CliResult<ConnectOptions> {
+pub fn parse(url: &str, ask_password: impl FnOnce(&str) -> CliResult<String>) -> CliResult<ConnectOptions> {
     // The URL may hold a password, so no message repeats it.
     let invalid = |why: &str| format!("invalid URL ({why}); write mysql://user@host:port[/database]");
     let decode = |text| percent_decode_str(text).decode_utf8().map(String::from).map_err(|_| invalid("not UTF-8"));
