@@ -16,8 +16,8 @@ import argparse
 import json
 import os
 import re
-import shutil
 import subprocess
+import tempfile
 import threading
 import time
 from collections.abc import Callable
@@ -72,7 +72,7 @@ def restart(site: Site, *flags: str) -> float:
 
 
 def commits_beside(site: Site, seconds: int, work: Callable[[], None] | None) -> str:
-    """Commit latency at a fixed rate, while `work` is done over and over."""
+    """Commit latency while `work` is done over and over. The rate is low, so that a queue at the disk hides nothing."""
     done = threading.Event()
 
     def repeat() -> None:
@@ -82,7 +82,7 @@ def commits_beside(site: Site, seconds: int, work: Callable[[], None] | None) ->
     background = threading.Thread(target=repeat)
     background.start()
     try:
-        return percentiles(load(site, "--workload=update", "--rows=10000", "--rate=5000", f"--duration={seconds}")["latency_ms"])
+        return percentiles(load(site, "--workload=update", "--rows=10000", "--rate=1000", f"--duration={seconds}")["latency_ms"])
     finally:
         done.set()
         background.join()
@@ -92,12 +92,16 @@ def storage(program: str, rows: int, seconds: int) -> None:
     with Epochline(program, 100, NO_CHECKPOINTS) as site:
         load(site, "--workload=update", f"--rows={rows}", "--duration=1ms", "--keep-tables")
         site.position()
+        os.sync()
         print(f"restart from redo: {rows / restart(site, NO_CHECKPOINTS):,.0f} rows/s")
         print(f"commits alone: {commits_beside(site, seconds, None)}")
 
         def back_up() -> None:
-            shutil.rmtree(site.folder / "backup", ignore_errors=True)
-            subprocess.run([program, "backup", url(site), site.folder / "backup"], env=ENVIRONMENT, check=True, capture_output=True)
+            # Not on the server's disk, where a backup does not belong.
+            with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+                began = time.perf_counter()
+                subprocess.run([program, "backup", url(site), folder], env=ENVIRONMENT, check=True, capture_output=True)
+                print(f"  a backup took {time.perf_counter() - began:.1f} s")
 
         print(f"commits beside backups: {commits_beside(site, seconds, back_up)}")
         with site.connect() as connection:

@@ -12,14 +12,13 @@ use super::files::{self, CHECKPOINT, DRAFT, REDO};
 use super::image::ImageEncoder;
 use crate::binlog::Binlog;
 use crate::runtime::{self, File, Instant};
-use crate::txn::{Cut, Engine};
+use crate::txn::{Cut, Engine, Pace};
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(200);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(5);
-/// Synced in pieces, so that a commit's sync never queues behind much of it.
-const SYNC_BYTES: u64 = 256 << 10;
-/// Freeing a large file's blocks at once would hold up the file system's journal, and with it commits.
-const REMOVAL_STEP_BYTES: u64 = 16 << 20;
+const UNSYNCED_BYTES: u64 = 2 << 20;
+const REMOVAL_STEP_BYTES: u64 = 512 << 10;
+const REMOVAL_PAUSE: Duration = Duration::from_millis(2);
 
 pub struct Checkpointer {
     engine: Arc<Engine>,
@@ -94,7 +93,7 @@ impl Checkpointer {
         runtime::off_core(move || runtime::sync_parent(&path)).await?;
         *last = Last { checkpoint_bytes: bytes, closed_redo_bytes: 0 };
         for path in files::outdated(&self.folder, number)? {
-            remove_gently(path).await?;
+            self.remove_gently(&path, self.due_bytes(last)).await?;
         }
         tracing::info!("checkpoint {number} holds epoch {epoch} in {bytes} bytes, and took {:.1?}", started.elapsed());
         Ok(())
@@ -104,35 +103,40 @@ impl Checkpointer {
     async fn write_image(&self, cut: &Cut, path: &Path, due_bytes: u64) -> io::Result<u64> {
         let file = File::open(path)?;
         file.set_size(0)?;
-        let (mut encoder, mut bytes, mut synced) = (ImageEncoder::new(cut), 0, 0);
-        let (mut began, mut redo_before) = (Instant::now(), self.engine.open_redo_file().1);
+        let (mut encoder, mut pace, mut bytes) = (ImageEncoder::new(cut), Pace::new(&self.engine), 0);
         while let Some(record) = encoder.next_record() {
-            let length = record.len() as u64;
+            let (began, length) = (Instant::now(), record.len() as u64);
             file.write(vec![record.into()], bytes).await?;
             bytes += length;
-            if bytes - synced >= SYNC_BYTES {
+            if self.should_hold_back(&mut pace, due_bytes / 2 + bytes) {
+                // Synced a piece at a time, so that a commit's sync never queues behind much of it.
                 file.sync().await?;
-                // Leave the disk and the core to commits for most of the time, unless redo is outrunning us.
-                let redo = self.engine.open_redo_file().1;
-                if redo > redo_before && redo < due_bytes / 2 + bytes {
-                    runtime::sleep(began.elapsed()).await;
-                }
-                (synced, began, redo_before) = (bytes, Instant::now(), redo);
+                runtime::sleep(began.elapsed()).await;
+            } else if bytes / UNSYNCED_BYTES != (bytes - length) / UNSYNCED_BYTES {
+                file.sync().await?;
             }
         }
         file.sync().await.map(|()| bytes)
     }
-}
 
-async fn remove_gently(path: PathBuf) -> io::Result<()> {
-    let file = Arc::new(File::open(&path)?);
-    files::remove(&path)?;
-    let mut size = file.size()?;
-    while size > REMOVAL_STEP_BYTES {
-        size -= REMOVAL_STEP_BYTES;
-        let file = file.clone();
-        runtime::off_core(move || file.set_size(size)).await?;
-        runtime::sleep(Duration::from_millis(5)).await;
+    /// Whether to leave the disk and the core to commits for most of the time: not if there are none, and
+    /// not once they have written so much redo that they are outrunning the checkpoints.
+    fn should_hold_back(&self, pace: &mut Pace, max_redo_bytes: u64) -> bool {
+        pace.has_commits() && self.engine.open_redo_file().1 < max_redo_bytes
     }
-    runtime::off_core(move || file.set_size(0)).await
+
+    /// Freeing many blocks at once holds up the disk, and with it commits.
+    async fn remove_gently(&self, path: &Path, due_bytes: u64) -> io::Result<()> {
+        let (file, mut pace) = (Arc::new(File::open(path)?), Pace::new(&self.engine));
+        files::remove(path)?;
+        let mut size = file.size()?;
+        while size > 0 {
+            runtime::sleep(REMOVAL_PAUSE).await;
+            let is_gentle = self.should_hold_back(&mut pace, due_bytes / 2);
+            size = size.saturating_sub(if is_gentle { REMOVAL_STEP_BYTES } else { 64 * REMOVAL_STEP_BYTES });
+            let file = file.clone();
+            runtime::off_core(move || file.set_size(size)).await?;
+        }
+        Ok(())
+    }
 }

@@ -13,13 +13,12 @@ use crate::mysql::{Responder, ResultSink, SERVER_VERSION, quote_identifier};
 use crate::recovery::image::ImageEncoder;
 use crate::runtime::{self, Instant};
 use crate::schema::Ddl;
-use crate::txn::{DdlText, Engine, TxnOptions, system};
+use crate::txn::{DdlText, Engine, Pace, TxnOptions, system};
 
 /// How far a client may fall behind the slowest rate. Its snapshot keeps old row versions in memory.
 const PATIENCE: Duration = Duration::from_secs(30);
 const SLOWEST_BYTES_PER_SECOND: f64 = 65_536.0;
-/// After this long without a commit, the backup goes at full speed.
-const QUIET_TIME: Duration = Duration::from_millis(200);
+/// While there are commits, the core is theirs for most of the time.
 const REST_PER_WORK: u32 = 15;
 const LONGEST_REST: Duration = Duration::from_millis(10);
 const MARK_TIMEOUT: Duration = Duration::from_secs(10);
@@ -38,33 +37,6 @@ impl Credit {
         let sent = runtime::timeout(self.earn(bytes), send).await;
         self.0 = self.0.saturating_sub(start.elapsed());
         sent.map_err(|_| Error::new(Code::WRITE_TIMEOUT, "The backup's client stalled, or read below 64 KiB/s"))?
-    }
-}
-
-/// Leaves the core to commits for most of the time, while there are any.
-struct Pace<'a> {
-    engine: &'a Engine,
-    redo_end: (u32, u64),
-    busy_until: Instant,
-    step_began: Instant,
-}
-
-impl<'a> Pace<'a> {
-    fn new(engine: &'a Engine) -> Self {
-        let now = Instant::now();
-        Self { engine, redo_end: engine.open_redo_file(), busy_until: now, step_began: now }
-    }
-
-    async fn rest(&mut self, work: Duration) {
-        let (now, redo_end) = (Instant::now(), self.engine.open_redo_file());
-        if std::mem::replace(&mut self.redo_end, redo_end) != redo_end {
-            self.busy_until = now + QUIET_TIME;
-        }
-        match now < self.busy_until {
-            true => runtime::sleep((work * REST_PER_WORK).min(LONGEST_REST)).await,
-            false => runtime::yield_now().await,
-        }
-        self.step_began = Instant::now();
     }
 }
 
@@ -110,11 +82,16 @@ async fn send_image(engine: &Arc<Engine>, identity: Identity, responder: &mut Re
     responder.event(&serde_json::to_vec(&origin).expect("it has no map that JSON could refuse"));
 
     let (mut encoder, mut credit, mut pace) = (ImageEncoder::new(&cut), Credit(PATIENCE), Pace::new(engine));
+    let mut began = Instant::now();
     while let Some(record) = encoder.next_record() {
         responder.event(&record);
-        let work = pace.step_began.elapsed();
+        let work = began.elapsed();
         credit.spend(record.len(), responder.flush()).await?;
-        pace.rest(work).await;
+        match pace.has_commits() {
+            true => runtime::sleep((work * REST_PER_WORK).min(LONGEST_REST)).await,
+            false => runtime::yield_now().await,
+        }
+        began = Instant::now();
     }
     Ok(epoch)
 }

@@ -2,11 +2,13 @@
 
 use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::redo::format::Header;
 use super::{Catalog, Engine, Snapshot};
 use crate::epoch::Epoch;
-use crate::runtime::File;
+use crate::runtime::{File, Instant};
+use crate::store::Lsn;
 
 /// All in it is on disk. While it lives, the versions that it sees are kept.
 pub struct Cut {
@@ -58,5 +60,29 @@ impl Engine {
         // The limit on epoch numbers must outlive the old file.
         self.redo.save_header(0).await;
         Ok(Cut { epoch, last_loggable, catalog, snapshot })
+    }
+}
+
+/// Tells the reader of a cut whether there are commits to make way for.
+pub struct Pace<'a> {
+    engine: &'a Engine,
+    redo_end: Lsn,
+    busy_until: Instant,
+}
+
+impl<'a> Pace<'a> {
+    /// After this long without a commit, the server counts as idle.
+    const QUIET_TIME: Duration = Duration::from_millis(200);
+
+    pub fn new(engine: &'a Engine) -> Self {
+        Self { engine, redo_end: engine.redo.appended(), busy_until: Instant::now() + Self::QUIET_TIME / 10 }
+    }
+
+    pub fn has_commits(&mut self) -> bool {
+        let (now, redo_end) = (Instant::now(), self.engine.redo.appended());
+        if std::mem::replace(&mut self.redo_end, redo_end) != redo_end {
+            self.busy_until = now + Self::QUIET_TIME;
+        }
+        now < self.busy_until
     }
 }

@@ -23,7 +23,7 @@ mod transaction;
 pub use catalog::Catalog;
 pub use clock::{Cadence, GCI_LEASE};
 pub use commit::Sealed;
-pub use cut::Cut;
+pub use cut::{Cut, Pace};
 pub use ddl::{DdlText, SchemaChange, SchemaRecord};
 pub use engine::{Engine, EngineConfig, LogPolicy};
 pub use redo::Durability;
