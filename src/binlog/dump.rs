@@ -12,6 +12,9 @@ use crate::runtime::{self, Segment};
 
 const DO_NOT_WAIT: u16 = 0x0001;
 const WANTS_HEARTBEAT_V2: u16 = 0x0002;
+/// Connection ids wrap around, so only this many count as later than a given one.
+const LATER_CONNECTIONS: u32 = 1 << 20;
+const SUPERSEDED: &str = "A replica with the same server_uuid or server_id has connected to the source";
 const STEP_BYTES: usize = 256 << 10;
 
 #[derive(Clone, Debug, Default)]
@@ -21,6 +24,7 @@ pub struct DumpRequest {
     pub offset: u64,
     pub flags: u16,
     pub server_id: u32,
+    pub connection_id: u32,
     pub heartbeat: Option<Duration>,
     /// Whether the reader's `@source_binlog_checksum` says CRC32, if it set one.
     pub checksum: Option<bool>,
@@ -90,8 +94,14 @@ impl Binlog {
             request.replica_uuid.clone().or((request.server_id != 0).then(|| request.server_id.to_string()))
         {
             let mut dumps = self.dumps.lock();
-            dumps.retain(|_, dump| dump.strong_count() > 0);
-            if let Some(older) = dumps.insert(replica, Arc::downgrade(&superseded)).and_then(|older| older.upgrade()) {
+            dumps.retain(|_, (_, dump)| dump.strong_count() > 0);
+            // A request on a connection that the replica has given up can arrive after that on its next.
+            let is_later = |id: u32| (1..LATER_CONNECTIONS).contains(&id.wrapping_sub(request.connection_id));
+            if dumps.get(&replica).is_some_and(|&(id, _)| is_later(id)) {
+                return Err(unreadable(SUPERSEDED));
+            }
+            let older = dumps.insert(replica, (request.connection_id, Arc::downgrade(&superseded)));
+            if let Some(older) = older.and_then(|(_, older)| older.upgrade()) {
                 older.store(true, SeqCst);
                 self.published.changed.notify_waiters();
             }
@@ -144,7 +154,7 @@ impl Dump {
         loop {
             let changed = published.changed.notified();
             if self.superseded.load(SeqCst) {
-                return Err(unreadable("A replica with the same server_uuid or server_id has connected to the source"));
+                return Err(unreadable(SUPERSEDED));
             }
             // Asked first: once there is a next file, this one is published to its end.
             let is_closed = published.list.lock().last() > self.file.number;

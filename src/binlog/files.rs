@@ -100,8 +100,8 @@ pub struct Binlog {
     pub tuning: Arc<BinlogTuning>,
     pub(super) config: BinlogConfig,
     pub(super) published: Arc<Published>,
-    /// For each replica, the flag that ends its dump when it starts another.
-    pub(super) dumps: Mutex<HashMap<String, Weak<AtomicBool>>>,
+    /// For each replica, its connection and the flag that ends its dump when it starts another.
+    pub(super) dumps: Mutex<HashMap<String, (u32, Weak<AtomicBool>)>>,
     pub(super) engine: Arc<Engine>,
     /// The stored list or the index rows are behind the list in memory.
     pub(super) is_untidy: AtomicBool,

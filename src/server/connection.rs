@@ -43,6 +43,7 @@ struct Connection<'a> {
     shared: &'a Shared,
     responder: &'a mut Responder,
     socket: RawFd,
+    id: u32,
     session: Session,
     statements: HashMap<u32, Statement<'a>>,
     last_statement_id: u32,
@@ -84,6 +85,7 @@ async fn log_in_and_answer(shared: &Shared, socket: std::net::TcpStream, peer: S
         shared,
         responder: &mut responder,
         socket: raw_socket,
+        id,
         session,
         statements,
         last_statement_id: 0,
@@ -156,7 +158,7 @@ impl Connection<'_> {
                     Ok(Outcome::default())
                 }
                 Command::BinlogDump { file, offset, flags, server_id } => {
-                    let request = dump::request(file, offset, flags, server_id, self.session.variables())?;
+                    let request = dump::request(file, offset, flags, server_id, self.id, self.session.variables())?;
                     self.session.reset(); // A dump may last for months, and must hold no locks.
                     return dump::stream(self.shared.binlog.as_ref(), request, self.responder, self.socket).await;
                 }

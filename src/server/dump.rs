@@ -17,7 +17,14 @@ const LISTEN_INTERVAL: Duration = Duration::from_secs(1);
 const SHORTEST_HEARTBEAT: Duration = Duration::from_millis(1);
 
 /// Completes the command with the user variables that a replica sets before it.
-pub fn request(file: &[u8], offset: u32, flags: u16, server_id: u32, variables: &Variables) -> Result<DumpRequest> {
+pub fn request(
+    file: &[u8],
+    offset: u32,
+    flags: u16,
+    server_id: u32,
+    connection_id: u32,
+    variables: &Variables,
+) -> Result<DumpRequest> {
     let get = |names: [&str; 2]| {
         names
             .iter()
@@ -41,6 +48,7 @@ pub fn request(file: &[u8], offset: u32, flags: u16, server_id: u32, variables: 
         offset: offset.into(),
         flags,
         server_id,
+        connection_id,
         heartbeat: (!heartbeat.is_zero()).then_some(heartbeat.max(SHORTEST_HEARTBEAT)),
         checksum,
         replica_uuid: get(["replica_uuid", "slave_uuid"]),
