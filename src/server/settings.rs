@@ -142,7 +142,7 @@ const OPTIONS: &[Definition<Settings>] = &[
         number(text, 4096..=1 << 30).map(|bytes| it.max_binlog_bytes = bytes)
     }),
     value(
-        ["binlog-expire-logs-seconds", "SECONDS", "2592000"],
+        ["binlog-expire-logs-seconds", "SECONDS", "604800"],
         "The age at which a binlog file is removed; 0 for never",
         |it, text| number(text, 0..=u32::MAX.into()).map(|seconds| it.retention.expire_s = seconds),
     ),

@@ -201,7 +201,7 @@ pub(super) const VARIABLES: &[Variable] = &[
         |it, to| find_collation(&to.text()?).map(|collation| it.connection_collation = collation),
     ),
     binlog("max_binlog_size", 1 << 30, (4096, 1 << 30), |it| &it.max_file_bytes),
-    binlog("binlog_expire_logs_seconds", 2_592_000, (0, u32::MAX as u64), |it| &it.expire_s),
+    binlog("binlog_expire_logs_seconds", 604_800, (0, u32::MAX as u64), |it| &it.expire_s),
     binlog("binlog_replica_keep_size", 64 << 30, (0, 1 << 50), |it| &it.replica_bytes),
     replica(
         "replica_allow_batching",
