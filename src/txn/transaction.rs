@@ -7,13 +7,16 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::MutexGuard;
 use smallvec::SmallVec;
 
 use super::Engine;
 use super::locks::{self, Patience, QueuePlace};
 use crate::error::{Code, Error, Result};
 use crate::schema::KeyLayout;
-use crate::store::{Blocker, Edit, Growth, Key, Lsn, RowId, RowRef, Table, TableKind, TxnState, UniqueCheck, WriterId};
+use crate::store::{
+    Blocker, Edit, Fragment, Growth, Key, Lsn, RowId, RowRef, Table, TableKind, TxnState, UniqueCheck, WriterId,
+};
 
 /// Of rows written by one client transaction. Its changes must fit one binlog file, before-images included.
 const MAX_WRITTEN_BYTES: usize = 1 << 30;
@@ -71,6 +74,14 @@ impl From<Error> for Obstacle {
     fn from(error: Error) -> Self {
         Self::Failed(error)
     }
+}
+
+/// The right to change a key's row, for as long as the latch is held.
+struct Claim<'t> {
+    fragment: MutexGuard<'t, Fragment>,
+    part: usize,
+    writer: WriterId,
+    row: Option<RowId>,
 }
 
 #[derive(Default)]
@@ -242,8 +253,8 @@ impl Transaction {
         Ok(self.tables.len() - 1)
     }
 
-    fn try_insert(&mut self, table: &Arc<Table>, image: &[u8], scratch: &mut Vec<u8>) -> Result<(), Obstacle> {
-        let key = Key::new(table.schema.primary_key_of(image, scratch));
+    #[inline]
+    fn claim<'t>(&mut self, table: &'t Arc<Table>, key: Key) -> Result<Claim<'t>, Obstacle> {
         let partition = table.partition_of(key);
         let part = self.try_join(table, partition)?;
         let writer = self.parts[part].writer;
@@ -251,6 +262,12 @@ impl Transaction {
         let row = fragment.find(key);
         let seen = fragment.claim(writer, key, row).map_err(|blocker| Obstacle::Row(blocker, partition, key.hash))?;
         self.seen = seen.max(self.seen);
+        Ok(Claim { fragment, part, writer, row })
+    }
+
+    fn try_insert(&mut self, table: &Arc<Table>, image: &[u8], scratch: &mut Vec<u8>) -> Result<(), Obstacle> {
+        let key = Key::new(table.schema.primary_key_of(image, scratch));
+        let Claim { mut fragment, part, writer, row } = self.claim(table, key)?;
         if row.is_some_and(|row| fragment.newest(row).is_some()) {
             return Err(duplicate_entry(table, None, image).into());
         }
@@ -267,13 +284,7 @@ impl Transaction {
         edit: &mut impl FnMut(RowRef, &mut Vec<u8>) -> Result<Edit>,
         Scratch { key: new_key, image }: &mut Scratch,
     ) -> Result<bool, Obstacle> {
-        let partition = table.partition_of(key);
-        let part = self.try_join(table, partition)?;
-        let writer = self.parts[part].writer;
-        let mut fragment = table.latch(partition);
-        let row = fragment.find(key);
-        let seen = fragment.claim(writer, key, row).map_err(|blocker| Obstacle::Row(blocker, partition, key.hash))?;
-        self.seen = seen.max(self.seen);
+        let Claim { mut fragment, part, writer, row } = self.claim(table, key)?;
         let Some((row, before)) = row.and_then(|row| Some((row, fragment.newest(row)?))) else { return Ok(false) };
 
         image.clear();
