@@ -2,7 +2,8 @@
 
 mod common;
 
-use common::{Server, wait_until};
+use common::{Server, error_code, wait_until};
+use mysql::prelude::Queryable;
 
 const SMALL_REDO: [&str; 2] = ["--checkpoint-redo-size=8K", "--time-between-epochs=5"];
 
@@ -89,4 +90,21 @@ fn a_replica_goes_on_after_both_sides_restart_from_checkpoints() {
     source.run("INSERT INTO d.t VALUES (2)");
     replica.catch_up(&source);
     assert_eq!(replica.rows::<(i32, u8)>("SELECT id, ROW_AUTHOR FROM d.t ORDER BY id"), [(0, 1), (1, 1), (2, 1)]);
+}
+
+#[test]
+fn a_checkpoint_that_runs_out_of_space_fails_alone_and_a_later_one_succeeds() {
+    let mut server = Server::start(1, &["--skip-log-bin"]);
+    server.run("CREATE DATABASE d");
+    server.run("CREATE TABLE d.t (id INT PRIMARY KEY, body LONGBLOB)");
+    server.run("INSERT INTO d.t VALUES (1, REPEAT('x', 900000))");
+    force_checkpoint(&server);
+    // In the middle of a record, so that its write comes up short.
+    server.limit_file_size(Some(500_000));
+    assert_eq!(error_code(server.connect().query_drop("FLUSH ENGINE LOGS")), 1021);
+    assert!(files(&server, "checkpoint.draft").is_empty());
+    server.run("INSERT INTO d.t VALUES (2, 'y')");
+    server.restart();
+    force_checkpoint(&server);
+    assert_eq!(server.one::<u64>("SELECT SUM(LENGTH(body)) FROM d.t"), 900_001);
 }

@@ -173,3 +173,21 @@ fn a_data_folder_of_format_1_opens() {
     let source = ["Source_Host", "Source_User", "Relay_Source_Log_File", "Exec_Source_Log_Pos"];
     assert_eq!(source.map(|column| server.replica_status(column)), ["127.0.0.1", "nobody", "east.000007", "1234"]);
 }
+
+#[test]
+fn a_binlog_that_is_given_up_is_followed_by_later_numbers_and_a_gap() {
+    let (mut source, replica) = pair(&[], &[]);
+    log(&source, 1);
+    replica.catch_up(&source);
+    source.terminate();
+    source.flags.push("--log-bin=other".into());
+    assert!(source.try_restart().unwrap_err().contains("--log-bin=binlog"));
+    source.flags.pop();
+
+    let mut files = folder::read(&source.datadir());
+    files.retain(|name, _| !name.starts_with("binlog."));
+    folder::replace(&source.datadir(), &files);
+    source.restart();
+    assert_eq!(source.rows::<(String, u64, String)>("SHOW BINARY LOGS")[0].0, "binlog.000002");
+    assert_eq!(support::applier_error(&replica).0, 13119);
+}

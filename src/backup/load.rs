@@ -99,9 +99,9 @@ impl Pending {
 
     /// Each partition is written on its own core. Unique keys need no check, as the image is one snapshot.
     async fn commit(&mut self, engine: &Arc<Engine>, cores: &Cores) -> Result<()> {
-        let (mut txn, mut work) = (engine.begin_applying(), Vec::new());
+        let (mut txn, mut work, mut tables) = (engine.begin_applying(), Vec::new(), Vec::new());
         for (table, batches) in std::mem::take(self).tables.into_values() {
-            table.check_memory(Growth::NewRows)?;
+            tables.push(table.clone());
             for (partition, batch) in batches.into_iter().enumerate().filter(|(_, batch)| !batch.is_empty()) {
                 work.push((txn.share(&table, partition).await?, batch));
             }
@@ -119,6 +119,7 @@ impl Pending {
             outcomes.push(job.await.unwrap_or_else(|_| Err(Error::new(Code::SHUTTING_DOWN, "A core has stopped"))));
         }
         let sealed: Vec<_> = outcomes.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
+        tables.iter().try_for_each(|table| table.check_memory(Growth::Passing))?;
         if !sealed.is_empty() {
             let lsn = txn.commit_sealed(&sealed, None).await?;
             engine.make_durable(lsn).await;

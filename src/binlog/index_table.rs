@@ -20,11 +20,17 @@ pub(super) struct Entry {
     pub end: u64,
 }
 
-/// The last epoch that has a row. For a start, when nothing else uses the table.
-pub(super) fn last_epoch(catalog: &Catalog) -> Epoch {
+/// The last epoch that has a row, and its file. For a start, when nothing else uses the table.
+pub(super) fn last_row(catalog: &Catalog) -> Option<(Epoch, String)> {
     let table = catalog.system_table(system::BINLOG_INDEX);
     let mut scan = Scan::new(&table, View { lsn: Lsn::MAX, own: None }, Access::Primary(Default::default()), true);
-    Epoch(scan.next_row().map_or(0, |row| system::number(table.layout(), row.image, EPOCH_COLUMN)))
+    let image = scan.next_row()?.image;
+    let file = String::from_utf8_lossy(table.layout().field(image, FILE_COLUMN)?).into_owned();
+    Some((Epoch(system::number(table.layout(), image, EPOCH_COLUMN)), file))
+}
+
+pub(super) fn last_epoch(catalog: &Catalog) -> Epoch {
+    last_row(catalog).map_or(Epoch::NONE, |(epoch, _)| epoch)
 }
 
 pub(super) async fn insert(engine: &Arc<Engine>, file: &str, entries: &[Entry]) -> Result<()> {

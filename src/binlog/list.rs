@@ -101,6 +101,14 @@ impl LogFile {
 fn expect_no_binlog(config: &BinlogConfig) -> io::Result<()> {
     for entry in std::fs::read_dir(&config.folder).map_err(about(&config.folder))? {
         let entry = entry?;
+        // Only one binlog at a time can be level with the data.
+        if let Some(other) =
+            entry.file_name().to_string_lossy().strip_suffix(STATE).and_then(|name| name.strip_suffix('.'))
+        {
+            let remedy =
+                format!("the binlog has this name; start with --log-bin={other}, or move all of {other}.* away");
+            return Err(about(&entry.path())(io::Error::other(remedy)));
+        }
         if entry.path() == config.side_file(INDEX) || config.number(&entry.file_name().to_string_lossy()) > Some(1) {
             let remedy = format!("missing; to begin a new binlog, move all of {}.* away", config.base_name);
             return Err(about(&config.side_file(STATE))(io::Error::other(remedy)));

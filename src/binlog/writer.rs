@@ -102,6 +102,8 @@ impl Writer {
         backlog: Backlog,
     ) -> io::Result<Self> {
         let space = Space { engine: engine.clone(), published: published.clone(), waits: false };
+        let (mut number, mut gap) =
+            (tail.list.last() + 1, backlog.has_gap.then_some("the source ran without a binlog"));
         if let Some(last) = tail.list.files.last() {
             let indexed = index_table::last_epoch(&engine.catalog());
             close(&File::open(&config.path(last.number))?, &space, last.bytes).await?;
@@ -109,6 +111,10 @@ impl Writer {
             index_table::insert(&engine, &config.name(last.number), &tail.entries).await.map_err(as_io_error)?;
         } else {
             (tail.covered, tail.last_logged) = (backlog.last_epoch, backlog.last_loggable);
+            // There was a binlog, and it has been given up. Its positions must not come to mean something else.
+            if let Some((_, file)) = index_table::last_row(&engine.catalog()) {
+                (number, gap) = (config.number(&file).unwrap_or(0) + 1, Some("the source's earlier binlog is gone"));
+            }
         }
         let first = tail.list.files.first().map_or(u64::MAX, |file| file.number);
         index_table::remove_before(&engine, &config, first).await.map_err(as_io_error)?;
@@ -117,7 +123,7 @@ impl Writer {
         let (covered, last_logged) = (tail.covered, tail.last_logged);
         let opening =
             Marker { history: config.identity.history, epoch: covered, previous: last_logged, counts: [0; 4] };
-        let file = OpenFile::create(&config, &space, tail.list.last() + 1, opening).await?;
+        let file = OpenFile::create(&config, &space, number, opening).await?;
         *published.list.lock() = tail.list;
         let mut writer = Self { config, tuning, engine, published, space, file, last_logged, covered };
         writer.list_open_file(None)?;
@@ -125,9 +131,9 @@ impl Writer {
         for changes in &backlog.epochs {
             writer.log(changes).await?;
         }
-        if backlog.has_gap {
+        if let Some(cause) = gap {
             (writer.covered, writer.last_logged) = (backlog.last_epoch, backlog.last_loggable);
-            writer.log_gap("the source ran without a binlog").await?;
+            writer.log_gap(cause).await?;
         }
         writer.space.waits = true;
         Ok(writer)

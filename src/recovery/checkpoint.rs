@@ -15,7 +15,8 @@ use crate::runtime::{self, File, Instant};
 use crate::txn::{Cut, Engine, Pace};
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(200);
-const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(5);
+/// It doubles from the first to the second, as each attempt on a full disk takes its last space for a moment.
+const PAUSE_AFTER_FAILURE: (Duration, Duration) = (Duration::from_secs(5), Duration::from_secs(300));
 const UNSYNCED_BYTES: u64 = 2 << 20;
 const REMOVAL_STEP_BYTES: u64 = 512 << 10;
 const REMOVAL_PAUSE: Duration = Duration::from_millis(2);
@@ -49,14 +50,16 @@ impl Checkpointer {
 
     /// Takes a checkpoint whenever one is due.
     pub async fn run(self: Arc<Self>) {
+        let mut pause = PAUSE_AFTER_FAILURE.0;
         loop {
             runtime::sleep(CHECK_INTERVAL).await;
             let last = *self.last.lock().await;
-            if last.closed_redo_bytes + self.engine.open_redo_file().1 > self.due_bytes(&last)
-                && let Err(error) = self.take().await
-            {
+            if last.closed_redo_bytes + self.engine.open_redo_file().1 <= self.due_bytes(&last) {
+                pause = PAUSE_AFTER_FAILURE.0;
+            } else if let Err(error) = self.take().await {
                 tracing::warn!("a checkpoint failed, and redo is kept until one succeeds: {error}");
-                runtime::sleep(PAUSE_AFTER_FAILURE).await;
+                runtime::sleep(pause).await;
+                pause = (pause * 2).min(PAUSE_AFTER_FAILURE.1);
             }
         }
     }
@@ -82,12 +85,17 @@ impl Checkpointer {
 
         let (written, epoch) = (self.write_image(&cut, &draft, self.due_bytes(last)).await, cut.epoch);
         drop(cut);
-        // After a failed write or sync the draft proves nothing. The next attempt starts a new one.
-        let bytes = written.inspect_err(|_| drop(files::remove(&draft)))?;
-        if let Some(binlog) = &self.binlog {
-            // Until the binlog has the epochs, a restart needs their redo to refill it.
-            binlog.flush().await;
-        }
+        let is_logged = async {
+            let bytes = written?;
+            if let Some(binlog) = &self.binlog {
+                // Until the binlog has the epochs, a restart needs their redo to refill it.
+                let flushed = binlog.unless_disk_full(binlog.flush()).await;
+                flushed.map_err(|error| io::Error::new(io::ErrorKind::StorageFull, error.message()))?;
+            }
+            io::Result::Ok(bytes)
+        };
+        // After a failed write or sync the draft proves nothing, and its space may be what the binlog waits for.
+        let bytes = is_logged.await.inspect_err(|_| drop(files::remove(&draft)))?;
         let path = files::path(&self.folder, CHECKPOINT, number);
         std::fs::rename(&draft, &path).map_err(runtime::about(&path))?;
         runtime::off_core(move || runtime::sync_parent(&path)).await?;

@@ -1,11 +1,12 @@
 //! Files whose slow operations run off the core: through the ring, or on a helper thread under epoll.
 
+use std::collections::VecDeque;
 use std::fs::{self, OpenOptions};
-use std::io::{self};
+use std::io;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 use rustix::fs::FallocateFlags;
 
 use super::{Backend, sim};
@@ -78,23 +79,13 @@ impl File {
 
     /// Writes `pieces` one after the other, from `offset`.
     pub async fn write(&self, pieces: Vec<Bytes>, mut offset: u64) -> io::Result<()> {
-        const MAX_IOVECS: usize = 1024;
         if let Some(machine) = sim::machine() {
             machine.pause().await;
             return self.write_now(&pieces.concat(), offset);
         }
         let file = self.file.try_clone()?;
         let written = match Backend::current() {
-            Backend::Uring => {
-                let file = tokio_uring::fs::File::from_std(file);
-                let write = async {
-                    for pieces in pieces.chunks(MAX_IOVECS) {
-                        offset += file.writev_at_all(pieces.to_vec(), Some(offset)).await.0? as u64;
-                    }
-                    Ok(())
-                };
-                write.await
-            }
+            Backend::Uring => write_through_ring(tokio_uring::fs::File::from_std(file), pieces.into(), offset).await,
             Backend::Epoll => {
                 let write = move || {
                     for piece in pieces {
@@ -127,6 +118,30 @@ impl File {
         let synced = sim::machine().map_or_else(|| self.file.sync_data(), |machine| machine.sync_now(&self.file));
         synced.map_err(about(&self.path))
     }
+}
+
+/// Not `writev_at_all`, which panics on a short write, as on a disk that fills up.
+async fn write_through_ring(
+    file: tokio_uring::fs::File,
+    mut pieces: VecDeque<Bytes>,
+    mut offset: u64,
+) -> io::Result<()> {
+    const MAX_IOVECS: usize = 1024;
+    pieces.retain(|piece| !piece.is_empty());
+    while !pieces.is_empty() {
+        let mut written = match file.writev_at(pieces.iter().take(MAX_IOVECS).cloned().collect(), offset).await.0? {
+            0 => return Err(io::ErrorKind::WriteZero.into()),
+            written => written,
+        };
+        offset += written as u64;
+        while let Some(piece) = pieces.pop_front_if(|piece| piece.len() <= written) {
+            written -= piece.len();
+        }
+        if let Some(piece) = pieces.front_mut() {
+            piece.advance(written);
+        }
+    }
+    Ok(())
 }
 
 /// Makes the creation, renaming or removal of `path` durable.
