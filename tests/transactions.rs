@@ -216,7 +216,7 @@ fn a_failed_schema_change_leaves_the_table_as_it_was() {
 #[test]
 fn a_locking_statement_never_meets_half_of_another_transaction() {
     let cases: [(&str, &[(i32, i32)]); 4] = [
-        ("SELECT SUM(v) FROM d.t FOR UPDATE", &[(2, 20), (3, 10)]),
+        ("SELECT SUM(v) FROM d.t WHERE id >= 0 FOR UPDATE", &[(2, 20), (3, 10)]),
         ("DELETE FROM d.t", &[]),
         ("UPDATE d.t SET v = v + 1", &[(2, 21), (3, 11)]),
         ("UPDATE d.t SET v = v + 1 WHERE id IN (0, 1, 3)", &[(2, 20), (3, 11)]),
@@ -231,7 +231,7 @@ fn a_locking_statement_never_meets_half_of_another_transaction() {
                 let sum: Option<i32> = conn.query_first(statement).unwrap();
                 assert_eq!(sum, statement.starts_with("SELECT").then_some(30));
             });
-            // Once it holds row 0, it has its snapshot and is about to wait for row 1.
+            // Each locks in key order. Once it holds row 0, it has its snapshot and is about to wait for row 1.
             let mut probe = server.connect();
             probe.query_drop("SET innodb_lock_wait_timeout = 1").unwrap();
             common::wait_until("the statement has begun", || {
