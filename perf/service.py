@@ -97,10 +97,11 @@ def storage(program: str, rows: int, seconds: int) -> None:
         print(f"commits alone: {commits_beside(site, seconds, None)}")
 
         def back_up() -> None:
-            # Not on the server's disk, where a backup does not belong.
+            # The nearest that one machine comes to a client elsewhere: another disk, and only spare CPU time.
             with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
                 began = time.perf_counter()
-                subprocess.run([program, "backup", url(site), folder], env=ENVIRONMENT, check=True, capture_output=True)
+                command = ["chrt", "--idle", "0", program, "backup", url(site), folder]
+                subprocess.run(command, env=ENVIRONMENT, check=True, capture_output=True)
                 print(f"  a backup took {time.perf_counter() - began:.1f} s")
 
         print(f"commits beside backups: {commits_beside(site, seconds, back_up)}")
