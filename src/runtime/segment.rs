@@ -56,6 +56,20 @@ pub struct SegmentWriter {
     reserved: usize,
 }
 
+impl Drop for Segment {
+    /// Unmapping a full binlog file takes about 100 ms, which no core can spare.
+    fn drop(&mut self) {
+        const LARGE_BYTES: usize = 16 << 20;
+        if *self.published.get_mut() >= LARGE_BYTES
+            && let Ok(placeholder) = MmapOptions::new().len(1).map_anon()
+        {
+            let map = std::mem::replace(&mut self.map, placeholder.into());
+            // If no thread can be had, the closure and the map are dropped here.
+            let _ = std::thread::Builder::new().name("unmap".into()).spawn(move || drop(map));
+        }
+    }
+}
+
 struct Shared(Arc<Segment>);
 
 impl AsRef<[u8]> for Shared {
