@@ -54,6 +54,11 @@ pub async fn off_core<T: Send + 'static>(
     }
 }
 
+/// Drops something that is slow to free on a thread of its own, or here if none can be had.
+pub fn drop_off_core(value: impl Send + 'static) {
+    let _ = std::thread::Builder::new().name("free".into()).spawn(move || drop(value));
+}
+
 /// For a number that is stored or steers the server, so that a simulation can repeat it. Not for secrets.
 pub fn random() -> u64 {
     sim::machine().map_or_else(rand::random, |machine| machine.random())

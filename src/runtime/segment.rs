@@ -64,8 +64,7 @@ impl Drop for Segment {
             && let Ok(placeholder) = MmapOptions::new().len(1).map_anon()
         {
             let map = std::mem::replace(&mut self.map, placeholder.into());
-            // If no thread can be had, the closure and the map are dropped here.
-            let _ = std::thread::Builder::new().name("unmap".into()).spawn(move || drop(map));
+            super::drop_off_core(map);
         }
     }
 }

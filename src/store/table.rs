@@ -149,8 +149,7 @@ impl Drop for Table {
         if self.row_count_estimate() >= LARGE_ROWS {
             let mut fragments = std::mem::take(&mut self.fragments);
             fragments.iter_mut().for_each(|fragment| fragment.get_mut().stop_counting_memory());
-            // If no thread can be had, the closure and the rows are dropped here.
-            let _ = std::thread::Builder::new().name("free-table".into()).spawn(move || drop(fragments));
+            crate::runtime::drop_off_core(fragments);
         }
     }
 }
