@@ -118,7 +118,7 @@ impl Session {
 }
 
 /// In a variable, a hexadecimal literal is a string and nothing else.
-fn stored_value(value: Datum) -> Value {
+pub(super) fn stored_value(value: Datum) -> Value {
     match value.into_owned() {
         Value::Hex(bytes) => Value::Text(bytes, Collation::Binary),
         other => other,

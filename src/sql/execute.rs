@@ -2,10 +2,12 @@
 //!
 //! Point reads and writes run inline. Everything else is boxed, to keep their future small.
 
+use std::cell::OnceCell;
 use std::pin::pin;
 use std::sync::Arc;
 
 use super::arguments::{Arguments, Params};
+use super::command::stored_value;
 use super::plan::{Action, Plan};
 use super::select::Query;
 use super::session::{Session, TransactionState};
@@ -33,16 +35,21 @@ impl Session {
         match &plan.action {
             Action::Select(select) => {
                 let (context, results_charset) = (&plan.context(&params, &inputs), self.variables.results_charset);
-                let query = Query { plan: select, inputs: &plan.inputs, context, results_charset };
+                let mut kept = OnceCell::new();
+                let query = Query { plan: select, inputs: &plan.inputs, context, results_charset, kept: &kept };
                 if select.table_label.is_none() {
                     query.run_without_table(sink)?;
-                    return Ok(Outcome::default());
+                } else {
+                    let (table, own) = (self.open_table(plan)?, self.transaction.as_ref());
+                    if !query.try_point(&self.services.engine, &table, own, &mut self.select_buffers, sink)? {
+                        let result = Box::pin(self.select(query, &table, sink)).await;
+                        self.select_buffers.recycle();
+                        result?;
+                    }
                 }
-                let (table, own) = (self.open_table(plan)?, self.transaction.as_ref());
-                if !query.try_point(&self.services.engine, &table, own, &mut self.select_buffers, sink)? {
-                    let result = Box::pin(self.select(query, &table, sink)).await;
-                    self.select_buffers.recycle();
-                    result?;
+                if let Some(row) = kept.take() {
+                    self.variables.user.extend(select.into.iter().cloned().zip(row.into_iter().map(stored_value)));
+                    return Ok(Outcome { affected_rows: 1, ..Outcome::default() });
                 }
             }
             Action::Insert(insert) => {

@@ -9,7 +9,7 @@ use super::path::Search;
 use super::scalar::{Context, Scalar};
 use super::select_plan::SelectPlan;
 use crate::error::{Code, Error, Result};
-use crate::schema::{Column, TableDef};
+use crate::schema::{Column, TableDef, TableName};
 use crate::store::{Table, TableKind};
 use crate::syntax::statement::{ColumnName, Control, Expr, Insert, Setting, Statement, Target};
 use crate::txn::Engine;
@@ -19,11 +19,24 @@ pub struct Plan {
     pub action: Action,
     pub inputs: Vec<Input>,
     pub param_count: usize,
+    /// The tables that the statement names, and what it does to them.
+    #[allow(dead_code)]
+    pub uses: Vec<(TableName, Use)>,
     set_count: usize,
     /// Weak, so that a cached plan keeps no dropped table in memory.
     table: Weak<Table>,
     engine: Weak<Engine>,
     catalog_version: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Use {
+    Select,
+    Insert,
+    Update,
+    Delete,
+    /// FOR UPDATE
+    Lock,
 }
 
 pub enum Action {
@@ -38,6 +51,8 @@ pub struct InsertPlan {
     /// For each column of the table.
     pub fills: Vec<Fill>,
     pub rows: Vec<InsertRow>,
+    /// Whether a row that repeats a unique key is left out.
+    pub ignore: bool,
 }
 
 pub enum Fill {
@@ -86,6 +101,14 @@ impl Plan {
         let table = target.map(|target| find_table(engine, target, database, writes)).transpose()?;
         let alias = target.and_then(|target| target.alias.clone());
         let def = table.as_deref().map(Table::def);
+        let ways: &[Use] = match &statement {
+            Statement::Select(select) if select.for_update => &[Use::Select, Use::Lock],
+            Statement::Insert(_) => &[Use::Insert],
+            Statement::Update { .. } => &[Use::Select, Use::Update],
+            Statement::Delete { .. } => &[Use::Select, Use::Delete],
+            _ => &[Use::Select],
+        };
+        let uses = def.iter().flat_map(|def| ways.iter().map(|&way| (def.name.clone(), way))).collect();
         let mut binder = Binder::new(def.map(|def| Source { def, alias: alias.as_deref() }));
         let action = match (statement, def) {
             (Statement::Select(select), _) => Action::Select(SelectPlan::new(select, &mut binder, results_charset)?),
@@ -104,7 +127,7 @@ impl Plan {
         };
         let Binder { inputs, set_count, .. } = binder;
         let (table, engine) = (table.as_ref().map_or(Weak::new(), Arc::downgrade), Arc::downgrade(engine));
-        Ok(Self { action, inputs, param_count, set_count, table, engine, catalog_version })
+        Ok(Self { action, inputs, param_count, uses, set_count, table, engine, catalog_version })
     }
 
     /// Whether the plan was made for this engine, and no DDL has run since.
@@ -160,7 +183,11 @@ fn bind_value(expr: Expr, column: &Column, clause: Clause, binder: &mut Binder) 
     if matches!(expr, Expr::Default) { default_of(column) } else { binder.bind(expr, clause) }
 }
 
-fn plan_insert(Insert { columns, rows, .. }: Insert, def: &TableDef, binder: &mut Binder) -> Result<InsertPlan> {
+fn plan_insert(
+    Insert { columns, rows, ignore, .. }: Insert,
+    def: &TableDef,
+    binder: &mut Binder,
+) -> Result<InsertPlan> {
     let mut listed = Vec::new();
     for name in &columns {
         let column = binder.target_column(name)?;
@@ -186,7 +213,7 @@ fn plan_insert(Insert { columns, rows, .. }: Insert, def: &TableDef, binder: &mu
         Some(position) => Ok(Fill::Given(position)),
         None => default_of(definition).map(Fill::Default),
     };
-    Ok(InsertPlan { fills: def.columns.iter().enumerate().map(fill).collect::<Result<_>>()?, rows })
+    Ok(InsertPlan { fills: def.columns.iter().enumerate().map(fill).collect::<Result<_>>()?, rows, ignore })
 }
 
 fn plan_assignments(assignments: Vec<(ColumnName, Expr)>, def: &TableDef, binder: &mut Binder) -> Result<Assignments> {

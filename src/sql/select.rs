@@ -1,5 +1,6 @@
 //! Runs a SELECT. Rows go straight to the sink unless they must be sorted, totalled or locked first.
 
+use std::cell::OnceCell;
 use std::sync::Arc;
 
 use super::aggregate::Total;
@@ -14,7 +15,7 @@ use crate::mysql::{Cell, ColumnInfo, MAX_ALLOWED_PACKET, ResultSink};
 use crate::schema::TableDef;
 use crate::store::{Edit, RowRef, Table};
 use crate::txn::{Engine, Transaction};
-use crate::value::{Charset, Datum};
+use crate::value::{Charset, Datum, Value};
 
 const MAX_ROW_BYTES: usize = 4 * MAX_ALLOWED_PACKET;
 
@@ -43,6 +44,8 @@ pub struct Query<'a> {
     pub inputs: &'a [Input],
     pub context: &'a Context<'a>,
     pub results_charset: Option<Charset>,
+    /// The row of a SELECT ... INTO.
+    pub kept: &'a OnceCell<Vec<Value>>,
 }
 
 impl<'a> Query<'a> {
@@ -221,13 +224,14 @@ impl<'a> Query<'a> {
     }
 
     pub fn describe(self, def: Option<&TableDef>) -> Vec<ColumnInfo> {
-        let Self { plan, inputs, context, results_charset } = self;
+        let Self { plan, inputs, context, results_charset, .. } = self;
         Describer { plan, def, inputs, context, results_charset }.columns()
     }
 
     #[inline]
     fn send_columns(self, def: Option<&TableDef>, sink: &mut impl ResultSink) {
         match &self.plan.columns {
+            _ if !self.plan.into.is_empty() => {}
             Some((charset, columns)) if *charset == self.results_charset => sink.columns(columns),
             _ => sink.columns(&self.describe(def)),
         }
@@ -238,6 +242,11 @@ impl<'a> Query<'a> {
     where
         'a: 'r,
     {
+        if !self.plan.into.is_empty() {
+            let values = self.plan.items.iter().map(|(_, item)| Ok(item.eval(self.context, row)?.into_owned()));
+            let too_many = |_| Error::new(Code::TOO_MANY_ROWS, "Result consisted of more than one row");
+            return self.kept.set(values.collect::<Result<_>>()?).map_err(too_many);
+        }
         let mut row_bytes = 0;
         for (_, item) in &self.plan.items {
             match item.eval(self.context, row)? {

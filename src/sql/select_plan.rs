@@ -27,6 +27,8 @@ pub struct SelectPlan {
     pub limit: Option<Scalar>,
     pub offset: Option<Scalar>,
     pub for_update: bool,
+    /// The user variables that take the result's one row.
+    pub into: Vec<String>,
     /// The result's columns in one character set, unless their types follow from parameters or inputs.
     pub columns: Option<(Option<Charset>, Vec<ColumnInfo>)>,
 }
@@ -67,8 +69,13 @@ impl SelectPlan {
             offset: binder.bind_optional(select.offset, Clause::Items)?,
             aggregates: std::mem::take(&mut binder.aggregates),
             for_update: select.for_update && def.is_some(),
+            into: select.into,
             columns: None,
         };
+        if !plan.into.is_empty() && plan.into.len() != plan.items.len() {
+            let message = "The used SELECT statements have a different number of columns";
+            return Err(Error::new(Code::COLUMN_COUNTS_DIFFER, message));
+        }
         if !types_vary {
             let describer = Describer { plan: &plan, def, inputs: &[], context: &Context::default(), results_charset };
             plan.columns = Some((results_charset, describer.columns()));

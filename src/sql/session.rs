@@ -216,13 +216,16 @@ impl Session {
     /// The columns of a plan's result if all its parameters were strings.
     fn describe(&self, plan: &Plan) -> Result<Vec<ColumnInfo>> {
         let Action::Select(select) = &plan.action else { return Ok(Vec::new()) };
+        if !select.into.is_empty() {
+            return Ok(Vec::new());
+        }
         let table = select.table_label.as_ref().map(|_| plan.table()).transpose()?;
         let params = vec![Value::text(""); plan.param_count];
         let mut bytes = 0;
         let inputs = plan.inputs.iter().map(|input| self.immediate_input(input, &mut bytes));
         let inputs = inputs.collect::<Result<Vec<_>>>()?;
         let (context, results_charset) = (&plan.context(&params, &inputs), self.variables.results_charset);
-        let query = Query { plan: select, inputs: &plan.inputs, context, results_charset };
+        let query = Query { plan: select, inputs: &plan.inputs, context, results_charset, kept: &Default::default() };
         Ok(query.describe(table.as_ref().map(|table| table.def())))
     }
 }

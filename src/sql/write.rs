@@ -68,7 +68,7 @@ impl FieldBuffer {
 }
 
 /// The AUTO_INCREMENT values of one INSERT. As in InnoDB, they are consecutive unless a row brings a higher one.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Numbering {
     reserved: std::ops::Range<u64>,
     first_generated: Option<u64>,
@@ -130,16 +130,28 @@ impl Writer<'_> {
         let mut rows = arguments.rows(&insert.rows);
         let mut place = RowPlace { number: 0, count: rows.count() as u64 };
         let (mut numbering, mut pacer) = (Numbering::default(), Pacer::default());
+        let mut duplicates = 0;
         while let Some(row) = rows.next(params)? {
+            let before = numbering.clone();
             place.number += 1;
             self.build_row(insert, row, &plan.context(params, inputs), place, &mut numbering)?;
-            self.transaction.insert(self.table, &self.buffers.image).await?;
+            match self.transaction.insert(self.table, &self.buffers.image).await {
+                Err(error) if insert.ignore && error.code() == Code::DUPLICATE_ENTRY => {
+                    duplicates += 1;
+                    (numbering.first_generated, numbering.latest) = (before.first_generated, before.latest);
+                }
+                other => other?,
+            }
             pacer.step().await;
         }
         let RowPlace { count, .. } = place;
-        let info = if count > 1 { format!("Records: {count}  Duplicates: 0  Warnings: 0") } else { String::new() };
+        let info = if count > 1 {
+            format!("Records: {count}  Duplicates: {duplicates}  Warnings: {duplicates}")
+        } else {
+            String::new()
+        };
         let last_insert_id = numbering.first_generated.unwrap_or(numbering.latest);
-        Ok((Outcome { affected_rows: count, last_insert_id, info }, numbering.first_generated))
+        Ok((Outcome { affected_rows: count - duplicates, last_insert_id, info }, numbering.first_generated))
     }
 
     fn build_row(

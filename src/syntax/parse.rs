@@ -1,8 +1,8 @@
 //! Parses a statement: queries and changes of rows through sqlparser, session statements by hand.
 
-use super::lexer::{Kind, Lexer};
+use super::lexer::{Kind, Lexer, Token, syntax_error};
 use super::literal::Encoding;
-use super::statement::{ColumnName, Control, Expr, Setting, Statement, Variable};
+use super::statement::{ColumnName, Control, Expr, Select, Setting, Statement, Variable};
 use super::tokens::{self, Leaves, parse_tokens};
 use super::{find_charset, find_collation};
 use crate::error::{Code, Error, Result};
@@ -22,10 +22,14 @@ pub fn parse(sql: &[u8], encoding: Encoding) -> Result<Option<(Statement, usize)
         Statement::Set(SetParser { lexer: &mut lexer, leaves: &mut leaves, encoding }.settings()?)
     } else if ["SELECT", "INSERT", "UPDATE", "DELETE"].iter().any(|verb| lexer.clone().accept(verb)) {
         refuse_phrases(&lexer, &["UPDATE IGNORE", "UPDATE LOW_PRIORITY", "DELETE IGNORE", "DELETE LOW_PRIORITY"])?;
-        let tokens = tokens::collect(&mut lexer, false)?;
+        let mut tokens = tokens::collect(&mut lexer, false)?;
+        let into = take_into(sql, &mut tokens, encoding.client)?;
         leaves.item_spans = tokens::item_spans(sql, &tokens);
         let parsed = parse_tokens(sql, &tokens, encoding, &mut leaves, |parser| parser.parse_statement())?;
-        leaves.statement(parsed, sql, encoding.client)?
+        match leaves.statement(parsed, sql, encoding.client)? {
+            Statement::Select(select) => Statement::Select(Select { into, ..select }),
+            other => other,
+        }
     } else {
         return Ok(None);
     };
@@ -44,6 +48,29 @@ pub fn reject(sql: &[u8]) -> Result<()> {
     }
     refuse_phrases(&lexer, &UNSUPPORTED_VERBS.split_ascii_whitespace().collect::<Vec<_>>())?;
     lexer.clone().expect_end()
+}
+
+/// Takes `INTO @a, @b` out of a SELECT, since sqlparser knows only INTO a table.
+fn take_into(sql: &[u8], tokens: &mut Vec<Token>, charset: Charset) -> Result<Vec<String>> {
+    let start = tokens.iter().position(|token| token.is(sql, "INTO")).filter(|_| tokens[0].is(sql, "SELECT"));
+    let Some(start) = start else { return Ok(Vec::new()) };
+    let (mut names, mut end) = (Vec::new(), start);
+    while names.is_empty() || tokens.get(end).is_some_and(|token| token.is(sql, ",")) {
+        let token = *tokens.get(end + 1).ok_or_else(|| syntax_error(sql, sql.len()))?;
+        match (token.kind == Kind::Variable).then(|| tokens::variable(sql, token, charset)).transpose()? {
+            Some(Variable::User(name)) => names.push(name),
+            _ if token.is(sql, "OUTFILE") || token.is(sql, "DUMPFILE") => {
+                return Err(Error::unsupported("SELECT ... INTO a file"));
+            }
+            _ => return Err(syntax_error(sql, token.start as usize)),
+        }
+        end += 2;
+    }
+    if let Some(next) = tokens.get(end).filter(|next| !["FROM", "FOR", "LOCK"].iter().any(|word| next.is(sql, word))) {
+        return Err(syntax_error(sql, next.start as usize));
+    }
+    tokens.drain(start..end);
+    Ok(names)
 }
 
 fn refuse_phrases(lexer: &Lexer, phrases: &[&str]) -> Result<()> {

@@ -123,6 +123,7 @@ impl Leaves {
             limit: self.row_count(limit)?,
             offset: self.row_count(offset)?,
             for_update: !query.locks.is_empty(),
+            into: Vec::new(),
         })
     }
 
@@ -204,7 +205,6 @@ impl Leaves {
             multi_table_else_clause,
         } = insert;
         refuse(&[
-            (ignore, "INSERT IGNORE"),
             (replace_into, "REPLACE"),
             (on.is_some() || insert_alias.is_some(), "ON DUPLICATE KEY UPDATE"),
             (partitioned.is_some() || !after_columns.is_empty(), "PARTITION"),
@@ -222,7 +222,7 @@ impl Leaves {
                 return Err(misplaced("SET"));
             }
             let (columns, row) = self.assignments(assignments)?.into_iter().unzip();
-            return Ok(Insert { target, columns, rows: vec![row] });
+            return Ok(Insert { target, columns, rows: vec![row], ignore });
         };
         let Query { body: ast::SetExpr::Values(values), order_by: None, limit_clause: None, locks } =
             Query::new(*source)?
@@ -233,7 +233,7 @@ impl Leaves {
         refuse(&[(explicit_row, "VALUES ROW"), (!locks.is_empty() || !assignments.is_empty(), OTHER_DIALECT)])?;
         let rows = rows.into_iter().map(|row| row.content.into_iter().map(|value| self.expr(value)).collect());
         let columns = columns.into_iter().map(|column| column_name(names(column)?));
-        Ok(Insert { target, columns: columns.collect::<Result<_>>()?, rows: rows.collect::<Result<_>>()? })
+        Ok(Insert { target, columns: columns.collect::<Result<_>>()?, rows: rows.collect::<Result<_>>()?, ignore })
     }
 
     fn update(&mut self, update: ast::Update) -> Result<Statement> {

@@ -31,6 +31,8 @@ pub struct Select {
     pub limit: Option<Expr>,
     pub offset: Option<Expr>,
     pub for_update: bool,
+    /// The user variables that take the result's one row.
+    pub into: Vec<String>,
 }
 
 #[derive(Debug)]
@@ -55,6 +57,7 @@ pub struct Insert {
     /// Empty if the statement lists none.
     pub columns: Vec<ColumnName>,
     pub rows: Vec<Vec<Expr>>,
+    pub ignore: bool,
 }
 
 #[derive(Debug)]
