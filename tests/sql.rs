@@ -1,118 +1,13 @@
-//! SQL through a real server, against the answers of MySQL 8.4.
-//!
-//! A transcript is statements, each after `> `, with MySQL's answer below. To add one, write the statement
-//! and record again from a MySQL whose default is utf8mb4. This drops its databases named `transcript_*`:
-//!
-//! ```text
-//! RECORD_FROM=mysql://root@127.0.0.1:3306 cargo test --test sql transcript
-//! ```
+//! SQL through a real server: what the golden files cannot show.
 
 mod common;
 
-use std::fmt::Write;
-use std::{env, fs};
-
 use common::{Server, error_code};
-use mysql::consts::{ColumnFlags, ColumnType};
-use mysql::prelude::{Protocol, Queryable};
-use mysql::{Column, Conn, QueryResult, Value};
+use mysql::prelude::Queryable;
+use mysql::{Conn, Value};
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
-
-fn show_column(column: &Column) -> String {
-    let is_unsigned = column.column_type().is_numeric_type() && column.flags().contains(ColumnFlags::UNSIGNED_FLAG);
-    let unsigned = if is_unsigned { " unsigned" } else { "" };
-    let ty = format!("{:?}", column.column_type()).replace("MYSQL_TYPE_", "").to_lowercase();
-    format!("{} ({ty}{unsigned})", column.name_str())
-}
-
-fn show_value(value: &Value, column: &Column) -> String {
-    match value {
-        Value::Bytes(text) if column.column_type() == ColumnType::MYSQL_TYPE_DOUBLE => {
-            str::from_utf8(text).unwrap().parse::<f64>().unwrap().to_string()
-        }
-        Value::Bytes(text) if column.character_set() == 63 => text.escape_ascii().to_string(),
-        Value::Bytes(text) => format!("{:?}", String::from_utf8_lossy(text)),
-        other => other.as_sql(false),
-    }
-}
-
-fn show_answer(result: mysql::Result<QueryResult<impl Protocol>>) -> mysql::Result<String> {
-    let result = result?;
-    let columns = result.columns().as_ref().to_vec();
-    if columns.is_empty() {
-        let id = result.last_insert_id().map(|id| format!(", id {id}")).unwrap_or_default();
-        return Ok(format!("ok {}{id} {}", result.affected_rows(), result.info_str()).trim_end().into());
-    }
-    let mut answer = columns.iter().map(show_column).collect::<Vec<_>>().join(" | ");
-    for row in result {
-        let cells: Vec<_> =
-            row?.unwrap().iter().zip(&columns).map(|(value, column)| show_value(value, column)).collect();
-        write!(answer, "\n{}", cells.join(" | ")).unwrap();
-    }
-    Ok(answer)
-}
-
-/// The transcript that `connection` gives for the statements of `recorded`.
-fn replay(mut connection: Conn, name: &str, recorded: &str, prepared: bool) -> String {
-    connection.query_drop("SET NAMES utf8mb4").unwrap();
-    for setup in ["DROP DATABASE IF EXISTS", "CREATE DATABASE", "USE"] {
-        connection.query_drop(format!("{setup} transcript_{name}")).unwrap();
-    }
-    let exchange = |sql: &str| {
-        let answer = match prepared {
-            true => show_answer(connection.exec_iter(sql, ())),
-            false => show_answer(connection.query_iter(sql)),
-        };
-        format!("> {sql}\n{}\n", answer.unwrap_or_else(|error| format!("error {}", error_code::<()>(Err(error)))))
-    };
-    recorded.lines().filter_map(|line| line.strip_prefix("> ")).map(exchange).collect::<Vec<_>>().join("\n")
-}
-
-fn check_transcript(name: &str) {
-    let path = format!("{}/tests/transcripts/{name}.txt", env!("CARGO_MANIFEST_DIR"));
-    let mut recorded = fs::read_to_string(&path).unwrap();
-    if let Ok(url) = env::var("RECORD_FROM") {
-        recorded = replay(Conn::new(url.as_str()).unwrap(), name, &recorded, false);
-        fs::write(&path, &recorded).unwrap();
-    }
-    let server = Server::start(1, &[]);
-    for prepared in [false, true] {
-        let replayed = replay(server.connect(), name, &recorded, prepared);
-        let pairs = recorded.split("\n> ").zip(replayed.split("\n> "));
-        let differences: Vec<_> = pairs
-            .filter(|(theirs, ours)| theirs != ours)
-            .map(|(theirs, ours)| format!("MySQL: {theirs}Epochline: {ours}"))
-            .collect();
-        assert!(differences.is_empty(), "prepared: {prepared}\n{}", differences.join("\n"));
-    }
-}
-
-#[test]
-fn expressions_transcript() {
-    check_transcript("expressions");
-}
-
-#[test]
-fn queries_transcript() {
-    check_transcript("queries");
-}
-
-#[test]
-fn writes_transcript() {
-    check_transcript("writes");
-}
-
-#[test]
-fn strings_transcript() {
-    check_transcript("strings");
-}
-
-#[test]
-fn sessions_transcript() {
-    check_transcript("sessions");
-}
 
 /// A server with an empty table `d.t`, and a connection that uses `d`.
 fn with_table(columns: &str) -> (Server, Conn) {

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use super::cursor::Cursor;
 use super::ddl_column::ColumnSpec;
 use super::ddl_key::{self, Key};
+use super::ddl_partition::check_partitioning;
 use super::ddl_type::CollationChoice;
 use crate::error::{Code, Error, Result};
 use crate::schema::{Column, TableDef, TableName};
@@ -40,6 +41,7 @@ pub(super) fn table_def(cursor: &mut Cursor, name: TableName, inherited: Collati
             Key::Secondary(index) => def.alter(index)?,
         }
     }
+    check_partitioning(cursor, &def)?;
     def.check_auto_increment()?;
     check_row_size(&def.columns)?;
     if def.primary_key.is_empty() {
@@ -52,7 +54,7 @@ pub(super) fn table_def(cursor: &mut Cursor, name: TableName, inherited: Collati
 fn options(cursor: &mut Cursor, inherited: Collation) -> Result<(Collation, u64)> {
     let mut choice = CollationChoice::default();
     let mut first_auto_increment = 1;
-    while !cursor.at_end() {
+    while !cursor.at_end() && !cursor.sees("PARTITION BY") {
         if cursor.accept("DEFAULT") {
             if !choice.accept_option(cursor)? {
                 return Err(cursor.syntax_error());

@@ -97,7 +97,7 @@ fn refusals_name_the_feature() {
     for (sql, feature) in [
         ("CREATE TABLE t (a INT)", "without a primary key"),
         ("CREATE TABLE t (a INT KEY) ENGINE=InnoDB", "ENGINE=InnoDB"),
-        ("CREATE TABLE t (a INT KEY) PARTITION BY KEY (a)", "PARTITION"),
+        ("CREATE TABLE t (a INT KEY) PARTITION BY HASH (a)", "PARTITION"),
         ("CREATE TABLE t (a INT KEY) COMMENT 'NDB_TABLE=NOLOGGING=1'", "NDB_TABLE"),
         ("CREATE TABLE t (a INT KEY, b GEOMETRY)", "GEOMETRY"),
         ("CREATE TABLE t (a INT KEY CHECK (a > 0))", "CHECK"),

@@ -7,6 +7,7 @@ mod cursor;
 mod ddl;
 mod ddl_column;
 mod ddl_key;
+mod ddl_partition;
 mod ddl_table;
 mod ddl_type;
 mod expression;

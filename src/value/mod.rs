@@ -8,6 +8,7 @@ mod compare;
 mod datum;
 mod decimal;
 mod fit;
+mod sql_mode;
 mod types;
 mod weights;
 
@@ -15,4 +16,5 @@ pub use charset::Charset;
 pub use collation::Collation;
 pub use datum::{Datum, Value, number_length, too_many_digits};
 pub use decimal::Decimal;
+pub use sql_mode::SqlMode;
 pub use types::{ColumnType, Storage};

@@ -4,7 +4,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use self::Reading::{Null, Number, Switch, Text};
+use self::Reading::{Null, Number, Owned, Switch, Text};
 use super::variables::Assignment;
 use super::{Admin, Scope, Variables};
 use crate::binlog::BinlogTuning;
@@ -12,7 +12,7 @@ use crate::error::Result;
 use crate::mysql::{MAX_ALLOWED_PACKET, SERVER_VERSION};
 use crate::replica::Tuning;
 use crate::syntax::{find_charset, find_collation};
-use crate::value::Value;
+use crate::value::{SqlMode, Value};
 
 pub(super) struct Variable {
     pub name: &'static str,
@@ -43,12 +43,13 @@ pub(super) enum Home {
     },
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(super) enum Reading {
     Null,
     Switch(bool),
     Number(u64),
     Text(&'static str),
+    Owned(String),
 }
 
 impl Reading {
@@ -58,6 +59,7 @@ impl Reading {
             Switch(on) => Value::Int(on.into()),
             Number(number) => Value::Int(number.into()),
             Text(text) => Value::text(text),
+            Owned(text) => Value::text(text),
         }
     }
 
@@ -68,6 +70,7 @@ impl Reading {
             Switch(on) => if on { "ON" } else { "OFF" }.into(),
             Number(number) => number.to_string(),
             Text(text) => text.into(),
+            Owned(text) => text,
         }
     }
 }
@@ -92,6 +95,11 @@ const fn session(
     Variable { name, scope: Scope::Default, home: Home::Session { get, set } }
 }
 
+const fn session_only(mut variable: Variable) -> Variable {
+    variable.scope = Scope::Session;
+    variable
+}
+
 const fn binlog(
     name: &'static str,
     default: u64,
@@ -110,8 +118,20 @@ const fn replica(
     Variable { name, scope: Scope::Global, home: Home::Replica { default, get, set } }
 }
 
-const SQL_MODE: &str = "ONLY_FULL_GROUP_BY,STRICT_TRANS_TABLES,NO_ZERO_IN_DATE,NO_ZERO_DATE,\
-                        ERROR_FOR_DIVISION_BY_ZERO,NO_ENGINE_SUBSTITUTION";
+/// A `bool` field of `Variables`.
+macro_rules! switch {
+    ($name:literal, $field:ident) => {
+        session($name, |it| Switch(it.$field), |it, to| to.switch().map(|on| it.$field = on))
+    };
+}
+
+/// A `u64` field of `Variables`, and its range.
+macro_rules! number {
+    ($name:literal, $field:ident, $min:expr, $max:expr) => {
+        session($name, |it| Number(it.$field), |it, to| to.number($min, $max).map(|number| it.$field = number))
+    };
+}
+
 /// Idle connections are never closed. This is the longest timeout that MySQL can report.
 const A_YEAR: Reading = Number(31_536_000);
 
@@ -143,16 +163,11 @@ pub(super) const VARIABLES: &[Variable] = &[
     fixed_global("local_infile", Switch(false)),
     fixed("binlog_format", Text("ROW")),
     fixed("binlog_row_image", Text("FULL")),
-    fixed("auto_increment_increment", Number(1)),
-    fixed("auto_increment_offset", Number(1)),
     fixed("character_set_server", Text("utf8mb4")),
     fixed("collation_server", Text("utf8mb4_0900_ai_ci")),
     fixed("default_storage_engine", Text("ndbcluster")),
-    fixed("foreign_key_checks", Switch(true)),
-    fixed("unique_checks", Switch(true)),
     fixed("max_allowed_packet", Number(MAX_ALLOWED_PACKET as u64)),
     fixed("sql_auto_is_null", Switch(false)),
-    fixed("sql_mode", Text(SQL_MODE)),
     fixed("sql_require_primary_key", Switch(true)),
     fixed("sql_safe_updates", Switch(false)),
     fixed("sql_select_limit", Number(u64::MAX)),
@@ -162,11 +177,19 @@ pub(super) const VARIABLES: &[Variable] = &[
     fixed("interactive_timeout", A_YEAR),
     fixed("net_read_timeout", A_YEAR),
     fixed("wait_timeout", A_YEAR),
-    session("autocommit", |it| Switch(it.autocommit), |it, to| to.switch().map(|on| it.autocommit = on)),
-    Variable {
-        scope: Scope::Session,
-        ..session("sql_log_bin", |it| Switch(it.sql_log_bin), |it, to| to.switch().map(|on| it.sql_log_bin = on))
-    },
+    switch!("autocommit", autocommit),
+    switch!("foreign_key_checks", foreign_key_checks),
+    switch!("unique_checks", unique_checks),
+    switch!("sql_notes", sql_notes),
+    switch!("ndb_log_exclusive_reads", log_exclusive_reads),
+    number!("auto_increment_increment", auto_increment_increment, 1, 65_535),
+    number!("auto_increment_offset", auto_increment_offset, 1, 65_535),
+    session(
+        "sql_mode",
+        |it| Owned(it.sql_mode.to_string()),
+        |it, to| SqlMode::parse(&to.text()?).map(|mode| it.sql_mode = mode),
+    ),
+    session_only(switch!("sql_log_bin", sql_log_bin)),
     session(
         "innodb_lock_wait_timeout",
         |it| Number(it.lock_wait.as_secs()),

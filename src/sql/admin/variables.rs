@@ -8,7 +8,7 @@ use super::Admin;
 use super::variable_table::{Home, Reading, SWITCH_SETTINGS, VARIABLES, Variable};
 use crate::error::{Code, Error, Result};
 use crate::txn::TxnOptions;
-use crate::value::{Charset, Collation, Value};
+use crate::value::{Charset, Collation, SqlMode, Value};
 
 /// `@@name`, `@@SESSION.name` or `@@GLOBAL.name`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,6 +31,18 @@ pub struct Variables {
     /// `None` sends text as it is stored.
     pub results_charset: Option<Charset>,
     pub connection_collation: Collation,
+    pub sql_mode: SqlMode,
+    /// At least 1, as is the offset.
+    pub auto_increment_increment: u64,
+    pub auto_increment_offset: u64,
+    /// `ndb_log_exclusive_reads`.
+    pub log_exclusive_reads: bool,
+    /// Whether notes count as warnings.
+    pub sql_notes: bool,
+    /// There are no foreign keys to check.
+    pub foreign_key_checks: bool,
+    /// In MySQL too, switching it off only permits the engine to skip checks.
+    pub unique_checks: bool,
     /// `@name`s, in lower case.
     pub user: HashMap<String, Value>,
 }
@@ -46,6 +58,13 @@ impl Default for Variables {
             client_charset: Charset::Utf8mb4,
             results_charset: Some(Charset::Utf8mb4),
             connection_collation: Collation::Utf8mb4AiCi,
+            sql_mode: SqlMode::DEFAULT,
+            auto_increment_increment: 1,
+            auto_increment_offset: 1,
+            log_exclusive_reads: false,
+            sql_notes: true,
+            foreign_key_checks: true,
+            unique_checks: true,
             user: HashMap::new(),
         }
     }
@@ -99,7 +118,7 @@ impl Admin {
                 Ok(())
             }
             Home::Replica { default, set, .. } => {
-                set(&self.replica()?.tuning, &given(value.unwrap_or_else(|| default.into_value())))
+                set(&self.replica()?.tuning, &given(value.unwrap_or_else(|| default.clone().into_value())))
             }
         }
     }
@@ -120,7 +139,7 @@ impl Admin {
     fn read(&self, variable: &Variable, session: &Variables) -> Result<Reading> {
         Ok(match variable.home {
             Home::ReadOnly(get) => get(self),
-            Home::Fixed(fixed) => fixed,
+            Home::Fixed(ref fixed) => fixed.clone(),
             Home::Session { get, .. } => get(session),
             Home::Binlog { cell, .. } => {
                 self.binlog.as_ref().map_or(Reading::Null, |binlog| Reading::Number(cell(&binlog.tuning).load(Relaxed)))
@@ -183,12 +202,7 @@ impl Assignment {
             Reading::Switch(on) => self.switch()? == on,
             Reading::Number(number) => self.number(0, u64::MAX)? == number,
             Reading::Null => self.is_null(),
-            Reading::Text(text) => {
-                let given = self.text()?;
-                let within = |all: &str, part: &str| all.split(',').any(|other| other.eq_ignore_ascii_case(part));
-                // A list such as sql_mode may come in any order.
-                given.split(',').all(|part| within(text, part)) && text.split(',').all(|part| within(&given, part))
-            }
+            Reading::Text(_) | Reading::Owned(_) => self.text()?.eq_ignore_ascii_case(&fixed.clone().shown()),
         };
         if equal {
             Ok(())
@@ -252,7 +266,7 @@ mod tests {
             (Scope::Default, "autocommit", Value::Int(2), 1231),
             (Scope::Default, "innodb_lock_wait_timeout", Value::text("1"), 1232),
             (Scope::Default, "transaction_isolation", Value::text("SERIALIZABLE"), 1235),
-            (Scope::Default, "sql_mode", Value::text("STRICT_TRANS_TABLES"), 1235),
+            (Scope::Default, "sql_mode", Value::text("ANSI_QUOTES"), 1235),
             (Scope::Default, "character_set_client", Value::text("gbk"), 1235),
             (Scope::Global, "server_id", Value::Int(8), 1238),
         ] {

@@ -29,7 +29,7 @@ pub fn sql(input: &[u8]) {
     });
 }
 
-/// The statements of the transcripts, a few at a time, each time after the tables that they name.
+/// The statements of the basic golden files, a few at a time, each time after the tables that they name.
 pub fn sql_seeds() -> Seeds {
     let admin = [
         "SHOW FULL TABLES FROM d LIKE 'a%'",
@@ -40,8 +40,12 @@ pub fn sql_seeds() -> Seeds {
         "ALTER TABLE a DROP KEY n, ADD UNIQUE i (n, s) /*!50100 USING BTREE */",
     ];
     let mut seeds: Seeds = admin.iter().chain(sample::CHANGES).map(|sql| sql.as_bytes().into()).collect();
-    for file in Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/transcripts").read_dir().unwrap() {
-        let text = std::fs::read_to_string(file.unwrap().path()).unwrap();
+    for file in Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/golden").read_dir().unwrap() {
+        let file = file.unwrap();
+        if !file.file_name().to_string_lossy().starts_with("basic_") {
+            continue;
+        }
+        let text = std::fs::read_to_string(file.path()).unwrap();
         let statements: Vec<_> = text.lines().filter_map(|line| line.strip_prefix("> ")).collect();
         for few in statements.chunks(2) {
             let is_needed = |sql: &&str| {
