@@ -27,6 +27,9 @@ from sites import PASSWORD, Epochline, Site
 
 ENVIRONMENT = os.environ | {"MYSQL_PWD": PASSWORD}
 NO_CHECKPOINTS = "--checkpoint-redo-size=1000G"
+# Work that began on an idle server would run flat out, and the first commits would queue behind it.
+HEAD_START_SECONDS = 0.3
+BASELINE_SECONDS = 10
 
 
 def url(site: Site) -> str:
@@ -76,6 +79,7 @@ def commits_beside(site: Site, seconds: int, work: Callable[[], None] | None) ->
     done = threading.Event()
 
     def repeat() -> None:
+        time.sleep(HEAD_START_SECONDS)
         while work and not done.is_set():
             work()
 
@@ -94,15 +98,13 @@ def storage(program: str, rows: int, seconds: int) -> None:
         site.position()
         os.sync()
         print(f"restart from redo: {rows / restart(site, NO_CHECKPOINTS):,.0f} rows/s")
-        print(f"commits alone: {commits_beside(site, seconds, None)}")
+        print(f"commits alone: {commits_beside(site, BASELINE_SECONDS, None)}")
 
         def back_up() -> None:
-            # The nearest that one machine comes to a client elsewhere: another disk, and only spare CPU time.
-            with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
-                began = time.perf_counter()
-                command = ["chrt", "--idle", "0", program, "backup", url(site), folder]
-                subprocess.run(command, env=ENVIRONMENT, check=True, capture_output=True)
-                print(f"  a backup took {time.perf_counter() - began:.1f} s")
+            # With defaults, on the server's cores and disk. It is removed only with the site.
+            began, folder = time.perf_counter(), tempfile.mkdtemp(dir=site.folder)
+            subprocess.run([program, "backup", url(site), folder], env=ENVIRONMENT, check=True, capture_output=True)
+            print(f"  a backup took {time.perf_counter() - began:.1f} s")
 
         print(f"commits beside backups: {commits_beside(site, seconds, back_up)}")
         with site.connect() as connection:
@@ -111,6 +113,7 @@ def storage(program: str, rows: int, seconds: int) -> None:
                 connection.query("FLUSH ENGINE LOGS")
 
             print(f"commits beside checkpoints: {commits_beside(site, seconds, checkpoint)}")
+        print(f"commits alone again: {commits_beside(site, BASELINE_SECONDS, None)}")
         print("the checkpoints took", ", ".join(re.findall(r"and took (\S+)", (site.folder / "log").read_text())))
         print(f"restart from a checkpoint: {rows / restart(site):,.0f} rows/s, {site.resident_bytes() / rows:.0f} bytes a row")
 

@@ -13,15 +13,20 @@ use super::{FORMAT, Manifest, Origin};
 use crate::error::Code;
 use crate::mysql::Client;
 use crate::recovery::image::{FRAME_BYTES, ImageDecoder, Part, record_bytes};
-use crate::runtime::{self, about};
+use crate::runtime::{self, Instant, SpareTime, about};
 
 const MANIFEST_FILE: &str = "manifest.json";
 const IMAGE_FILE: &str = "image.zst";
 const MISSING: &str = "missing, so this is no backup, or an incomplete one";
 /// The fastest of zstd's ordinary levels: the server keeps old row versions for as long as this takes.
 const COMPRESSION_LEVEL: i32 = 1;
-/// One large sync at the end would hold up the commits of a server on the same disk.
-const SYNC_EVERY_BYTES: u64 = 1 << 20;
+/// How much may be unsynced: while the server rests for the sake of its commits, and otherwise.
+/// A large sync would hold up those commits if they go to the same disk.
+const UNSYNCED_BYTES: (u64, u64) = (32 << 10, 2 << 20);
+/// A wait this long for a record shows that the server is resting.
+const REST: Duration = Duration::from_micros(200);
+/// The server still counts as resting while the client catches up after a slow sync.
+const RESTING_LASTS: Duration = Duration::from_millis(50);
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// Counts and checksums the bytes on their way into `W`.
@@ -50,12 +55,53 @@ impl<W: Write> Write for Tally<W> {
     }
 }
 
-/// An image's file that is removed again unless a manifest comes to name it.
-struct Unfinished(Option<PathBuf>);
+/// Compresses and stores an image without getting in the way of a server on the same machine.
+struct ImageWriter {
+    file: runtime::File,
+    compressor: zstd::Encoder<'static, Tally<Vec<u8>>>,
+    spare_time: SpareTime,
+    synced_bytes: u64,
+    /// Until a manifest names the file, dropping the writer removes it.
+    is_named: bool,
+}
 
-impl Drop for Unfinished {
+impl ImageWriter {
+    fn create(path: &Path) -> io::Result<Self> {
+        let compressor = zstd::Encoder::new(Tally::new(Vec::new()), COMPRESSION_LEVEL)?;
+        // Of two backups into one folder, the second fails here.
+        File::options().write(true).create_new(true).mode(0o600).open(path).map_err(about(path))?;
+        let (file, spare_time) = (runtime::File::open(path)?, SpareTime::default());
+        Ok(Self { file, compressor, spare_time, synced_bytes: 0, is_named: false })
+    }
+
+    fn tally(&self) -> &Tally<Vec<u8>> {
+        self.compressor.get_ref()
+    }
+
+    fn append(&mut self, record: &[u8], max_unsynced_bytes: u64) -> io::Result<()> {
+        self.spare_time.run(|| self.compressor.write_all(record))?;
+        if self.tally().bytes >= self.synced_bytes + max_unsynced_bytes { self.sync() } else { Ok(()) }
+    }
+
+    fn finish(&mut self) -> io::Result<()> {
+        self.compressor.do_finish()?;
+        self.sync()
+    }
+
+    fn sync(&mut self) -> io::Result<()> {
+        let Tally { inner: unwritten, bytes, .. } = self.compressor.get_mut();
+        self.file.write_now(unwritten, self.synced_bytes)?;
+        unwritten.clear();
+        self.synced_bytes = *bytes;
+        self.file.sync_now().map(|()| self.file.uncache())
+    }
+}
+
+impl Drop for ImageWriter {
     fn drop(&mut self) {
-        let _ = self.0.as_ref().map(fs::remove_file);
+        if !self.is_named {
+            let _ = fs::remove_file(self.file.path());
+        }
     }
 }
 
@@ -101,39 +147,38 @@ pub async fn download(client: &mut Client, folder: &Path, mut progress: impl FnM
         return Err(no_backups(client));
     }
     create_empty(folder).map_err(about(folder))?;
-    let path = folder.join(IMAGE_FILE);
-    let file = File::options().write(true).create_new(true).mode(0o600).open(&path).map_err(about(&path))?;
-    let mut unfinished = Unfinished(Some(path.clone()));
+    let mut image = ImageWriter::create(&folder.join(IMAGE_FILE))?;
 
     client.request_backup(FORMAT).await.map_err(io::Error::other)?;
     let origin: Origin =
         serde_json::from_slice(&next_packet(client).await?.unwrap_or_default()).map_err(damaged_stream)?;
     let mut manifest = Manifest { origin, ..Manifest::default() };
-    let mut compressor = zstd::Encoder::new(Tally::new(&file), COMPRESSION_LEVEL)?;
-    let (mut decoder, mut user_tables, mut synced_bytes) = (ImageDecoder::default(), BTreeSet::new(), 0);
+    let (mut decoder, mut user_tables) = (ImageDecoder::default(), BTreeSet::new());
+    let (mut asked, mut rests_until) = (Instant::now(), Instant::now());
     while let Some(record) = next_packet(client).await? {
-        compressor.write_all(&record).map_err(about(&path))?;
-        manifest.image_bytes += record.len() as u64;
-        manifest.file_bytes = compressor.get_ref().bytes;
-        if manifest.file_bytes >= synced_bytes + SYNC_EVERY_BYTES {
-            file.sync_data().map_err(about(&path))?;
-            synced_bytes = manifest.file_bytes;
+        let now = Instant::now();
+        if now >= asked + REST {
+            rests_until = now + RESTING_LASTS;
         }
+        image.append(&record, if now < rests_until { UNSYNCED_BYTES.0 } else { UNSYNCED_BYTES.1 })?;
+        manifest.image_bytes += record.len() as u64;
+        manifest.file_bytes = image.tally().bytes;
         match decoder.decode(record).map_err(damaged_stream)? {
             Part::Head(head) => user_tables.extend(head.tables.iter().map(|table| table.id)),
             Part::Rows { table, rows } if user_tables.contains(&table) => manifest.rows += rows.iter().count() as u64,
             Part::Rows { .. } | Part::End => {}
         }
         progress(&manifest);
+        asked = Instant::now();
     }
     if !decoder.is_complete() {
         return Err(damaged_stream("it ends too soon"));
     }
-    let Tally { bytes, crc, .. } = compressor.finish().map_err(about(&path))?;
-    file.sync_all().map_err(about(&path))?;
-    (manifest.tables, manifest.file_bytes, manifest.file_crc32) = (user_tables.len() as u64, bytes, crc.finalize());
+    image.finish()?;
+    (manifest.file_bytes, manifest.file_crc32) = (image.tally().bytes, image.tally().crc.clone().finalize());
+    manifest.tables = user_tables.len() as u64;
     runtime::save_checked(&folder.join(MANIFEST_FILE), FORMAT, &manifest)?;
-    unfinished.0 = None;
+    image.is_named = true;
     Ok(manifest)
 }
 

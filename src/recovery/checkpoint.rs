@@ -116,12 +116,14 @@ impl Checkpointer {
             let (began, length) = (Instant::now(), record.len() as u64);
             file.write(vec![record.into()], bytes).await?;
             bytes += length;
-            if self.should_hold_back(&mut pace, due_bytes / 2 + bytes) {
-                // Synced a piece at a time, so that a commit's sync never queues behind much of it.
+            // Synced a piece at a time, so that a commit's sync never queues behind much of it.
+            let holds_back = self.should_hold_back(&mut pace, due_bytes / 2 + bytes);
+            if holds_back || bytes / UNSYNCED_BYTES != (bytes - length) / UNSYNCED_BYTES {
                 file.sync().await?;
+                file.uncache();
+            }
+            if holds_back {
                 runtime::sleep(began.elapsed()).await;
-            } else if bytes / UNSYNCED_BYTES != (bytes - length) / UNSYNCED_BYTES {
-                file.sync().await?;
             }
         }
         file.sync().await.map(|()| bytes)

@@ -3,11 +3,11 @@
 use std::collections::VecDeque;
 use std::fs::{self, OpenOptions};
 use std::io;
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use bytes::{Buf, Bytes};
-use rustix::fs::FallocateFlags;
+use rustix::fs::{Advice, FallocateFlags};
 
 use super::{Backend, sim};
 
@@ -113,6 +113,12 @@ impl File {
         synced.map_err(about(&self.path))
     }
 
+    /// Gives back the memory that caches what is synced. A large file that is written once then cycles through
+    /// a few pages, and never sets the kernel to reclaiming memory on the cores.
+    pub fn uncache(&self) {
+        let _ = rustix::fs::fadvise(&self.file, 0, None, Advice::DontNeed);
+    }
+
     /// As `sync`, but blocks the thread: for start-up.
     pub fn sync_now(&self) -> io::Result<()> {
         let synced = sim::machine().map_or_else(|| self.file.sync_data(), |machine| machine.sync_now(&self.file));
@@ -142,6 +148,13 @@ async fn write_through_ring(
         }
     }
     Ok(())
+}
+
+/// When the file or its attributes last changed, in nanoseconds. Unlike the time of modification, no call
+/// sets it back. `None` if that is unknown, as on a simulated machine.
+pub fn change_time_ns(path: &Path) -> Option<i64> {
+    let metadata = fs::metadata(path).ok().filter(|_| sim::machine().is_none())?;
+    metadata.ctime().checked_mul(1_000_000_000)?.checked_add(metadata.ctime_nsec())
 }
 
 /// Makes the creation, renaming or removal of `path` durable.

@@ -11,6 +11,7 @@ mod ring;
 mod segment;
 pub mod sim;
 mod space;
+mod spare;
 
 use std::future::Future;
 use std::task::Poll;
@@ -20,11 +21,12 @@ use tokio::sync::Notify;
 
 pub use checked::{load_checked, save_checked};
 pub use cores::{Backend, Cores, block_on};
-pub use file::{File, about, sync_parent, write_atomically};
+pub use file::{File, about, change_time_ns, sync_parent, write_atomically};
 pub use net::{TcpListener, TcpStream};
 pub use ring::{Consumer, Producer, ring};
 pub use segment::{Segment, SegmentWriter};
 pub use space::{ignore_file_size_signal, is_disk_full, memory_limit_bytes};
+pub use spare::SpareTime;
 pub use tokio::task::{JoinHandle, spawn_local as spawn};
 pub use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 

@@ -7,9 +7,10 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering, fence};
+use std::time::Duration;
 
 use bytes::Bytes;
-use memmap2::{Advice, MmapOptions, MmapRaw};
+use memmap2::{Advice, MmapOptions, MmapRaw, UncheckedAdvice};
 
 use super::{File, about};
 
@@ -64,7 +65,26 @@ impl Drop for Segment {
             && let Ok(placeholder) = MmapOptions::new().len(1).map_anon()
         {
             let map = std::mem::replace(&mut self.map, placeholder.into());
-            super::drop_off_core(map);
+            super::drop_off_core(Retired { map, bytes: *self.published.get_mut() });
+        }
+    }
+}
+
+/// A map that lets go of its pages in steps: the thread that drops it shares a CPU with a core, and
+/// holds up the other threads' changes to the address space while it is in the kernel.
+struct Retired {
+    map: MmapRaw,
+    bytes: usize,
+}
+
+impl Drop for Retired {
+    fn drop(&mut self) {
+        const STEP_BYTES: usize = 2 << 20;
+        for start in (0..self.bytes).step_by(STEP_BYTES) {
+            let bytes = STEP_BYTES.min(self.bytes - start);
+            // SAFETY: the range lies inside a shared map of a file, which nobody refers to any more.
+            let _ = unsafe { self.map.unchecked_advise_range(UncheckedAdvice::DontNeed, start, bytes) };
+            std::thread::sleep(Duration::from_micros(500));
         }
     }
 }
