@@ -286,7 +286,7 @@ fn folders_that_hold_data_and_backups_that_are_not_whole_are_refused() {
     let mode = |path: &Path| fs::metadata(path).unwrap().permissions().mode() & 0o777;
     assert_eq!([backup.path(), &manifest, &image].map(mode), [0o700, 0o600, 0o600]);
     fails(&mut backup_command(&source.url(), backup.path()), "choose a new or empty folder");
-    fails(&mut restore_command(backup.path(), &source, &[]), "is using it");
+    fails(&mut restore_command(backup.path(), &source, &[]), "is using this data folder");
     source.kill();
     fails(&mut restore_command(backup.path(), &source, &[]), "choose a new or empty --datadir");
     source.restart();

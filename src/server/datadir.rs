@@ -16,7 +16,7 @@ use crate::runtime::{about, load_checked, save_checked, sync_parent, write_atomi
 
 pub const PASSWORD_VARIABLE: &str = "EPOCHLINE_ROOT_PASSWORD";
 pub const ROOT: &str = "root";
-const IDENTITY_FILE: &str = "identity.json";
+pub(super) const IDENTITY_FILE: &str = "identity.json";
 const OPTION_FILE: &str = "client.cnf";
 const FORMAT: u32 = 1;
 const FOLDER_MODE: u32 = 0o700;
@@ -53,15 +53,7 @@ pub fn password_from_environment() -> io::Result<Option<String>> {
 impl DataFolder {
     /// Locks the folder, and sets it up if this is its first start.
     pub fn open(path: &Path, password: Option<&str>) -> io::Result<Self> {
-        DirBuilder::new().recursive(true).mode(FOLDER_MODE).create(path).map_err(about(path))?;
-        let path = path.canonicalize().map_err(about(path))?;
-        let lock = File::open(&path).map_err(about(&path))?;
-        lock.try_lock().map_err(|error| match error {
-            TryLockError::WouldBlock => {
-                refusal(&path, "another server is using this data folder; stop it, or choose another --datadir")
-            }
-            TryLockError::Error(error) => about(&path)(error),
-        })?;
+        let (path, lock) = lock(path)?;
         let (identity, first_password) = match load_checked(&path.join(IDENTITY_FILE), FORMAT)? {
             Some(identity) => (identity, None),
             None => set_up(&path, password).map(|(identity, password)| (identity, Some(password)))?,
@@ -73,6 +65,19 @@ impl DataFolder {
     pub fn option_file(&self) -> Option<PathBuf> {
         Some(self.path.join(OPTION_FILE)).filter(|file| file.exists())
     }
+}
+
+/// Makes the folder if need be, and keeps servers and restores away from it. Returns its full path.
+pub(super) fn lock(path: &Path) -> io::Result<(PathBuf, File)> {
+    const IN_USE: &str = "another server is using this data folder, or a restore; stop it, or choose another --datadir";
+    DirBuilder::new().recursive(true).mode(FOLDER_MODE).create(path).map_err(about(path))?;
+    let path = path.canonicalize().map_err(about(path))?;
+    let lock = File::open(&path).map_err(about(&path))?;
+    lock.try_lock().map_err(|error| match error {
+        TryLockError::WouldBlock => refusal(&path, IN_USE),
+        TryLockError::Error(error) => about(&path)(error),
+    })?;
+    Ok((path, lock))
 }
 
 fn refusal(path: &Path, why: &str) -> io::Error {

@@ -6,12 +6,11 @@
 //! The new server's id and its binlog's name are not known yet. So the changes are left in the redo log,
 //! beside an empty binlog, which the first start takes over and refills as it would after a crash.
 
-use std::fs::{self, DirBuilder, File, TryLockError};
+use std::fs::{self, File};
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
-use super::datadir::{self, DataFolder};
+use super::datadir::{self, DataFolder, IDENTITY_FILE};
 use super::{Node, NodeConfig, Settings};
 use crate::backup::{self, Backup, Describe, Epochs, Target};
 use crate::epoch::Epoch;
@@ -20,7 +19,6 @@ use crate::runtime::{self, Backend, Cores, about};
 use crate::sql::admin;
 use crate::txn::system;
 
-const IDENTITY_FILE: &str = "identity.json";
 const WORK_FOLDER: &str = "restore.unfinished";
 /// The empty binlog's base name. No user's has a dot.
 const EMPTY_BINLOG: &str = "restore.binlog";
@@ -54,7 +52,7 @@ pub fn restore(restore: &Restore, progress: impl FnMut(Stage, u64, u64)) -> io::
     // Whatever can be refused comes before the first write to the data folder.
     let (password, settings) = (datadir::password_from_environment()?, restore.settings()?);
     let epoch_count = restore.epochs()?.check()?;
-    let (folder, _lock) = lock(restore.datadir).map_err(about(restore.datadir))?;
+    let (folder, _lock) = datadir::lock(restore.datadir)?;
     make_room(&folder).map_err(about(&folder))?;
 
     runtime::ignore_file_size_signal();
@@ -126,17 +124,6 @@ impl Restore<'_> {
         engine.sync().await;
         Ok(epoch)
     }
-}
-
-/// Keeps servers and other restores away.
-fn lock(folder: &Path) -> io::Result<(PathBuf, File)> {
-    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-    let lock = File::open(folder)?;
-    lock.try_lock().map_err(|error| match error {
-        TryLockError::WouldBlock => io::Error::other("a server or a restore is using it; choose another --datadir"),
-        TryLockError::Error(error) => error,
-    })?;
-    Ok((folder.canonicalize()?, lock))
 }
 
 /// Removes what an interrupted restore has left, unless the folder holds anything else.
