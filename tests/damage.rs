@@ -42,7 +42,6 @@ fn dump(server: &Server) -> Result<usize, String> {
 #[derive(Debug, PartialEq)]
 enum Found {
     AtStart,
-    ByDump,
     /// The bytes were in a torn tail, or mean nothing.
     Harmless,
 }
@@ -58,10 +57,7 @@ fn find_damage(server: &mut Server, files: &Files, name: &str) -> Found {
         return Found::AtStart;
     }
     assert_eq!(ids(server), [1, 2, 3, 4, 5, 6], "{name}");
-    if let Err(error) = dump(server) {
-        assert!(error.contains("1236") && error.contains(name) && error.contains("offset"), "{name}: {error}");
-        return Found::ByDump;
-    }
+    assert!(dump(server).is_ok(), "{name}");
     assert_eq!(binlog::groups(server).iter().map(|group| group.changes.len()).sum::<usize>(), 6, "{name}");
     Found::Harmless
 }
@@ -77,7 +73,6 @@ fn a_flipped_bit_in_any_file_is_found_or_does_no_harm() {
             damaged.get_mut(name).unwrap()[at] ^= 0x10;
             let expected: &[_] = match &name[..] {
                 "binlog.index" => &[Found::Harmless],
-                "binlog.000001" => &[Found::ByDump],
                 "binlog.000002" if at == used - 1 => &[Found::Harmless],
                 // Its header has padding.
                 redo if redo.starts_with("redo.") && (10..4096).contains(&at) => &[Found::AtStart, Found::Harmless],
@@ -87,6 +82,22 @@ fn a_flipped_bit_in_any_file_is_found_or_does_no_harm() {
             assert!(expected.contains(&found), "{name} at {at} of {used}: {found:?}");
         }
     }
+}
+
+#[test]
+fn a_binlog_file_that_is_damaged_under_a_running_server_ends_dumps_and_can_be_purged_by_hand() {
+    let (mut server, files) = stopped_server();
+    server.restart();
+    let (path, mut bytes) = (server.datadir().join("binlog.000001"), files["binlog.000001"].clone());
+    bytes[2000] ^= 1;
+    fs::write(&path, bytes).unwrap();
+    let error = dump(&server).unwrap_err();
+    assert!(error.contains("1236") && error.contains("binlog.000001") && error.contains("offset"), "{error}");
+    server.terminate();
+    assert!(server.try_restart().unwrap_err().contains("binlog.000001: damaged at offset"));
+    fs::remove_file(path).unwrap();
+    server.restart();
+    assert!(dump(&server).is_ok());
 }
 
 #[test]

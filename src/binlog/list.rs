@@ -12,8 +12,8 @@ use std::io;
 use serde::{Deserialize, Serialize};
 
 use super::BinlogConfig;
-use super::event::MAGIC;
-use crate::runtime::{self, about};
+use super::event::{self, MAGIC};
+use crate::runtime::{self, Segment, about};
 
 const FORMAT: u32 = 1;
 const STATE: &str = "state";
@@ -27,6 +27,9 @@ pub(super) struct LogFile {
     /// 0 if it holds no transaction.
     pub last_transaction_end: u64,
     pub last_event_s: u64,
+    /// The file's change time when it was closed, or last found intact.
+    #[serde(default)]
+    pub intact_at_ns: Option<i64>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -54,6 +57,32 @@ impl FileList {
         }
         list.drop_before(list.first() + gone as u64);
         Ok(list)
+    }
+
+    /// Checks the checksums of closed files: the newest, until `budget_bytes` are spent, and any that has been
+    /// changed since it was known to be intact. So the time this takes does not follow the binlog's length.
+    pub fn verify_closed(&mut self, config: &BinlogConfig, mut budget_bytes: u64) -> io::Result<()> {
+        for file in self.files.iter_mut().rev().skip(1) {
+            let path = config.path(file.number);
+            let changed_ns = runtime::change_time_ns(&path);
+            if budget_bytes > 0 || changed_ns.is_none() || changed_ns != file.intact_at_ns {
+                if let Some(offset) = first_damage(Segment::open(&path)?.bytes()) {
+                    let remedy = "put back a copy, or purge it by removing it and all older binlog files";
+                    return Err(about(&path)(io::Error::other(format!("damaged at offset {offset}; {remedy}"))));
+                }
+                file.intact_at_ns = changed_ns;
+            }
+            budget_bytes = budget_bytes.saturating_sub(file.bytes);
+        }
+        Ok(())
+    }
+
+    /// Lists a new open file. The one before it has been closed.
+    pub fn push(&mut self, config: &BinlogConfig, open: LogFile) {
+        if let Some(closed) = self.files.last_mut() {
+            closed.intact_at_ns = runtime::change_time_ns(&config.path(closed.number));
+        }
+        self.files.push(open);
     }
 
     pub fn save(&self, config: &BinlogConfig) -> io::Result<()> {
@@ -97,6 +126,15 @@ impl LogFile {
     }
 }
 
+/// The offset of the first event that is not intact.
+fn first_damage(file: &[u8]) -> Option<usize> {
+    let Some(mut rest) = file.strip_prefix(MAGIC) else { return Some(0) };
+    while let Some(whole) = event::first(rest).filter(|whole| event::verified(whole).is_ok()) {
+        rest = &rest[whole.len()..];
+    }
+    (!rest.is_empty()).then_some(file.len() - rest.len())
+}
+
 /// A new binlog must not overwrite an old one. A first start that was cut short leaves only file 1.
 fn expect_no_binlog(config: &BinlogConfig) -> io::Result<()> {
     for entry in std::fs::read_dir(&config.folder).map_err(about(&config.folder))? {
@@ -115,4 +153,45 @@ fn expect_no_binlog(config: &BinlogConfig) -> io::Result<()> {
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::binlog::event::{EventBuffer, kind};
+    use crate::binlog::{Identity, Retention};
+
+    #[test]
+    fn closed_files_are_verified_within_the_budget_and_beyond_it_if_they_were_changed() {
+        let folder = tempfile::tempdir().unwrap();
+        let config = BinlogConfig {
+            folder: folder.path().into(),
+            base_name: "log".into(),
+            max_file_bytes: 0,
+            retention: Retention::default(),
+            identity: Identity { server_id: 1, history: 1 },
+        };
+        let (mut events, mut list) = (EventBuffer::new(0), FileList::default());
+        events.bytes.extend(MAGIC);
+        events.event(kind::STOP, 1, 0, |_| ());
+        let (second_event, bytes) = (events.position(), 100);
+        events.event(kind::IGNORABLE, 1, 0, |body| body.extend([0; 50]));
+        for number in 1..=4 {
+            // File 1 has decayed without a change that the file system knows of.
+            let mut content = events.bytes.clone();
+            content[60] ^= u8::from(number == 1);
+            std::fs::write(config.path(number), content).unwrap();
+            list.push(&config, LogFile { number, bytes, ..LogFile::default() });
+        }
+        let refusal = |list: &mut FileList, budget| list.verify_closed(&config, budget).unwrap_err().to_string();
+        let damage = format!("log.000001: damaged at offset {second_event};");
+        assert!(refusal(&mut list, 2 * bytes + 1).contains(&damage));
+        list.verify_closed(&config, 2 * bytes).unwrap();
+
+        let intact_at_ns = list.files[1].intact_at_ns.replace(0);
+        list.verify_closed(&config, 0).unwrap();
+        assert_eq!(list.files[1].intact_at_ns, intact_at_ns, "the next start need not read it");
+        list.files[0].intact_at_ns = Some(0);
+        assert!(refusal(&mut list, 0).contains(&damage));
+    }
 }

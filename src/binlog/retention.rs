@@ -176,7 +176,7 @@ mod tests {
     #[test]
     fn expiry_spares_the_open_file_and_all_that_a_replica_needs_or_none_of_it() {
         let mut list = FileList::default();
-        let file = |number| LogFile { number, bytes: 10, last_transaction_end: 0, last_event_s: 100 * number };
+        let file = |number| LogFile { number, bytes: 10, last_event_s: 100 * number, ..LogFile::default() };
         list.files = (1..=6).map(file).collect();
         let kept =
             |list: &FileList, expire_s, replica_bytes| list.first_to_keep(Retention { expire_s, replica_bytes }, 1000);

@@ -11,6 +11,9 @@ use crate::runtime::{Segment, about};
 use crate::suma::EpochChanges;
 use crate::txn::Catalog;
 
+/// A start verifies this much of the newest closed files, or as much as the data takes in memory.
+const MIN_VERIFIED_BYTES: u64 = 1 << 30;
+
 /// The binlog's files, and the intact part of the last one.
 #[derive(Default)]
 pub struct Tail {
@@ -52,7 +55,9 @@ impl Tail {
     }
 
     /// Tells damage from a torn end, by the last epoch that has an index row: that was synced before its row.
-    pub fn verify(&self, config: &BinlogConfig, catalog: &Catalog, backlog: &Backlog) -> io::Result<()> {
+    /// Also looks for damage in the closed files.
+    pub fn verify(&mut self, config: &BinlogConfig, catalog: &Catalog, backlog: &Backlog) -> io::Result<()> {
+        self.list.verify_closed(config, catalog.memory().used().max(MIN_VERIFIED_BYTES))?;
         let indexed = index_table::last_epoch(catalog);
         let problem = match self.list.files.last() {
             Some(_) if indexed > self.last_logged => {

@@ -48,7 +48,8 @@ impl OpenFile {
 
     fn listed(&self) -> LogFile {
         let (bytes, last_event_s) = (self.events.position(), self.events.timestamp.into());
-        LogFile { number: self.number, bytes, last_transaction_end: self.last_transaction_end, last_event_s }
+        let Self { number, last_transaction_end, .. } = *self;
+        LogFile { number, bytes, last_transaction_end, last_event_s, intact_at_ns: None }
     }
 
     async fn append(&mut self, space: &Space) -> io::Result<()> {
@@ -146,7 +147,7 @@ impl Writer {
         if let Some((before, last)) = before.zip(stored.files.last_mut()) {
             *last = before.listed();
         }
-        stored.files.push(self.file.listed());
+        stored.push(&self.config, self.file.listed());
         stored.save(&self.config)?;
 
         before.into_iter().chain([&self.file]).for_each(|file| file.segment.publish());

@@ -55,7 +55,7 @@ impl Node {
             retention: config.retention,
             identity,
         });
-        let tail = binlog_config.as_ref().map(Tail::read).transpose()?;
+        let mut tail = binlog_config.as_ref().map(Tail::read).transpose()?;
         let log = LogPolicy {
             binlog: binlog_config.is_some(),
             replica_updates: config.log_replica_updates,
@@ -69,7 +69,7 @@ impl Node {
             data_memory: config.data_memory,
             binlog_covers: tail.as_ref().and_then(Tail::covered),
         })?;
-        if let Some((config, tail)) = binlog_config.as_ref().zip(tail.as_ref()) {
+        if let Some((config, tail)) = binlog_config.as_ref().zip(tail.as_mut()) {
             tail.verify(config, &recovered.catalog, &recovered.backlog)?;
         }
         Replica::verify(&config.datadir)?;

@@ -72,7 +72,7 @@ impl Catalog {
         self.by_id.values()
     }
 
-    pub(super) fn memory(&self) -> &Memory {
+    pub fn memory(&self) -> &Memory {
         &self.memory
     }
 
