@@ -76,10 +76,16 @@ impl Fixture {
     fn new() -> Self {
         let cores = Cores::start(&Cores::available_cpus(), Backend::detect()).unwrap();
         let engine = Engine::temporary(cores.count());
-        let services = Services { engine: engine.clone(), admin: Admin::new(engine.clone(), None, None, Vec::new()) };
-        let login =
-            Login { connection_id: 1, user: "root".into(), host: "".into(), collation_id: 8, found_rows: false };
-        let mut session = Session::new(Arc::new(services), login).unwrap();
+        let services = Services::new(engine.clone(), Admin::new(engine.clone(), None, None, Vec::new()));
+        let login = Login {
+            connection_id: 1,
+            user: "root".into(),
+            host: "".into(),
+            collation_id: 8,
+            found_rows: false,
+            access: epochline::accounts::Access::unrestricted(),
+        };
+        let mut session = Session::new(services, login).unwrap();
         let table = run(async {
             let create = "CREATE TABLE d.t (id INT PRIMARY KEY, k INT, c CHAR(120), pad CHAR(60)) CHARSET=latin1";
             for sql in ["CREATE DATABASE d", create] {

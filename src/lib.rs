@@ -2,6 +2,7 @@
 //!
 //! `docs/architecture.md` describes the layers and the path of a commit.
 
+pub mod accounts;
 pub mod backup;
 pub mod binlog;
 pub mod cli;

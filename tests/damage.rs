@@ -14,7 +14,7 @@ use support::{applier_error, binlog};
 
 /// A stopped server with every kind of file: rows 1 to 6 in a checkpoint and in redo, and in two binlog files.
 fn stopped_server() -> (Server, Files) {
-    let mut server = Server::start(1, &["--checkpoint-redo-size=4K", "--skip-replica-start"]);
+    let mut server = Server::start(1, &["--checkpoint-redo-size=4K", "--skip-replica-start", "--skip-ssl"]);
     numbers::create(&server);
     server.run("CHANGE REPLICATION SOURCE TO SOURCE_HOST='127.0.0.1', SOURCE_USER='nobody'");
     (1..=2).for_each(|id| server.run(&insertion(id, 3000)));

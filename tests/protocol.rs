@@ -138,7 +138,7 @@ fn pipelined_requests_are_answered_in_order_with_or_without_eof_packets() {
     let server = Server::start(1, &[]);
     for (capabilities, ending) in [(BASIC, &b"\xfe\0\0\x02\0"[..]), (BASIC | DEPRECATE_EOF, b"\xfe\0\0\x02\0\0\0")] {
         let mut raw = Raw::logged_in(&server, capabilities);
-        raw.send(&[frame(0, b"\x03SELECT 42"), frame(0, b"\x63"), frame(0, b"\x11"), frame(0, PING)].concat());
+        raw.send(&[frame(0, b"\x03SELECT 42"), frame(0, b"\x63"), frame(0, b"\x1e"), frame(0, PING)].concat());
         assert_eq!(raw.receive(), [1]);
         assert!(raw.receive().starts_with(b"\x03def"));
         if capabilities == BASIC {

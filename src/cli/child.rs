@@ -47,7 +47,8 @@ impl ChildServer {
         };
         let address: SocketAddr = address.parse()?;
         let (host, port) = (address.ip().to_string(), address.port());
-        let login = ConnectOptions { host, port, user: ROOT.into(), password: password.into(), database: None };
+        let login =
+            ConnectOptions { host, port, user: ROOT.into(), password: password.into(), ..ConnectOptions::default() };
         Ok(Self { _process: process, address, login, log })
     }
 

@@ -43,7 +43,7 @@ pub fn parse(url: &str, ask_password: impl FnOnce(&str) -> CliResult<String>) ->
         Some(password) => decode(password)?,
         None => ask_password(&format!("{user}@{host}:{port}"))?,
     };
-    Ok(ConnectOptions { host, port, user, password, database })
+    Ok(ConnectOptions { host, port, user, password, database, tls: Default::default() })
 }
 
 /// Logs in without choosing a database, which may not exist yet. Gives up on a silent server.

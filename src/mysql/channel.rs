@@ -7,9 +7,12 @@
 //! A full frame is continued by the next, which may be empty. Packets are split off the input
 //! buffer without a copy, and written in place into the output buffer, which one send empties.
 
-use bytes::{Buf, BytesMut};
+use std::collections::VecDeque;
 
-use super::marker;
+use bytes::{Buf, Bytes, BytesMut};
+
+use super::tls::Tls;
+use super::{TlsFacts, Upstream, marker};
 use crate::error::{Code, Error, Result};
 use crate::runtime::TcpStream;
 
@@ -24,6 +27,7 @@ const KEPT_OUTPUT_BYTES: usize = 1 << 20;
 
 pub struct Channel {
     stream: TcpStream,
+    tls: Option<Tls>,
     input: BytesMut,
     /// The size of the allocation behind `input`, which splitting packets off hides.
     input_allocation: usize,
@@ -36,7 +40,23 @@ pub struct Channel {
 impl Channel {
     pub fn new(stream: TcpStream, packet_limit: usize) -> Self {
         let (input, output, read_bytes) = (BytesMut::new(), Vec::new(), DEFAULT_READ_BYTES);
-        Self { stream, input, input_allocation: 0, read_bytes, packet_limit, output, sequence: 0 }
+        Self { stream, tls: None, input, input_allocation: 0, read_bytes, packet_limit, output, sequence: 0 }
+    }
+
+    /// Encrypts from here on. Bytes that came early belong to the handshake, and are never taken as packets.
+    pub async fn start_tls(&mut self, connection: std::io::Result<rustls::Connection>) -> Result<()> {
+        let failed = |error| Error::new(Code::TLS_FAILED, format!("SSL connection error: {error}"));
+        let handshake = Tls::handshake(connection.map_err(failed)?, self.input.split(), &mut self.stream);
+        self.tls = Some(Box::pin(handshake).await.map_err(failed)?);
+        Ok(())
+    }
+
+    pub fn tls_facts(&self) -> Option<TlsFacts> {
+        self.tls.as_ref().map(Tls::facts)
+    }
+
+    pub fn upstream(&self) -> Upstream {
+        Upstream::of(self.tls.as_ref())
     }
 
     pub fn set_packet_limit(&mut self, bytes: usize) {
@@ -108,7 +128,11 @@ impl Channel {
             fresh.extend_from_slice(&self.input);
             (self.input, self.input_allocation) = (fresh, held + room);
         }
-        match self.stream.read(&mut self.input).await.map_err(lost)? {
+        let count = match &mut self.tls {
+            None => self.stream.read(&mut self.input).await,
+            Some(tls) => tls.read(&mut self.stream, &mut self.input, self.read_bytes).await,
+        };
+        match count.map_err(lost)? {
             0 => Err(lost("the other side closed it")),
             _ => Ok(()),
         }
@@ -149,10 +173,23 @@ impl Channel {
         header.to_le_bytes()
     }
 
+    /// Takes the packets that have been queued, each of one frame, as if they never had been.
+    pub fn take_back(&mut self) -> VecDeque<Bytes> {
+        let (mut queued, mut payloads) = (Bytes::from(std::mem::take(&mut self.output)), VecDeque::new());
+        while queued.has_remaining() {
+            let length = queued.get_u32_le() as usize & FULL_FRAME_BYTES;
+            payloads.push_back(queued.split_to(length));
+            self.sequence = self.sequence.wrapping_sub(1);
+        }
+        payloads
+    }
+
     /// Sends the queued packets.
     pub async fn flush(&mut self) -> Result<()> {
-        if !self.output.is_empty() {
-            self.stream.write_all(&mut self.output).await.map_err(lost)?;
+        match &mut self.tls {
+            _ if self.output.is_empty() => {}
+            None => self.stream.write_all(&mut self.output).await.map_err(lost)?,
+            Some(tls) => tls.write_all(&mut self.stream, &mut self.output).await.map_err(lost)?,
         }
         if self.output.capacity() > KEPT_OUTPUT_BYTES {
             self.output = Vec::new();

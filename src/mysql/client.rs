@@ -8,9 +8,9 @@ use bytes::{Buf, BufMut, Bytes, BytesMut};
 use super::codec::{Reader, malformed};
 use super::handshake::{Greeting, Response, UTF8MB4_GENERAL_CI, capability};
 use super::password::{self, NONCE_BYTES, Nonce};
-use super::{Channel, ColumnInfo, Param, column_flag, marker, opcode, params};
+use super::{AuthPlugin, Channel, ColumnInfo, Param, TlsMode, TlsOptions, column_flag, marker, opcode, params};
 use crate::error::{Code, Error, Result};
-use crate::runtime::TcpStream;
+use crate::runtime::{self, TcpStream};
 
 /// MySQL's own ceiling for a packet, and so for an event.
 const PACKET_LIMIT: usize = 1 << 30;
@@ -23,6 +23,7 @@ pub struct ConnectOptions {
     pub user: String,
     pub password: String,
     pub database: Option<String>,
+    pub tls: TlsOptions,
 }
 
 /// A statement's whole answer, with every value as text.
@@ -55,7 +56,7 @@ pub struct Client {
 
 impl Client {
     pub async fn connect(options: &ConnectOptions) -> Result<Self> {
-        let ConnectOptions { host, port, user, password, database } = options;
+        let ConnectOptions { host, port, user, password, database, tls } = options;
         if user.contains('\0') || database.as_ref().is_some_and(|name| name.contains('\0')) {
             return Err(Error::new(Code::CANNOT_CONNECT, "A user or database name cannot hold a zero byte"));
         }
@@ -65,15 +66,29 @@ impl Client {
         let mut channel = Channel::new(stream, PACKET_LIMIT);
         let packet = checked(channel.receive().await?)?;
         let greeting = Greeting::decode(&packet)?;
+        let uses_tls = tls.mode >= TlsMode::Preferred && greeting.capabilities & capability::SSL != 0;
+        if !uses_tls && tls.mode >= TlsMode::Required {
+            return Err(Error::new(Code::TLS_FAILED, "SSL connection error: the server does not offer TLS"));
+        }
+        let plugin = AuthPlugin::default();
         let response = Response {
-            capabilities: capability::CLIENT | if database.is_some() { capability::CONNECT_WITH_DB } else { 0 },
+            capabilities: capability::CLIENT
+                | if uses_tls { capability::SSL } else { 0 }
+                | if database.is_some() { capability::CONNECT_WITH_DB } else { 0 },
             collation: UTF8MB4_GENERAL_CI,
             user: user.as_bytes(),
-            proof: &password::prove(password.as_bytes(), &greeting.nonce),
+            proof: &plugin.prove(password.as_bytes(), &greeting.nonce),
             database: database.as_deref().unwrap_or_default().as_bytes(),
-            plugin: password::PLUGIN,
+            plugin: plugin.name().as_bytes(),
             attributes: &[],
         };
+        if uses_tls {
+            let (tls, host) = (tls.clone(), host.clone());
+            let connection = runtime::off_core(move || tls.begin(&host)).await;
+            channel.packet(|out| response.encode_head(out));
+            channel.flush().await?;
+            channel.start_tls(connection).await?;
+        }
         let answer = checked(channel.exchange(|out| response.encode(out)).await?)?;
         let mut client = Self { channel, server_version: String::from_utf8_lossy(greeting.version).into_owned() };
         client.authenticate(answer, password.as_bytes(), greeting.nonce).await?;
@@ -83,15 +98,17 @@ impl Client {
     async fn authenticate(&mut self, mut answer: BytesMut, password: &[u8], mut nonce: Nonce) -> Result<()> {
         if let [marker::AUTH_SWITCH, request @ ..] = &answer[..] {
             let mut reader = Reader(request);
-            let plugin = reader.terminated()?;
-            if plugin != password::PLUGIN {
-                return Err(Error::unsupported(format_args!("logging in with {}", plugin.escape_ascii())));
-            }
+            let name = reader.terminated()?;
+            let unknown = || Error::unsupported(format_args!("logging in with {}", name.escape_ascii()));
+            let plugin = AuthPlugin::named(name).ok_or_else(unknown)?;
             nonce.copy_from_slice(reader.take(NONCE_BYTES)?);
-            answer = self.exchange(&password::prove(password, &nonce)).await?;
+            answer = self.exchange(&plugin.prove(password, &nonce)).await?;
         }
         match answer[..] {
             [marker::MORE_AUTH_DATA, password::FAST_PATH_PASSED] => answer = self.receive().await?,
+            [marker::MORE_AUTH_DATA, password::FULL_EXCHANGE_NEEDED] if self.channel.tls_facts().is_some() => {
+                answer = self.exchange(&[password, &[0]].concat()).await?;
+            }
             [marker::MORE_AUTH_DATA, password::FULL_EXCHANGE_NEEDED] => {
                 let key = self.exchange(&[password::REQUEST_PUBLIC_KEY]).await?;
                 answer = self.exchange(&password::encrypt_password(password, &nonce, &key[1..])?).await?;
@@ -299,7 +316,7 @@ mod tests {
     fn transcript() -> Vec<u8> {
         let (mut greeting, mut column) = (Vec::new(), Vec::new());
         Greeting { version: b"8.4", connection_id: 1, capabilities: capability::SERVER, nonce: [b'n'; NONCE_BYTES] }
-            .encode(password::PLUGIN, &mut greeting);
+            .encode(AuthPlugin::default(), &mut greeting);
         ColumnInfo { type_code: type_code::LONG, ..ColumnInfo::default() }.encode(&mut column);
         let (ok, eof) = (b"\0\0\0\x02\0\0\0", b"\xfe\0\0\x02\0");
         let packets: [(u8, &[u8]); 8] =

@@ -4,6 +4,8 @@ use super::codec::{Reader, malformed};
 use super::opcode;
 use crate::error::{Code, Error, Result};
 
+const READ_ONLY_CURSOR: u8 = 1;
+
 #[derive(Debug, PartialEq, Eq)]
 pub enum Command<'a> {
     Quit,
@@ -13,7 +15,12 @@ pub enum Command<'a> {
     Prepare(&'a [u8]),
     Execute {
         statement: u32,
+        wants_cursor: bool,
         params: &'a [u8],
+    },
+    Fetch {
+        statement: u32,
+        rows: u32,
     },
     LongData {
         statement: u32,
@@ -23,6 +30,12 @@ pub enum Command<'a> {
     ResetStatement(u32),
     CloseStatement(u32),
     ResetConnection,
+    /// The body is for [`super::Credentials::change_user`].
+    ChangeUser(&'a [u8]),
+    AllowMultiStatements(bool),
+    Statistics,
+    /// A command of old clients, as the statement that replaced it.
+    Legacy(String),
     RegisterReplica {
         server_id: u32,
     },
@@ -51,9 +64,8 @@ impl<'a> Command<'a> {
             opcode::QUERY => Self::Query(body),
             opcode::PREPARE => Self::Prepare(body),
             opcode::EXECUTE => {
-                // A server may decline to open a cursor: the client then reads all rows at once.
-                let (statement, _cursor, _iterations) = (reader.u32()?, reader.u8()?, reader.u32()?);
-                Self::Execute { statement, params: reader.rest() }
+                let (statement, flags, _iterations) = (reader.u32()?, reader.u8()?, reader.u32()?);
+                Self::Execute { statement, wants_cursor: flags & READ_ONLY_CURSOR != 0, params: reader.rest() }
             }
             opcode::LONG_DATA => {
                 Self::LongData { statement: reader.u32()?, param: reader.u16()?.into(), piece: reader.rest() }
@@ -61,6 +73,13 @@ impl<'a> Command<'a> {
             opcode::RESET_STATEMENT => Self::ResetStatement(reader.u32()?),
             opcode::CLOSE_STATEMENT => Self::CloseStatement(reader.u32()?),
             opcode::RESET_CONNECTION => Self::ResetConnection,
+            opcode::FETCH => Self::Fetch { statement: reader.u32()?, rows: reader.u32()? },
+            opcode::CHANGE_USER => Self::ChangeUser(body),
+            opcode::SET_OPTION => Self::AllowMultiStatements(reader.u16()? == 0),
+            opcode::STATISTICS => Self::Statistics,
+            opcode::SHUTDOWN => Self::Legacy("SHUTDOWN".into()),
+            opcode::PROCESS_INFO => Self::Legacy("SHOW PROCESSLIST".into()),
+            opcode::PROCESS_KILL => Self::Legacy(format!("KILL {}", reader.u32()?)),
             opcode::REGISTER_REPLICA => {
                 let server_id = reader.u32()?;
                 let (_host, _user, _password, _port) =
@@ -81,13 +100,7 @@ fn refusal(code: u8) -> Error {
     Error::unsupported(match code {
         0x04 => "COM_FIELD_LIST",
         0x07 => "COM_REFRESH",
-        0x09 => "COM_STATISTICS",
-        0x0a => "COM_PROCESS_INFO",
-        0x0c => "COM_PROCESS_KILL",
         0x0d => "COM_DEBUG",
-        0x11 => "COM_CHANGE_USER",
-        0x1b => "COM_SET_OPTION",
-        0x1c => "COM_STMT_FETCH",
         0x1e => "COM_BINLOG_DUMP_GTID",
         _ => return Error::new(Code::UNKNOWN_COMMAND, format!("Unknown command {code:#04x}")),
     })

@@ -4,10 +4,11 @@ use bytes::BufMut;
 
 use super::codec::{Put, Reader, malformed};
 use super::password::{NONCE_BYTES, Nonce};
-use super::{MAX_ALLOWED_PACKET, marker};
+use super::{AuthPlugin, MAX_ALLOWED_PACKET, marker};
 use crate::error::{Error, Result};
 
 const PROTOCOL_VERSION: u8 = 10;
+const RESPONSE_HEAD_BYTES: usize = 32;
 pub const UTF8MB4_0900_AI_CI: u8 = 255;
 pub const UTF8MB4_GENERAL_CI: u8 = 45;
 
@@ -17,31 +18,45 @@ pub mod capability {
     pub const LONG_FLAG: u32 = 1 << 2;
     pub const CONNECT_WITH_DB: u32 = 1 << 3;
     pub const PROTOCOL_41: u32 = 1 << 9;
+    pub const INTERACTIVE: u32 = 1 << 10;
     pub const SSL: u32 = 1 << 11;
     pub const TRANSACTIONS: u32 = 1 << 13;
     pub const SECURE_CONNECTION: u32 = 1 << 15;
+    pub const MULTI_STATEMENTS: u32 = 1 << 16;
     pub const MULTI_RESULTS: u32 = 1 << 17;
+    pub const PREPARED_MULTI_RESULTS: u32 = 1 << 18;
     pub const PLUGIN_AUTH: u32 = 1 << 19;
     pub const CONNECT_ATTRS: u32 = 1 << 20;
     pub const LONG_AUTH_DATA: u32 = 1 << 21;
     pub const DEPRECATE_EOF: u32 = 1 << 24;
 
     /// What both ends of this implementation demand of the other.
-    pub const REQUIRED: u32 = PROTOCOL_41 | SECURE_CONNECTION | PLUGIN_AUTH;
-    pub const CLIENT: u32 = REQUIRED | LONG_PASSWORD | LONG_FLAG | TRANSACTIONS;
-    pub const SERVER: u32 =
-        CLIENT | FOUND_ROWS | CONNECT_WITH_DB | MULTI_RESULTS | CONNECT_ATTRS | LONG_AUTH_DATA | DEPRECATE_EOF;
+    pub const REQUIRED: u32 = PROTOCOL_41 | SECURE_CONNECTION;
+    pub const CLIENT: u32 = REQUIRED | PLUGIN_AUTH | LONG_PASSWORD | LONG_FLAG | TRANSACTIONS;
+    pub const SERVER: u32 = CLIENT
+        | FOUND_ROWS
+        | CONNECT_WITH_DB
+        | INTERACTIVE
+        | MULTI_STATEMENTS
+        | MULTI_RESULTS
+        | PREPARED_MULTI_RESULTS
+        | CONNECT_ATTRS
+        | LONG_AUTH_DATA
+        | DEPRECATE_EOF;
 }
 
 pub mod status {
     pub const IN_TRANSACTION: u16 = 1;
     pub const AUTOCOMMIT: u16 = 2;
+    pub const MORE_RESULTS: u16 = 8;
+    pub const CURSOR_EXISTS: u16 = 0x40;
+    pub const LAST_ROW_SENT: u16 = 0x80;
 }
 
 fn check_capabilities(capabilities: u32) -> Result<()> {
     match capabilities & capability::REQUIRED {
         capability::REQUIRED => Ok(()),
-        _ => Err(Error::unsupported("peers that lack protocol 4.1 or authentication plugins")),
+        _ => Err(Error::unsupported("peers that lack protocol 4.1")),
     }
 }
 
@@ -54,7 +69,7 @@ pub struct Greeting<'a> {
 }
 
 impl<'a> Greeting<'a> {
-    pub fn encode(&self, plugin: &[u8], out: &mut Vec<u8>) {
+    pub fn encode(&self, plugin: AuthPlugin, out: &mut Vec<u8>) {
         out.push(PROTOCOL_VERSION);
         out.put_terminated(self.version);
         out.put_u32_le(self.connection_id);
@@ -66,7 +81,7 @@ impl<'a> Greeting<'a> {
         out.push(NONCE_BYTES as u8 + 1);
         out.put_bytes(0, 10);
         out.put_terminated(&self.nonce[8..]);
-        out.put_terminated(plugin);
+        out.put_terminated(plugin.name().as_bytes());
     }
 
     pub fn decode(packet: &'a [u8]) -> Result<Self> {
@@ -100,11 +115,16 @@ pub struct Response<'a> {
 }
 
 impl<'a> Response<'a> {
-    pub fn encode(&self, out: &mut Vec<u8>) {
+    /// Its first part, which alone asks for TLS.
+    pub fn encode_head(&self, out: &mut Vec<u8>) {
         out.put_u32_le(self.capabilities);
         out.put_u32_le(MAX_ALLOWED_PACKET as u32);
         out.push(self.collation);
         out.put_bytes(0, 23);
+    }
+
+    pub fn encode(&self, out: &mut Vec<u8>) {
+        self.encode_head(out);
         out.put_terminated(self.user);
         out.put_counted(self.proof);
         if self.capabilities & capability::CONNECT_WITH_DB != 0 {
@@ -119,13 +139,11 @@ impl<'a> Response<'a> {
         reader.take(23)?;
         let has = |flag| capabilities & flag != 0;
         check_capabilities(capabilities)?;
-        if has(capability::SSL) && reader.is_empty() {
-            return Err(Error::unsupported("TLS"));
-        }
         let user = reader.terminated()?;
         let proof = if has(capability::LONG_AUTH_DATA) { reader.counted()? } else { reader.short()? };
         let database = if has(capability::CONNECT_WITH_DB) { reader.terminated()? } else { &[] };
-        let plugin = reader.terminated()?;
+        let plugin =
+            if has(capability::PLUGIN_AUTH) { reader.terminated()? } else { AuthPlugin::Native.name().as_bytes() };
         let attributes = if has(capability::CONNECT_ATTRS) && !reader.is_empty() { reader.counted()? } else { &[] };
         Ok(Self { capabilities, collation, user, proof, database, plugin, attributes })
     }
@@ -137,9 +155,20 @@ impl<'a> Response<'a> {
     }
 }
 
+pub fn is_tls_request(packet: &[u8]) -> bool {
+    packet.len() == RESPONSE_HEAD_BYTES && Reader(packet).u32().is_ok_and(|flags| flags & capability::SSL != 0)
+}
+
+/// The user, the database, and the collation if there is one.
+pub fn decode_change_user(body: &[u8]) -> Result<(&[u8], &[u8], Option<u16>)> {
+    let mut reader = Reader(body);
+    let (user, _proof, database) = (reader.terminated()?, reader.short()?, reader.terminated()?);
+    Ok((user, database, reader.u16().ok().filter(|&id| id != 0)))
+}
+
 /// Asks the client to start again with another plugin.
-pub fn encode_switch(plugin: &[u8], nonce: &Nonce, out: &mut Vec<u8>) {
+pub fn encode_switch(plugin: &str, nonce: &Nonce, out: &mut Vec<u8>) {
     out.push(marker::AUTH_SWITCH);
-    out.put_terminated(plugin);
+    out.put_terminated(plugin.as_bytes());
     out.put_terminated(nonce);
 }

@@ -1,36 +1,65 @@
-//! The server's side of logging in.
+//! The server's side of logging in: the greeting, TLS, and the proof of the password.
 //!
-//! After a restart the server holds only a slow hash, so the first client must send the password
-//! itself, encrypted with the server's RSA key. Under caching_sha2_password, programs built on
-//! libmysql refuse to fetch that key without an extra flag. They do fetch it under sha256_password,
-//! which is the same exchange, so they are switched to that plugin for this one login.
+//! After a restart the server holds only a slow hash of a caching_sha2_password account, so its first
+//! client must send the password itself: inside TLS, or else encrypted with the server's RSA key.
+//! Programs built on libmysql refuse to fetch that key without an extra flag. They do fetch it under
+//! sha256_password, which is the same exchange, so they are switched to that plugin for this one login.
 
-use std::net::IpAddr;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
-use bytes::BufMut;
-use tokio::sync::{Mutex, OnceCell};
+use bytes::{BufMut, BytesMut};
+use tokio::sync::OnceCell;
 
 use super::handshake::{self, Greeting, Response, capability};
-use super::password::{self, FastDigest, Nonce, PasswordHash, ServerKey};
+use super::password::{self, Nonce, ServerKey};
 use super::responder::encode_error;
-use super::{Channel, MAX_ALLOWED_PACKET, Responder, SERVER_VERSION, marker};
-use crate::error::{Code, Error, Result};
+use super::{AuthPlugin, Channel, MAX_ALLOWED_PACKET, Responder, SERVER_VERSION, Secret};
+use super::{TlsAcceptor, TlsFacts, hash_slowly, marker};
+use crate::error::{Error, Result};
 use crate::runtime::TcpStream;
 
 /// Room for MySQL's 64 KB of connection attributes.
 const LOGIN_PACKET_LIMIT: usize = 68 << 10;
-const RSA_PLUGIN: &[u8] = b"sha256_password";
+const RSA_PLUGIN: &str = "sha256_password";
 const RSA_PLUGIN_REQUEST_PUBLIC_KEY: u8 = 1;
 
-/// What a client said of itself at login.
+/// What a client says of itself, at login or when it changes its user.
 pub struct Credentials {
     pub user: String,
     /// Empty for none.
     pub database: Vec<u8>,
     pub collation_id: u16,
-    pub found_rows: bool,
-    deprecate_eof: bool,
+    pub tls: Option<TlsFacts>,
+    /// Whether its last proof was of a password at all.
+    pub has_password: bool,
+    capabilities: u32,
+    is_libmysql: bool,
+    nonce: Nonce,
+    /// The answer to `nonce`, if it is of a known kind and has not been used.
+    proof: Option<(AuthPlugin, Vec<u8>)>,
+}
+
+impl Credentials {
+    pub fn found_rows(&self) -> bool {
+        self.capabilities & capability::FOUND_ROWS != 0
+    }
+
+    pub fn multi_statements(&self) -> bool {
+        self.capabilities & capability::MULTI_STATEMENTS != 0
+    }
+
+    pub fn is_interactive(&self) -> bool {
+        self.capabilities & capability::INTERACTIVE != 0
+    }
+
+    /// Takes in the body of COM_CHANGE_USER. Its proof answers an old nonce, so a new one will be asked for.
+    pub fn change_user(&mut self, body: &[u8]) -> Result<()> {
+        let (user, database, collation_id) = handshake::decode_change_user(body)?;
+        (self.user, self.database) = (String::from_utf8_lossy(user).into_owned(), database.to_vec());
+        (self.collation_id, self.proof) = (collation_id.unwrap_or(self.collation_id), None);
+        self.nonce = password::new_nonce();
+        Ok(())
+    }
 }
 
 /// A connection that has not logged in.
@@ -41,10 +70,9 @@ impl Stranger {
         Self(Channel::new(stream, LOGIN_PACKET_LIMIT))
     }
 
-    /// The client still waits for OK or an error, which [`Responder::finish`] sends.
-    pub fn admit(mut self, credentials: &Credentials) -> Responder {
-        self.0.set_packet_limit(MAX_ALLOWED_PACKET);
-        Responder::new(self.0, credentials.deprecate_eof)
+    /// Limits what the client may send until [`Responder::admit`]. The client waits for OK or an error.
+    pub fn into_responder(self, credentials: &Credentials) -> Responder {
+        Responder::new(self.0, credentials.capabilities & capability::DEPRECATE_EOF != 0)
     }
 
     /// Says why, if the client still listens, and hangs up.
@@ -64,74 +92,91 @@ impl Stranger {
     }
 }
 
-/// Checks logins against the server's one account.
+impl Responder {
+    /// The client has logged in, and may send requests of full size.
+    pub fn admit(&mut self) {
+        self.channel.set_packet_limit(MAX_ALLOWED_PACKET);
+    }
+}
+
+#[derive(Default)]
 pub struct Authenticator {
-    user: String,
-    hash: PasswordHash,
-    /// Known once the password has been seen in this run.
-    digest: OnceLock<FastDigest>,
+    tls: Option<TlsAcceptor>,
     key: OnceCell<Arc<ServerKey>>,
-    /// Slow hashes run one at a time, so that wrong passwords cannot take every CPU.
-    hashing: Mutex<()>,
 }
 
 impl Authenticator {
-    pub fn new(user: &str, hash: PasswordHash) -> Self {
-        Self { user: user.into(), hash, digest: OnceLock::new(), key: OnceCell::new(), hashing: Mutex::new(()) }
+    pub fn new(tls: Option<TlsAcceptor>) -> Self {
+        Self { tls, key: OnceCell::new() }
     }
 
-    /// Opens the fast path. The caller vouches that this is the account's password.
-    pub fn remember(&self, password: &[u8]) {
-        self.digest.get_or_init(|| FastDigest::of(password));
-    }
-
-    pub async fn log_in(&self, stranger: &mut Stranger, connection_id: u32, peer: IpAddr) -> Result<Credentials> {
-        let (channel, nonce) = (&mut stranger.0, password::new_nonce());
-        let greeting =
-            Greeting { version: SERVER_VERSION.as_bytes(), connection_id, capabilities: capability::SERVER, nonce };
-        let packet = channel.exchange(|out| greeting.encode(password::PLUGIN, out)).await?;
+    /// Learns who the client claims to be.
+    pub async fn greet(&self, Stranger(channel): &mut Stranger, connection_id: u32) -> Result<Credentials> {
+        let capabilities = capability::SERVER | if self.tls.is_some() { capability::SSL } else { 0 };
+        let nonce = password::new_nonce();
+        let greeting = Greeting { version: SERVER_VERSION.as_bytes(), connection_id, capabilities, nonce };
+        let mut packet = channel.exchange(|out| greeting.encode(AuthPlugin::default(), out)).await?;
+        if handshake::is_tls_request(&packet) {
+            let tls = self.tls.as_ref().ok_or_else(|| Error::unsupported("TLS on a server started with --skip-ssl"))?;
+            channel.start_tls(tls.begin()).await?;
+            packet = channel.receive().await?;
+        }
         let response = Response::decode(&packet)?;
-        let switched;
-        let mut proof = response.proof;
-        if response.plugin != password::PLUGIN {
-            switched = channel.exchange(|out| handshake::encode_switch(password::PLUGIN, &nonce, out)).await?;
-            proof = &switched;
-        }
-        // Clients spell "no password" as nothing, or as one zero byte.
-        let has_password = proof.len() > 1;
-        let accepted = match self.digest.get() {
-            _ if !has_password || response.user != self.user.as_bytes() => false,
-            Some(digest) if digest.accepts(proof, &nonce) => {
-                channel.packet(|out| out.extend_from_slice(&[marker::MORE_AUTH_DATA, password::FAST_PATH_PASSED]));
-                true
-            }
-            Some(_) => false,
-            None => {
-                self.full_exchange(channel, &nonce, response.attribute("_client_name") == Some(b"libmysql")).await?
-            }
-        };
-        if !accepted {
-            let (user, using) = (String::from_utf8_lossy(response.user), if has_password { "YES" } else { "NO" });
-            let message = format!("Access denied for user '{user:.32}'@'{peer}' (using password: {using})");
-            return Err(Error::new(Code::ACCESS_DENIED, message));
-        }
         Ok(Credentials {
-            user: self.user.clone(),
+            user: String::from_utf8_lossy(response.user).into_owned(),
             database: response.database.to_vec(),
             collation_id: response.collation.into(),
-            found_rows: response.capabilities & capability::FOUND_ROWS != 0,
-            deprecate_eof: response.capabilities & capability::DEPRECATE_EOF != 0,
+            tls: channel.tls_facts(),
+            has_password: response.proof.len() > 1,
+            capabilities: response.capabilities,
+            is_libmysql: response.attribute("_client_name") == Some(b"libmysql"),
+            nonce,
+            proof: AuthPlugin::named(response.plugin).map(|plugin| (plugin, response.proof.to_vec())),
         })
     }
 
-    async fn full_exchange(&self, channel: &mut Channel, nonce: &Nonce, is_libmysql: bool) -> Result<bool> {
-        let key = self.key.get_or_try_init(async || off_core(ServerKey::generate).await?.map(Arc::new)).await?.clone();
-        let (mut answer, key_request) = if is_libmysql {
-            let switch = |out: &mut Vec<u8>| handshake::encode_switch(RSA_PLUGIN, nonce, out);
+    /// Whether the client knows the password. Without a `secret` it is asked the same, and fails.
+    pub async fn verify(
+        &self,
+        to: &mut Responder,
+        client: &mut Credentials,
+        secret: Option<Arc<Secret>>,
+    ) -> Result<bool> {
+        let (channel, plugin) = (&mut to.channel, secret.as_ref().map_or(AuthPlugin::default(), |it| it.plugin()));
+        let proof = match client.proof.take() {
+            Some((used, proof)) if used == plugin => proof,
+            _ if client.capabilities & capability::PLUGIN_AUTH == 0 => return Ok(false),
+            _ => channel.exchange(|out| handshake::encode_switch(plugin.name(), &client.nonce, out)).await?.to_vec(),
+        };
+        client.has_password = proof.len() > 1;
+        let Some(secret) = secret else { return Ok(false) };
+        match secret.accepts(&proof, &client.nonce) {
+            Some(true) if plugin == AuthPlugin::CachingSha2 && client.has_password => {
+                channel.packet(|out| out.extend_from_slice(&[marker::MORE_AUTH_DATA, password::FAST_PATH_PASSED]));
+                Ok(true)
+            }
+            Some(accepted) => Ok(accepted),
+            None if client.tls.is_some() => {
+                let answer = ask_for_password(channel).await?;
+                hash_slowly(move || answer.strip_suffix(&[0]).is_some_and(|password| secret.matches(password))).await
+            }
+            None => self.exchange_with_rsa(channel, client, secret).await,
+        }
+    }
+
+    async fn exchange_with_rsa(
+        &self,
+        channel: &mut Channel,
+        client: &Credentials,
+        secret: Arc<Secret>,
+    ) -> Result<bool> {
+        let generate = async || hash_slowly(ServerKey::generate).await?.map(Arc::new);
+        let (key, nonce) = (self.key.get_or_try_init(generate).await?.clone(), client.nonce);
+        let (mut answer, key_request) = if client.is_libmysql {
+            let switch = |out: &mut Vec<u8>| handshake::encode_switch(RSA_PLUGIN, &nonce, out);
             (channel.exchange(switch).await?, RSA_PLUGIN_REQUEST_PUBLIC_KEY)
         } else {
-            let ask = |out: &mut Vec<u8>| out.put_slice(&[marker::MORE_AUTH_DATA, password::FULL_EXCHANGE_NEEDED]);
-            (channel.exchange(ask).await?, password::REQUEST_PUBLIC_KEY)
+            (ask_for_password(channel).await?, password::REQUEST_PUBLIC_KEY)
         };
         if answer[..] == [key_request] {
             let send_key = |out: &mut Vec<u8>| {
@@ -140,20 +185,12 @@ impl Authenticator {
             };
             answer = channel.exchange(send_key).await?;
         }
-        let _turn = self.hashing.lock().await;
-        let nonce = *nonce;
-        let Some(password) = off_core(move || key.decrypt_password(&answer, &nonce)).await? else { return Ok(false) };
         // Of many clients that reconnect at once, only the first pays for the slow hash.
-        if let Some(digest) = self.digest.get() {
-            return Ok(digest.accepts(&password::prove(&password, &nonce), &nonce));
-        }
-        let hash = self.hash.clone();
-        let verified = off_core(move || hash.matches(&password).then_some(password)).await?;
-        Ok(verified.inspect(|password| self.remember(password)).is_some())
+        hash_slowly(move || key.decrypt_password(&answer, &nonce).is_some_and(|password| secret.matches(&password)))
+            .await
     }
 }
 
-/// Runs slow cryptography where it does not hold up the core's other sessions.
-async fn off_core<T: Send + 'static>(job: impl FnOnce() -> T + Send + 'static) -> Result<T> {
-    tokio::task::spawn_blocking(job).await.map_err(|error| Error::new(Code::UNKNOWN, error.to_string()))
+async fn ask_for_password(channel: &mut Channel) -> Result<BytesMut> {
+    channel.exchange(|out| out.put_slice(&[marker::MORE_AUTH_DATA, password::FULL_EXCHANGE_NEEDED])).await
 }

@@ -8,6 +8,7 @@ mod client;
 mod codec;
 mod column;
 mod command;
+mod cursor;
 mod handshake;
 mod login;
 mod option_file;
@@ -15,18 +16,23 @@ mod params;
 mod password;
 mod quote;
 mod responder;
+mod secret;
+mod tls;
 
 use channel::Channel;
 pub use channel::MAX_ALLOWED_PACKET;
 pub use client::{Client, ConnectOptions, Rows, Statement};
 pub use column::{Cell, ColumnInfo, Outcome, ResultSink, column_flag, type_code};
 pub use command::Command;
+pub use cursor::{Cursor, MAX_CURSOR_BYTES};
 pub use login::{Authenticator, Credentials, Stranger};
 pub use option_file::{FileOption, read_option_file};
 pub use params::{Bindings, Param};
 pub use password::{MAX_PASSWORD_BYTES, PasswordHash};
 pub use quote::{quote_identifier, quote_string};
 pub use responder::Responder;
+pub use secret::{AuthPlugin, Password, Secret, hash_slowly};
+pub use tls::{TlsAcceptor, TlsFacts, TlsFiles, TlsMode, TlsOptions, Upstream};
 
 /// Clients choose their dialect by the leading number.
 pub const SERVER_VERSION: &str = concat!("8.4.0-epochline-", env!("CARGO_PKG_VERSION"));
@@ -46,7 +52,12 @@ mod opcode {
     pub const QUIT: u8 = 0x01;
     pub const INIT_DB: u8 = 0x02;
     pub const QUERY: u8 = 0x03;
+    pub const SHUTDOWN: u8 = 0x08;
+    pub const STATISTICS: u8 = 0x09;
+    pub const PROCESS_INFO: u8 = 0x0a;
+    pub const PROCESS_KILL: u8 = 0x0c;
     pub const PING: u8 = 0x0e;
+    pub const CHANGE_USER: u8 = 0x11;
     pub const BINLOG_DUMP: u8 = 0x12;
     pub const REGISTER_REPLICA: u8 = 0x15;
     pub const PREPARE: u8 = 0x16;
@@ -54,6 +65,8 @@ mod opcode {
     pub const LONG_DATA: u8 = 0x18;
     pub const CLOSE_STATEMENT: u8 = 0x19;
     pub const RESET_STATEMENT: u8 = 0x1a;
+    pub const SET_OPTION: u8 = 0x1b;
+    pub const FETCH: u8 = 0x1c;
     pub const RESET_CONNECTION: u8 = 0x1f;
     /// Our own, far from the numbers that MySQL and MariaDB use.
     pub const BACKUP: u8 = 0xe0;

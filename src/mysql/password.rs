@@ -19,7 +19,6 @@ use serde::{Deserialize, Serialize};
 use super::codec::malformed;
 use crate::error::{Code, Error, Result};
 
-pub const PLUGIN: &[u8] = b"caching_sha2_password";
 pub const REQUEST_PUBLIC_KEY: u8 = 2;
 pub const FAST_PATH_PASSED: u8 = 3;
 pub const FULL_EXCHANGE_NEEDED: u8 = 4;
@@ -28,6 +27,10 @@ pub const FULL_EXCHANGE_NEEDED: u8 = 4;
 pub const MAX_PASSWORD_BYTES: usize = 213;
 pub const NONCE_BYTES: usize = 20;
 const HASH_ROUNDS: NonZeroU32 = NonZeroU32::new(100_000).unwrap();
+
+/// A hash that came as text may not ask for more, as anyone can make the server compute it.
+const MAX_HASH_ROUNDS: u32 = 1_000_000;
+const HASH_PREFIX: &str = "$pbkdf2-sha256$";
 
 pub type Nonce = [u8; NONCE_BYTES];
 type Hash = [u8; 32];
@@ -43,15 +46,12 @@ fn sha256(parts: &[&[u8]]) -> Hash {
     context.finish().as_ref().try_into().expect("SHA-256 has 32 bytes")
 }
 
-fn xor(bytes: &[u8], mask: &[u8]) -> Vec<u8> {
+pub fn xor(bytes: &[u8], mask: &[u8]) -> Vec<u8> {
     bytes.iter().zip(mask.iter().cycle()).map(|(byte, mask)| byte ^ mask).collect()
 }
 
 /// The client's proof for the fast path.
 pub fn prove(password: &[u8], nonce: &Nonce) -> Vec<u8> {
-    if password.is_empty() {
-        return Vec::new();
-    }
     xor(&sha256(&[password]), &FastDigest::of(password).mask(nonce))
 }
 
@@ -85,6 +85,21 @@ impl PasswordHash {
         let mut hash = Self { rounds: HASH_ROUNDS, salt: rand::random(), pbkdf2_sha256: Hash::default() };
         pbkdf2::derive(pbkdf2::PBKDF2_HMAC_SHA256, hash.rounds, &hash.salt, password, &mut hash.pbkdf2_sha256);
         hash
+    }
+
+    pub(super) fn to_text(&self) -> String {
+        let [salt, hash] = [&self.salt[..], &self.pbkdf2_sha256].map(|bytes| BASE64_STANDARD.encode(bytes));
+        format!("{HASH_PREFIX}{}${salt}${hash}", self.rounds)
+    }
+
+    pub(super) fn from_text(text: &str) -> Option<Self> {
+        let (rounds, rest) = text.strip_prefix(HASH_PREFIX)?.split_once('$')?;
+        let (salt, hash) = rest.split_once('$')?;
+        Some(Self {
+            rounds: rounds.parse().ok().filter(|rounds: &NonZeroU32| rounds.get() <= MAX_HASH_ROUNDS)?,
+            salt: BASE64_STANDARD.decode(salt).ok()?.try_into().ok()?,
+            pbkdf2_sha256: BASE64_STANDARD.decode(hash).ok()?.try_into().ok()?,
+        })
     }
 
     /// Slow on purpose; compares in constant time.

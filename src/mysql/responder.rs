@@ -25,9 +25,9 @@ const BINARY_COLLATION: u16 = 63;
 const MAX_MESSAGE_BYTES: usize = 511;
 
 pub struct Responder {
-    channel: Channel,
+    pub(super) channel: Channel,
     deprecate_eof: bool,
-    status: u16,
+    pub(super) status: u16,
     binary: bool,
     /// The columns of the result under way; empty if there is none.
     layouts: Vec<Layout>,

@@ -116,7 +116,8 @@ impl Replica {
     async fn open_stream(&self, settings: &Settings) -> Result<(Client, Grouper, bool)> {
         let (host, user, password) = (settings.host.clone(), settings.user.clone(), settings.password.clone());
         let mut source =
-            Client::connect(&ConnectOptions { host, port: settings.port, user, password, database: None }).await?;
+            Client::connect(&ConnectOptions { host, port: settings.port, user, password, ..Default::default() })
+                .await?;
         let heartbeat = settings.heartbeat_period.unwrap_or(self.config.net_timeout / 2).as_nanos();
         let uuid = quote_string(&self.config.server_uuid);
         let announce = format!(

@@ -4,50 +4,50 @@
 //! client why. Dropping the session rolls its transaction back.
 
 use std::net::SocketAddr;
-use std::os::fd::{AsRawFd, RawFd};
+use std::os::fd::AsRawFd;
 use std::sync::Arc;
 use std::time::Duration;
 
-use hashbrown::HashMap;
-use tokio::sync::{Semaphore, SemaphorePermit};
+use bytes::Bytes;
+use tokio::sync::Semaphore;
 
-use super::client_watch::{self, TimedSink};
-use super::{backup, dump};
+use super::activity::Activity;
+use super::client_watch::TimedSink;
+use super::statements::Statements;
+use super::{backup, dump, login};
+use crate::accounts::{Accounts, Privileges};
 use crate::binlog::{Binlog, Identity};
 use crate::error::{Code, Error, Result};
-use crate::mysql::{Authenticator, Bindings, Command, Credentials, Outcome, Responder, ResultSink, Stranger};
-use crate::runtime::{self, TcpStream};
-use crate::sql::{Login, Prepared, Services, Session};
+use crate::mysql::{Authenticator, Command, Credentials, Outcome, Responder, ResultSink, Stranger};
+use crate::runtime::{self, Instant, TcpStream};
+use crate::sql::{Services, Session};
+use crate::syntax::{may_hold_password, split_first_statement};
 
 /// How long a client that is being dropped has to take the reason.
 const FAREWELL_TIMEOUT: Duration = Duration::from_secs(5);
+/// Of one request, before the core's other work gets a turn.
+const STATEMENTS_PER_TURN: u32 = 64;
 
 /// What all connections use.
 pub struct Shared {
     pub services: Arc<Services>,
     pub binlog: Option<Arc<Binlog>>,
     pub identity: Identity,
+    pub accounts: Arc<Accounts>,
     pub authenticator: Authenticator,
     pub login_timeout: Duration,
     pub connection_slots: Semaphore,
     pub statement_slots: Semaphore,
 }
 
-struct Statement<'a> {
-    prepared: Prepared,
-    bindings: Bindings,
-    _slot: SemaphorePermit<'a>,
-}
-
 struct Connection<'a> {
     shared: &'a Shared,
     responder: &'a mut Responder,
-    socket: RawFd,
-    id: u32,
+    activity: &'a Activity,
     session: Session,
-    statements: HashMap<u32, Statement<'a>>,
-    last_statement_id: u32,
-    long_data_bytes: usize,
+    statements: Statements<'a>,
+    multi_statements: bool,
+    client: Credentials,
 }
 
 pub async fn serve(shared: Arc<Shared>, socket: std::net::TcpStream, peer: SocketAddr, id: u32) {
@@ -60,7 +60,7 @@ pub async fn serve(shared: Arc<Shared>, socket: std::net::TcpStream, peer: Socke
 }
 
 async fn log_in_and_answer(shared: &Shared, socket: std::net::TcpStream, peer: SocketAddr, id: u32) -> Result<()> {
-    let raw_socket = socket.as_raw_fd();
+    let (raw_socket, deadline) = (socket.as_raw_fd(), Instant::now() + shared.login_timeout);
     let stream = TcpStream::from_std(socket).map_err(|error| Error::new(Code::UNKNOWN, error.to_string()))?;
     let mut stranger = Stranger::new(stream);
     let Ok(_slot) = shared.connection_slots.try_acquire() else {
@@ -68,30 +68,28 @@ async fn log_in_and_answer(shared: &Shared, socket: std::net::TcpStream, peer: S
         stranger.turn_away(&error).await;
         return Err(error);
     };
-    let login = runtime::timeout(shared.login_timeout, shared.authenticator.log_in(&mut stranger, id, peer.ip()));
-    let too_slow = |_| Error::new(Code::BAD_HANDSHAKE, "The client did not log in within 'connect_timeout'");
-    let opened =
-        login.await.map_err(too_slow)?.and_then(|client| Ok((open_session(shared, &client, peer, id)?, client)));
-    let (mut session, mut responder) = match opened {
-        Ok((session, client)) => (session, stranger.admit(&client)),
+    let mut client = match login::by(deadline, shared.authenticator.greet(&mut stranger, id)).await {
+        Ok(client) => client,
         Err(error) => {
-            stranger.refuse(&error).await;
+            if !is_broken(&error) {
+                let _ = runtime::timeout(FAREWELL_TIMEOUT, stranger.refuse(&error)).await;
+            }
             return Err(error);
         }
     };
-    session.watch_for(client_watch::hang_up(raw_socket));
-    let statements = HashMap::new();
-    let connection = Connection {
-        shared,
-        responder: &mut responder,
-        socket: raw_socket,
-        id,
-        session,
-        statements,
-        last_statement_id: 0,
-        long_data_bytes: 0,
+    let responder = &mut stranger.into_responder(&client);
+    let ended = match login::by(deadline, login::open_session(shared, responder, &mut client, peer.ip(), id)).await {
+        Ok(mut session) => {
+            let (activity, _attendant) =
+                Activity::start(&session, raw_socket, peer, shared.services.processes.enlist(id));
+            session.watch_for(activity.hang_up.clone());
+            let (statements, multi_statements) = (Statements::default(), client.multi_statements());
+            let connection =
+                Connection { shared, responder, activity: &activity, session, statements, multi_statements, client };
+            connection.answer_requests().await.map_err(|error| activity.farewell().unwrap_or(error))
+        }
+        Err(error) => Err(error),
     };
-    let ended = connection.answer_requests().await;
     match &ended {
         Err(error) if is_broken(error) => return ended,
         Err(error) => responder.finish(Err(error.clone())),
@@ -103,17 +101,19 @@ async fn log_in_and_answer(shared: &Shared, socket: std::net::TcpStream, peer: S
 
 /// Nothing more can be sent.
 fn is_broken(error: &Error) -> bool {
-    [Code::CONNECTION_LOST, Code::WRITE_TIMEOUT].contains(&error.code())
+    [Code::CONNECTION_LOST, Code::WRITE_TIMEOUT, Code::BAD_HANDSHAKE, Code::TLS_FAILED].contains(&error.code())
 }
 
-fn open_session(shared: &Shared, client: &Credentials, peer: SocketAddr, connection_id: u32) -> Result<Session> {
-    let (user, host) = (client.user.clone(), peer.ip().to_string());
-    let login = Login { connection_id, user, host, collation_id: client.collation_id, found_rows: client.found_rows };
-    let mut session = Session::new(shared.services.clone(), login)?;
-    if !client.database.is_empty() {
-        session.use_database(&client.database)?;
+/// A syntax error quotes its statement, and errors end up in applications' logs.
+#[cold]
+fn without_password(error: Error, sql: &[u8]) -> Error {
+    if error.code() == Code::SYNTAX && error.message().contains("near") && may_hold_password(sql) {
+        return Error::new(
+            Code::SYNTAX,
+            "You have an error in your SQL syntax; it may hold a password, so it is not quoted",
+        );
     }
-    Ok(session)
+    error
 }
 
 impl Connection<'_> {
@@ -121,49 +121,82 @@ impl Connection<'_> {
         let done = |()| Outcome::default();
         self.finish(Ok(Outcome::default())); // The login's answer.
         loop {
-            let request = self.responder.next_request().await?;
+            self.activity.rest(&self.session);
+            let request = self.responder.next_request().await?.freeze();
+            if !self.activity.begin_request() {
+                return Ok(());
+            }
             let result = match Command::decode(&request)? {
                 Command::Quit => return Ok(()),
+                Command::Ping => Ok(Outcome::default()),
                 // Nothing lists replicas, so registering has no effect.
-                Command::Ping | Command::RegisterReplica { .. } => Ok(Outcome::default()),
+                Command::RegisterReplica { .. } => self.require(Privileges::REPLICATION_SLAVE).map(done),
                 Command::UseDatabase(name) => self.session.use_database(name).map(done),
-                Command::Query(sql) => {
-                    let write_timeout = self.session.variables().write_timeout;
-                    self.session.query(sql, &mut TimedSink { responder: self.responder, write_timeout }).await
+                Command::Query(sql) => self.query(request.slice_ref(sql)).await,
+                Command::Legacy(sql) => Box::pin(self.query(sql.into())).await,
+                Command::Prepare(sql) => {
+                    match self.statements.prepare(sql, &self.shared.statement_slots, &mut self.session, self.responder)
+                    {
+                        Ok(()) => continue,
+                        Err(error) => Err(without_password(error, sql)),
+                    }
                 }
-                Command::Prepare(sql) => match self.prepare(sql) {
+                Command::Execute { statement, wants_cursor, params } => {
+                    let mut sink = TimedSink::new(self.responder, &self.session);
+                    sink.held_bytes = if wants_cursor { self.statements.cursor_room() } else { 0 };
+                    match self.statements.execute(statement, params, &mut self.session, self.activity, &mut sink).await
+                    {
+                        Err(error) if error.code() == Code::MALFORMED_PACKET => return Err(error),
+                        Ok(outcome) if sink.held_bytes > 0 => {
+                            self.finish(Ok(outcome));
+                            self.statements.open_cursor(statement, self.responder);
+                            continue;
+                        }
+                        result => result,
+                    }
+                }
+                Command::Fetch { statement, rows } => match self.statements.fetch(statement, rows, self.responder) {
                     Ok(()) => continue,
                     Err(error) => Err(error),
                 },
-                Command::Execute { statement, params } => match self.execute(statement, params).await {
-                    Err(error) if error.code() == Code::MALFORMED_PACKET => return Err(error),
-                    result => result,
-                },
                 Command::LongData { statement, param, piece } => {
-                    if let Some(statement) = self.statements.get_mut(&statement) {
-                        statement.bindings.append_long_data(param, piece, &mut self.long_data_bytes);
-                    }
+                    self.statements.append_long_data(statement, param, piece);
                     continue;
                 }
-                Command::ResetStatement(id) => self.reset_statement(id).map(done),
+                Command::ResetStatement(id) => self.statements.reset(id).map(done),
                 Command::CloseStatement(id) => {
-                    if self.reset_statement(id).is_ok() {
-                        self.statements.remove(&id);
-                    }
+                    self.statements.close(id);
                     continue;
                 }
                 Command::ResetConnection => {
-                    self.session.reset();
-                    (self.statements, self.long_data_bytes) = (HashMap::new(), 0);
+                    self.reset();
                     Ok(Outcome::default())
                 }
+                Command::ChangeUser(body) => Ok(done(Box::pin(self.change_user(body)).await?)),
+                Command::AllowMultiStatements(allowed) => {
+                    self.multi_statements = allowed;
+                    self.responder.end_of_stream();
+                    continue;
+                }
+                Command::Statistics => {
+                    let Services { admin, processes, .. } = &*self.shared.services;
+                    self.responder.line(&format!(
+                        "Uptime: {}  Threads: {}",
+                        admin.uptime().as_secs(),
+                        processes.count()
+                    ));
+                    continue;
+                }
                 Command::BinlogDump { file, offset, flags, server_id } => {
-                    let request = dump::request(file, offset, flags, server_id, self.id, self.session.variables())?;
-                    self.session.reset(); // A dump may last for months, and must hold no locks.
-                    return dump::stream(self.shared.binlog.as_ref(), request, self.responder, self.socket).await;
+                    let id = self.session.login().connection_id;
+                    let request = dump::request(file, offset, flags, server_id, id, self.session.variables())?;
+                    self.begin_stream("Binlog Dump");
+                    let (binlog, access) = (self.shared.binlog.as_ref(), &self.session.login().access);
+                    return Box::pin(dump::stream(binlog, request, access, self.responder, self.activity.socket)).await;
                 }
                 Command::Backup { format } => {
-                    self.session.reset(); // As for a dump.
+                    self.require(Privileges::BACKUP_ADMIN)?;
+                    self.begin_stream("Backup");
                     let Shared { services, identity, binlog, .. } = self.shared;
                     let stream = backup::stream(&services.engine, *identity, binlog.as_ref(), format, self.responder);
                     return Box::pin(stream).await;
@@ -182,43 +215,60 @@ impl Connection<'_> {
         self.responder.finish(result);
     }
 
-    fn prepare(&mut self, sql: &[u8]) -> Result<()> {
-        let slot = self.shared.statement_slots.try_acquire().map_err(|_| {
-            Error::new(Code::TOO_MANY_STATEMENTS, "Can't create more than max_prepared_stmt_count statements")
-        })?;
-        let prepared = self.session.prepare(sql)?;
-        let id = loop {
-            self.last_statement_id = self.last_statement_id.checked_add(1).unwrap_or(1);
-            if !self.statements.contains_key(&self.last_statement_id) {
-                break self.last_statement_id;
-            }
-        };
-        self.responder.prepared(id, prepared.param_count(), prepared.columns())?;
-        self.statements
-            .insert(id, Statement { bindings: Bindings::new(prepared.param_count()), prepared, _slot: slot });
+    fn require(&self, privilege: Privileges) -> Result<()> {
+        self.session.login().access.check_any(privilege)
+    }
+
+    /// Answers all statements but the last, or but the first that fails, and returns that one's result.
+    async fn query(&mut self, mut script: Bytes) -> Result<Outcome> {
+        let mut count = 0u32;
+        loop {
+            let parts = if self.multi_statements { split_first_statement(&script) } else { None };
+            let sql = parts.map_or(&script[..], |(first, _)| first);
+            self.activity.show("Query", script.slice_ref(sql));
+            let result = self.session.query(sql, &mut TimedSink::new(self.responder, &self.session)).await;
+            let outcome = result.map_err(|error| without_password(error, sql))?;
+            let Some((_, rest)) = parts else { return Ok(outcome) };
+            script = script.slice_ref(rest);
+            count += 1;
+            Box::pin(self.go_on(outcome, count)).await?;
+        }
+    }
+
+    /// Ends the answer to a statement that another follows.
+    async fn go_on(&mut self, outcome: Outcome, count: u32) -> Result<()> {
+        self.responder.set_status(self.session.in_transaction(), self.session.autocommit());
+        self.responder.announce_more_results();
+        self.responder.finish(Ok(outcome));
+        if self.responder.is_full() {
+            TimedSink::new(self.responder, &self.session).flush().await?;
+        }
+        if count.is_multiple_of(STATEMENTS_PER_TURN) {
+            runtime::yield_now().await;
+        }
+        self.activity.hang_up.check()
+    }
+
+    fn reset(&mut self) {
+        self.session.reset();
+        self.statements.close_all();
+    }
+
+    /// A stream may last for months, and must hold no locks.
+    fn begin_stream(&mut self, command: &'static str) {
+        self.reset();
+        self.activity.show(command, Bytes::new());
+    }
+
+    /// As in MySQL, a failure ends the connection.
+    async fn change_user(&mut self, body: &[u8]) -> Result<()> {
+        self.reset();
+        self.client.change_user(body)?;
+        let (id, peer) = (self.session.login().connection_id, self.activity.peer.ip());
+        let opened = login::open_session(self.shared, self.responder, &mut self.client, peer, id);
+        self.session = login::by(Instant::now() + self.shared.login_timeout, opened).await?;
+        self.session.watch_for(self.activity.hang_up.clone());
+        self.activity.change_user(&self.session);
         Ok(())
     }
-
-    async fn execute(&mut self, id: u32, params: &[u8]) -> Result<Outcome> {
-        let statement = self.statements.get_mut(&id).ok_or_else(|| unknown_statement(id))?;
-        self.responder.use_binary_rows();
-        let mut sink = TimedSink { responder: self.responder, write_timeout: self.session.variables().write_timeout };
-        let result = match &statement.bindings.decode(params) {
-            Ok(params) => self.session.execute(&mut statement.prepared, params, &mut sink).await,
-            Err(error) => Err(error.clone()),
-        };
-        statement.bindings.reset(&mut self.long_data_bytes);
-        result
-    }
-
-    fn reset_statement(&mut self, id: u32) -> Result<()> {
-        let statement = self.statements.get_mut(&id).ok_or_else(|| unknown_statement(id))?;
-        statement.bindings.reset(&mut self.long_data_bytes);
-        Ok(())
-    }
-}
-
-#[cold]
-fn unknown_statement(id: u32) -> Error {
-    Error::new(Code::UNKNOWN_STATEMENT, format!("Unknown prepared statement handler ({id})"))
 }

@@ -7,9 +7,10 @@ use std::time::Duration;
 use rustix::io::Errno;
 use rustix::net::RecvFlags;
 
+use crate::accounts::{Access, Privileges};
 use crate::binlog::{Binlog, DumpRequest, ProgressReports};
 use crate::error::{Code, Error, Result};
-use crate::mysql::{Responder, ResultSink};
+use crate::mysql::{Responder, ResultSink, Upstream};
 use crate::runtime;
 use crate::sql::admin::Variables;
 
@@ -60,9 +61,12 @@ pub fn request(
 pub async fn stream(
     binlog: Option<&Arc<Binlog>>,
     request: DumpRequest,
+    access: &Access,
     responder: &mut Responder,
     socket: RawFd,
 ) -> Result<()> {
+    access.check_any(Privileges::REPLICATION_SLAVE)?;
+    let upstream = responder.upstream();
     let binlog = binlog.ok_or_else(|| Error::new(Code::BINLOG_READ, "Binary log is not open"))?;
     let reports = (request.reports_progress && request.is_replica())
         .then(|| ProgressReports::new(binlog.clone(), request.server_id));
@@ -70,8 +74,19 @@ pub async fn stream(
     // SAFETY: the responder owns the socket, and outlives this call.
     let socket = unsafe { BorrowedFd::borrow_raw(socket) };
     let send = async {
-        while dump.next_events(|event| responder.event(event)).await? {
+        // Asked for each event, so that none that is logged after a REVOKE goes out.
+        let is_allowed = std::cell::Cell::new(true);
+        let pass_on = |responder: &mut Responder, event: &[u8]| {
+            is_allowed.set(is_allowed.get() && access.has_any(Privileges::REPLICATION_SLAVE));
+            if is_allowed.get() {
+                responder.event(event);
+            }
+        };
+        while dump.next_events(|event| pass_on(responder, event)).await? && is_allowed.get() {
             responder.flush().await?;
+        }
+        if !is_allowed.get() {
+            return Err(Error::new(Code::PRIVILEGE_NEEDED, "Access denied; REPLICATION SLAVE has been revoked"));
         }
         responder.end_of_stream();
         Ok(())
@@ -79,17 +94,20 @@ pub async fn stream(
     tokio::select! {
         biased;
         ended = send => ended,
-        () = listen(socket, reports) => Err(Error::new(Code::CONNECTION_LOST, "The replica closed the connection")),
+        () = listen(socket, upstream, reports) => Err(Error::new(Code::CONNECTION_LOST, "The replica closed the connection")),
     }
 }
 
 /// Takes the reader's reports until it leaves, which no failed send would tell an idle dump without heartbeats.
-async fn listen(socket: BorrowedFd<'_>, mut reports: Option<ProgressReports>) {
+async fn listen(socket: BorrowedFd<'_>, upstream: Upstream, mut reports: Option<ProgressReports>) {
     let mut bytes = vec![0; 4096];
     loop {
         runtime::sleep(LISTEN_INTERVAL).await;
         match rustix::net::recv(socket, &mut bytes[..], RecvFlags::DONTWAIT) {
-            Ok((count @ 1.., _)) => reports.iter_mut().for_each(|reports| reports.receive(&bytes[..count])),
+            Ok((count @ 1.., _)) => {
+                let Some(plain) = upstream.decode(&bytes[..count]) else { return };
+                reports.iter_mut().for_each(|reports| reports.receive(&plain));
+            }
             Err(Errno::AGAIN | Errno::INTR) => {}
             _ => return,
         }

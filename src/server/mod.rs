@@ -2,16 +2,20 @@
 //!
 //! The main thread accepts connections and waits for a signal. Everything else runs on the cores.
 
+mod activity;
 mod backup;
+mod certificates;
 mod client_watch;
 mod connection;
 mod datadir;
 mod dump;
 mod listener;
+mod login;
 mod node;
 mod options;
 mod restore;
 mod settings;
+mod statements;
 
 use std::io::{self, Write};
 use std::net::SocketAddr;
@@ -21,10 +25,11 @@ use std::time::Duration;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::sync::Semaphore;
 
-use crate::mysql::Authenticator;
+use crate::accounts::Accounts;
+use crate::mysql::{AuthPlugin, Authenticator, Secret, TlsAcceptor};
 use crate::runtime::{self, Backend, Cores, TcpListener};
 use crate::sql::Services;
-use crate::sql::admin::Admin;
+use crate::sql::admin::{Admin, Scope};
 use crate::value::Value;
 pub use connection::{Shared, serve};
 pub use datadir::{DataFolder, PASSWORD_VARIABLE, ROOT, client_command, new_password, write_option_file};
@@ -36,13 +41,20 @@ pub use settings::Settings;
 pub const READY_PREFIX: &str = "Epochline is ready on ";
 /// Descriptors kept for logs, rings and the receiver.
 const RESERVED_FILES: u64 = 128;
+/// For the answer to SHUTDOWN to reach its client.
+const SHUTDOWN_GRACE: Duration = Duration::from_millis(100);
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(25);
 
-/// Serves until SIGTERM or SIGINT.
+/// Serves until SIGTERM, SIGINT or SHUTDOWN.
 pub fn run(mut settings: Settings) -> io::Result<()> {
     runtime::ignore_file_size_signal();
     // Whatever can be refused comes before the first write to the data folder.
     let password = datadir::password_from_environment()?;
+    if settings.reset_root && password.is_none() {
+        return Err(io::Error::other(format!("--reset-root-password needs the new password in {PASSWORD_VARIABLE}")));
+    }
+    let given_tls =
+        (settings.ssl && settings.tls.cert.is_some()).then(|| TlsAcceptor::new(&settings.tls)).transpose()?;
     let socket = TcpListener::bind(settings.address()).map_err(|error| {
         let address = settings.address();
         io::Error::new(error.kind(), format!("cannot listen on {address}: {error}; check --port and --bind-address"))
@@ -56,20 +68,35 @@ pub fn run(mut settings: Settings) -> io::Result<()> {
     let folder = DataFolder::open(&settings.datadir, password.as_deref())?;
     let (history, uuid) = (folder.identity.history.as_u128(), folder.identity.server_uuid.to_string());
     let config = settings.node_config(folder.path.clone(), history, uuid, address.port());
-    let globals = settings.globals(&config, &cpus, backend);
+    let accounts = open_accounts(&folder, password.as_deref(), settings.reset_root)?;
     restore::take_over(&config)?;
-    let node = runtime::block_on(Backend::Epoll, Node::start(config, &cores))??;
-    let shared = Shared::new(&settings, &node, globals, authenticator(&folder, password));
+    let node = runtime::block_on(Backend::Epoll, Node::start(config.clone(), &cores))??;
+    let tls = if settings.ssl && given_tls.is_none() {
+        settings.tls = certificates::in_folder(&folder.path, address.ip(), &settings.tls)?;
+        Some(TlsAcceptor::new(&settings.tls)?)
+    } else {
+        given_tls
+    };
+    if let Some(password) = password.filter(|_| settings.reset_root) {
+        let secret = Secret::new(AuthPlugin::default(), password.as_bytes()).map_err(io::Error::other)?;
+        runtime::block_on(Backend::Epoll, accounts.reset_root(secret))?.map_err(io::Error::other)?;
+        tracing::warn!("'{ROOT}'@'%' has all privileges again, and the password in {PASSWORD_VARIABLE}");
+    }
+    let shared = Shared::new(&settings, &node, settings.globals(&config, &cpus, backend), accounts, tls)?;
 
     let served = runtime::block_on(Backend::Epoll, async {
         let (termination, listener) = (runtime::termination()?, TcpListener::from_std(socket)?);
         tracing::info!("serving {:?} on {address}, with {backend:?} on CPUs {cpus:?}", folder.path);
-        if !address.ip().is_loopback() {
-            tracing::warn!("connections are not encrypted; make sure that only a trusted network can reach {address}");
+        if !address.ip().is_loopback() && !settings.require_secure_transport {
+            tracing::warn!("{address} takes connections without TLS; --require-secure-transport refuses them");
         }
         announce(&folder, address);
         tokio::select! {
             () = termination => tracing::info!("shutting down"),
+            () = shared.services.processes.shutdown.notified() => {
+                tracing::info!("shutting down, as a client asked");
+                runtime::sleep(SHUTDOWN_GRACE).await;
+            }
             never = listener::accept(listener, &cores, &shared) => never,
         }
         let shutdown = cores.spawn(0, move || async move { node.shutdown().await });
@@ -86,19 +113,25 @@ impl Shared {
         settings: &Settings,
         node: &Node,
         globals: Vec<(&'static str, Value)>,
-        authenticator: Authenticator,
-    ) -> Arc<Self> {
+        accounts: Arc<Accounts>,
+        tls: Option<TlsAcceptor>,
+    ) -> io::Result<Arc<Self>> {
         let admin = Admin::new(node.engine.clone(), node.binlog.clone(), Some(node.replica.clone()), globals)
             .with_checkpointer(node.checkpointer.clone());
-        Arc::new(Self {
-            services: Arc::new(Services { engine: node.engine.clone(), admin }),
+        for (name, value) in settings.variables() {
+            let refused = |error| io::Error::other(format!("--{}: {error}", name.replace('_', "-")));
+            admin.set(&mut admin.session_variables(), Scope::Global, name, Some(value)).map_err(refused)?;
+        }
+        Ok(Arc::new(Self {
+            services: Services::new(node.engine.clone(), admin),
             binlog: node.binlog.clone(),
             identity: node.identity,
-            authenticator,
+            accounts,
+            authenticator: Authenticator::new(tls),
             login_timeout: Duration::from_secs(settings.connect_timeout_s),
             connection_slots: Semaphore::new(settings.max_connections),
             statement_slots: Semaphore::new(settings.max_prepared_statements),
-        })
+        }))
     }
 }
 
@@ -129,16 +162,19 @@ fn fit_connections_to_open_files(max_connections: &mut usize) {
     }
 }
 
-fn authenticator(folder: &DataFolder, from_environment: Option<String>) -> Authenticator {
-    let hash = &folder.identity.root_password;
-    let authenticator = Authenticator::new(ROOT, hash.clone());
-    match (&folder.first_password, &from_environment) {
-        (Some(password), _) => authenticator.remember(password.as_bytes()),
-        (None, Some(password)) if hash.matches(password.as_bytes()) => authenticator.remember(password.as_bytes()),
-        (None, Some(_)) => tracing::warn!("{PASSWORD_VARIABLE} is ignored: root has the password of the first start"),
-        (None, None) => {}
+fn open_accounts(folder: &DataFolder, from_environment: Option<&str>, resets_root: bool) -> io::Result<Arc<Accounts>> {
+    let mut first = Secret::from(folder.identity.root_password.clone());
+    if let Some(password) = &folder.first_password {
+        first = first.knowing(password.as_bytes());
     }
-    authenticator
+    let accounts = Accounts::open(&folder.path, first)?;
+    // A match also spares root's first client the full exchange.
+    if let Some(password) = from_environment.filter(|_| !resets_root)
+        && !accounts.root().is_some_and(|root| root.secret.matches(password.as_bytes()))
+    {
+        tracing::warn!("{PASSWORD_VARIABLE} is ignored: root keeps its password without --reset-root-password");
+    }
+    Ok(accounts)
 }
 
 fn announce(folder: &DataFolder, address: SocketAddr) {

@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::node::NodeConfig;
 use super::options::{self, Definition, Kind, choice, number};
 use crate::binlog::Retention;
+use crate::mysql::TlsFiles;
 use crate::replica::ReplicaConfig;
 use crate::runtime::{self, Backend};
 use crate::txn::Durability;
@@ -33,6 +34,12 @@ pub struct Settings {
     pub max_connections: usize,
     pub max_prepared_statements: usize,
     pub connect_timeout_s: u64,
+    pub ssl: bool,
+    pub tls: TlsFiles,
+    pub require_secure_transport: bool,
+    pub reset_root: bool,
+    read_only: bool,
+    super_read_only: bool,
     commits_wait_for_disk: bool,
     epoch_ms: u64,
     global_checkpoint_ms: u64,
@@ -103,6 +110,20 @@ const OPTIONS: &[Definition<Settings>] = &[
     value(["connect-timeout", "SECONDS", "10"], "How long a client has to log in", |it, text| {
         number(text, 1..=YEAR_SECONDS).map(|seconds| it.connect_timeout_s = seconds)
     }),
+    switch("ssl", true, "Offer TLS; --skip-ssl turns it off", |it, on| it.ssl = on),
+    value(["ssl-cert", "FILE", ""], "The certificate chain; by default one is made in the data folder", |it, text| {
+        file(text).map(|file| it.tls.cert = file)
+    }),
+    value(["ssl-key", "FILE", ""], "Its private key", |it, text| file(text).map(|file| it.tls.key = file)),
+    value(["ssl-ca", "FILE", ""], "The authorities that vouch for clients' certificates", |it, text| {
+        file(text).map(|file| it.tls.ca = file)
+    }),
+    switch("require-secure-transport", false, "Refuse logins without TLS", |it, on| it.require_secure_transport = on),
+    switch("reset-root-password", false, "Give root all privileges, and the password in the environment", |it, on| {
+        it.reset_root = on;
+    }),
+    switch("read-only", false, "Only administrators and the applier may write", |it, on| it.read_only = on),
+    switch("super-read-only", false, "Only the applier may write", |it, on| it.super_read_only = on),
     value(
         ["commit-durability", "disk|epoch", "disk"],
         "disk syncs before a commit is acknowledged; with epoch a power cut may lose two epochs",
@@ -176,6 +197,12 @@ impl Settings {
         if settings.datadir.as_os_str().is_empty() {
             return Err("--datadir=FOLDER is required; a folder that does not exist is made".into());
         }
+        if settings.require_secure_transport && !settings.ssl {
+            return Err("--require-secure-transport with --skip-ssl would refuse every client".into());
+        }
+        if settings.tls.key.is_some() && settings.tls.cert.is_none() {
+            return Err("--ssl-key needs --ssl-cert".into());
+        }
         if settings.data_memory == 0 {
             let unknown = |error| format!("cannot tell how much memory there is ({error}); set --data-memory");
             settings.data_memory = runtime::memory_limit_bytes().map_err(unknown)? / 100 * DATA_MEMORY_PERCENT;
@@ -221,11 +248,29 @@ impl Settings {
         }
     }
 
+    /// Global variables to set before the first client comes.
+    pub(super) fn variables(&self) -> Vec<(&'static str, Value)> {
+        let switches = [
+            ("require_secure_transport", self.require_secure_transport),
+            ("read_only", self.read_only),
+            ("super_read_only", self.super_read_only),
+        ];
+        switches.into_iter().filter(|&(_, on)| on).map(|(name, _)| (name, Value::Int(1))).collect()
+    }
+
     /// The read-only global variables. Those that can change, and `log_bin`, are read from the running parts.
     pub fn globals(&self, node: &NodeConfig, cpus: &[usize], backend: Backend) -> Vec<(&'static str, Value)> {
         let int = |number: u64| Value::Int(number.into());
         let in_datadir = |name: &str| Value::text(node.datadir.join(name).to_string_lossy());
+        let tls_file = |file: &Option<PathBuf>| {
+            file.as_ref().filter(|_| self.ssl).map_or(Value::Null, |file| Value::text(file.to_string_lossy()))
+        };
         vec![
+            ("ssl_ca", tls_file(&self.tls.ca)),
+            ("ssl_cert", tls_file(&self.tls.cert)),
+            ("ssl_key", tls_file(&self.tls.key)),
+            ("tls_version", Value::text(if self.ssl { "TLSv1.2,TLSv1.3" } else { "" })),
+            ("skip_name_resolve", int(1)),
             ("datadir", in_datadir("")),
             ("port", int(node.replica.report_port.into())),
             ("bind_address", Value::text(self.address().ip().to_string())),
@@ -252,6 +297,11 @@ impl Settings {
             ("relay_log_space_limit", int(self.relay_log_bytes)),
         ]
     }
+}
+
+/// Empty for none.
+fn file(text: &str) -> Result<Option<PathBuf>, String> {
+    (!text.is_empty()).then(|| std::path::absolute(text).map_err(|_| "a file's path".to_owned())).transpose()
 }
 
 fn bind_address(text: &str) -> Result<IpAddr, String> {

@@ -1,6 +1,7 @@
 //! Statements that touch no rows themselves: SET, DDL and administration.
 
 use super::admin::Scope;
+use super::authorize;
 use super::input::system_variable;
 use super::scalar::{Context, Scalar};
 use super::session::{Session, set_names};
@@ -8,13 +9,14 @@ use crate::error::{Code, Error, Result};
 use crate::mysql::{Outcome, ResultSink};
 use crate::schema::Ddl;
 use crate::syntax::statement::Setting;
-use crate::syntax::{self, AdminStatement, Encoding};
+use crate::syntax::{self, AccountStatement, AdminStatement, Encoding};
 use crate::txn::DdlText;
 use crate::value::{Collation, Datum, Value};
 
 pub(super) enum Unplanned {
     Ddl(Ddl, String),
     Admin(AdminStatement),
+    Account(AccountStatement),
     OnlyComments,
 }
 
@@ -38,7 +40,18 @@ impl Session {
                     let message = "Cannot modify @@session.sql_log_bin inside a transaction";
                     return Err(Error::new(Code::LOG_BIN_IN_TRANSACTION, message));
                 }
-                Ok((scope, name)) => self.services.admin.set(&mut changed, scope, name, value)?,
+                Ok((Scope::Global, "read_only" | "super_read_only")) if self.in_transaction() => {
+                    let message = "Can't execute the given command because you have an active transaction";
+                    return Err(Error::new(Code::LOCKED_OR_IN_TRANSACTION, message));
+                }
+                Ok((scope, name)) => {
+                    authorize::set(&self.login.access, scope, name)?;
+                    self.services.admin.set(&mut changed, scope, name, value)?;
+                    if scope == Scope::Global {
+                        // No commit may appear after read_only has been set.
+                        self.services.engine.settle_commits().await;
+                    }
+                }
                 Err(name) => assigned.push((name.to_owned(), value.unwrap_or_default())),
             }
         }
@@ -54,6 +67,9 @@ impl Session {
     pub(super) fn parse_unplanned(&self, sql: &[u8], database: Option<&str>, encoding: Encoding) -> Result<Unplanned> {
         let text = encoding.client.decode(sql)?;
         let text = syntax::strip_versioned_comments(&text);
+        if let Some(statement) = syntax::parse_account(&text, database)? {
+            return Ok(Unplanned::Account(statement));
+        }
         if let Some(statement) = syntax::parse_admin(&text)? {
             return Ok(Unplanned::Admin(statement));
         }
@@ -75,13 +91,19 @@ impl Session {
     ) -> Result<Outcome> {
         match self.parse_unplanned(sql, database.as_deref(), encoding)? {
             Unplanned::OnlyComments => Ok(Outcome::default()),
+            Unplanned::Account(statement) => self.run_account(&statement, sink).await,
             Unplanned::Admin(statement) => {
+                authorize::admin(&self.login.access, &statement, database.as_deref())?;
                 if !matches!(statement, AdminStatement::Show(_)) {
                     self.commit().await?;
                 }
-                self.services.admin.execute(&statement, database.as_deref(), &self.variables, sink).await
+                self.services
+                    .admin
+                    .execute(&statement, database.as_deref(), &self.variables, &self.login.access, sink)
+                    .await
             }
             Unplanned::Ddl(ddl, sql) => {
+                authorize::ddl(&self.login.access, &ddl)?;
                 self.check_writable()?;
                 self.commit().await?;
                 self.change_schema(ddl, DdlText { sql, database }).await

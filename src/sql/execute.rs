@@ -25,6 +25,7 @@ impl Session {
         arguments: Arguments<'_>,
         sink: &mut impl ResultSink,
     ) -> Result<Outcome> {
+        self.login.access.check(&plan.needs)?;
         let mut params = Params::new();
         arguments.decode(plan.param_count, &mut params)?;
         let inputs = if plan.inputs.is_empty() {
@@ -104,7 +105,11 @@ impl Session {
     }
 
     pub(super) fn transaction_options(&self) -> TxnOptions {
-        TxnOptions { log_bin: self.variables.sql_log_bin, lock_wait: self.variables.lock_wait }
+        TxnOptions {
+            log_bin: self.variables.sql_log_bin,
+            lock_wait: self.variables.lock_wait,
+            refused_from: self.refused_from(),
+        }
     }
 
     /// Starts a statement that writes or locks, which [`Self::end_statement`] must end.
@@ -125,7 +130,7 @@ impl Session {
                 "Cannot execute statement in a READ ONLY transaction.",
             ));
         }
-        Ok(())
+        self.services.engine.check_read_only(self.refused_from())
     }
 
     async fn end_statement<T>(&mut self, result: Result<T>, savepoint: Savepoint) -> Result<T> {

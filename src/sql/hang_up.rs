@@ -1,19 +1,61 @@
-//! Ends a statement that waits or works for a client that has left, so that its connection is freed.
+//! Ends a statement that was killed, or that waits or works for a client that has left.
 
+use std::cell::Cell;
 use std::pin::Pin;
 use std::rc::Rc;
 use std::time::Duration;
+
+use tokio::sync::Notify;
 
 use crate::error::{Code, Error, Result};
 use crate::runtime;
 
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
-/// Tells, without waiting, whether the client has closed its connection.
 #[derive(Clone)]
-pub struct HangUp(pub Rc<dyn Fn() -> bool>);
+pub struct HangUp(Rc<Signals>);
+
+struct Signals {
+    has_left: Box<dyn Fn() -> bool>,
+    is_killed: Cell<bool>,
+    killed: Notify,
+}
+
+impl Default for HangUp {
+    fn default() -> Self {
+        Self::new(|| false)
+    }
+}
+
+#[cold]
+pub(super) fn interrupted() -> Error {
+    Error::new(Code::INTERRUPTED, "Query execution was interrupted")
+}
 
 impl HangUp {
+    /// `has_left` tells, without waiting, whether the client has closed its connection.
+    pub fn new(has_left: impl Fn() -> bool + 'static) -> Self {
+        Self(Rc::new(Signals { has_left: Box::new(has_left), is_killed: Cell::new(false), killed: Notify::new() }))
+    }
+
+    /// Ends the statement under way where it next waits.
+    pub fn kill(&self) {
+        self.0.is_killed.set(true);
+        self.0.killed.notify_waiters();
+    }
+
+    /// A kill is for one request only.
+    #[inline]
+    pub fn begin_request(&self) {
+        self.0.is_killed.set(false);
+    }
+
+    /// Error 1317 once the request has been killed.
+    #[inline]
+    pub fn check(&self) -> Result<()> {
+        if self.0.is_killed.get() { Err(interrupted()) } else { Ok(()) }
+    }
+
     /// `work` may be abandoned wherever it waits, so it must not commit. Work that never waits pays nothing.
     #[inline]
     pub(super) fn watch<'a, T>(
@@ -28,11 +70,11 @@ impl HangUp {
     }
 
     pub(super) async fn happened(&self) -> Error {
-        loop {
-            runtime::sleep(CHECK_INTERVAL).await;
-            if self.0() {
+        while !self.0.is_killed.get() {
+            if runtime::timeout(CHECK_INTERVAL, self.0.killed.notified()).await.is_err() && (self.0.has_left)() {
                 return Error::new(Code::CONNECTION_LOST, "The client closed the connection");
             }
         }
+        interrupted()
     }
 }

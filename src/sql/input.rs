@@ -68,7 +68,10 @@ impl Session {
             },
             Input::Database => self.database.as_ref().map_or(Value::Null, Value::text),
             Input::User => Value::text(format!("{}@{}", self.login.user, self.login.host)),
-            Input::Account => Value::text(format!("{}@%", self.login.user)),
+            Input::Account => {
+                let name = self.login.access.name();
+                Value::text(format!("{}@{}", name.user, name.host))
+            }
             Input::ConnectionId => Value::Int(self.login.connection_id.into()),
             Input::LastInsertId => Value::Int(self.last_insert_id.into()),
             Input::UnixTimestamp => {

@@ -4,10 +4,12 @@
 //! statements find theirs in the core's cache by template. A plan holds `Scalar`s, which are evaluated
 //! on the borrowed fields of row images, and a `Search`, which the statement's values turn into keys.
 
+mod account;
 pub mod admin;
 mod aggregate;
 mod arguments;
 mod arithmetic;
+mod authorize;
 mod bind;
 mod buffer;
 mod cache;
@@ -19,8 +21,10 @@ mod hang_up;
 mod input;
 mod lookup;
 mod member_set;
+mod needs;
 mod path;
 mod plan;
+pub mod processes;
 mod scalar;
 mod select;
 mod select_plan;
@@ -38,4 +42,11 @@ use crate::txn::Engine;
 pub struct Services {
     pub engine: Arc<Engine>,
     pub admin: admin::Admin,
+    pub processes: Arc<processes::Processes>,
+}
+
+impl Services {
+    pub fn new(engine: Arc<Engine>, admin: admin::Admin) -> Arc<Self> {
+        Arc::new(Self { engine, admin, processes: Arc::default() })
+    }
 }

@@ -19,6 +19,8 @@ pub struct Plan {
     pub action: Action,
     pub inputs: Vec<Input>,
     pub param_count: usize,
+    /// Checked at every run, as sessions share plans and privileges change.
+    pub needs: Vec<crate::accounts::Need>,
     /// The tables that the statement names, and what it does to them.
     #[allow(dead_code)]
     pub uses: Vec<(TableName, Use)>,
@@ -127,7 +129,7 @@ impl Plan {
         };
         let Binder { inputs, set_count, .. } = binder;
         let (table, engine) = (table.as_ref().map_or(Weak::new(), Arc::downgrade), Arc::downgrade(engine));
-        Ok(Self { action, inputs, param_count, uses, set_count, table, engine, catalog_version })
+        Ok(Self { action, needs: Vec::new(), inputs, param_count, uses, set_count, table, engine, catalog_version })
     }
 
     /// Whether the plan was made for this engine, and no DDL has run since.

@@ -10,6 +10,7 @@ use super::plan::{Action, Plan, unknown_database};
 use super::select::{Query, SelectBuffers};
 use super::write::WriteBuffers;
 use super::{HangUp, Services};
+use crate::accounts::Access;
 use crate::error::{Code, Error, Result};
 use crate::mysql::{ColumnInfo, Outcome, Param, ResultSink};
 use crate::runtime;
@@ -18,7 +19,7 @@ use crate::txn::Transaction;
 use crate::value::{Charset, Collation, Value};
 
 /// What the handshake told.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Login {
     pub connection_id: u32,
     pub user: String,
@@ -26,6 +27,7 @@ pub struct Login {
     pub collation_id: u16,
     /// Whether UPDATE reports the rows it matched instead of those it changed.
     pub found_rows: bool,
+    pub access: Access,
 }
 
 /// Dropping a session rolls its transaction back.
@@ -90,7 +92,7 @@ impl Session {
             transaction: None,
             select_buffers: SelectBuffers::default(),
             write_buffers: WriteBuffers::default(),
-            hang_up: HangUp(Rc::new(|| false)),
+            hang_up: HangUp::default(),
             template: Template::default(),
         })
     }
@@ -99,12 +101,26 @@ impl Session {
         self.hang_up = hang_up;
     }
 
+    pub fn login(&self) -> &Login {
+        &self.login
+    }
+
+    pub fn database(&self) -> Option<&str> {
+        self.database.as_deref()
+    }
+
+    /// For a client that says a person is typing.
+    pub fn become_interactive(&mut self) {
+        self.variables.wait_timeout = self.variables.interactive_timeout;
+    }
+
     pub fn use_database(&mut self, name: &[u8]) -> Result<()> {
         self.select_database(&self.variables.client_charset.decode(name)?)
     }
 
     pub(super) fn select_database(&mut self, name: &str) -> Result<()> {
         let name = syntax::choose_database(Some(name).filter(|name| !name.is_empty()), None)?;
+        self.login.access.check_enters(name)?;
         self.services.engine.catalog().database(name).ok_or_else(|| unknown_database(name))?;
         self.database = Some(name.into());
         Ok(())
@@ -210,7 +226,11 @@ impl Session {
 
     fn plan(&self, sql: &[u8], database: Option<&str>, encoding: Encoding) -> Result<Option<Rc<Plan>>> {
         let Some(parsed) = syntax::parse(sql, encoding)? else { return Ok(None) };
-        Ok(Some(Rc::new(Plan::new(parsed, &self.services.engine, database, self.variables.results_charset)?)))
+        let needs = super::needs::needs(&parsed.0, database)?;
+        self.login.access.check(&needs)?;
+        let mut plan = Plan::new(parsed, &self.services.engine, database, self.variables.results_charset)?;
+        plan.needs = needs;
+        Ok(Some(Rc::new(plan)))
     }
 
     /// The columns of a plan's result if all its parameters were strings.

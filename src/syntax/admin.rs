@@ -57,7 +57,7 @@ pub enum Show {
     Warnings,
 }
 
-const VERBS: &[&str] = &["SHOW", "DESCRIBE", "DESC", "CHANGE", "START", "STOP", "RESET", "FLUSH", "PURGE", "SHUTDOWN"];
+const VERBS: &[&str] = &["SHOW", "DESCRIBE", "DESC", "CHANGE", "START", "STOP", "RESET", "FLUSH", "PURGE"];
 
 /// `None` if `sql` is no administration statement.
 pub fn parse_admin(sql: &str) -> Result<Option<AdminStatement>> {
@@ -106,7 +106,7 @@ fn statement(cursor: &mut Cursor) -> Result<AdminStatement> {
         admin_purge::purge(cursor).map(AdminStatement::PurgeLogs)
     } else {
         cursor.keep_secret();
-        cursor.refuse("", &["RESET BINARY LOGS", "RESET MASTER", "RESET PERSIST", "SHUTDOWN"])?;
+        cursor.refuse("", &["RESET BINARY LOGS", "RESET MASTER", "RESET PERSIST"])?;
         cursor.refuse("", &["START GROUP_REPLICATION", "STOP GROUP_REPLICATION"])?;
         cursor.advance();
         Err(cursor.syntax_error())
@@ -247,7 +247,6 @@ mod tests {
         for (sql, feature) in [
             ("START REPLICA UNTIL SOURCE_LOG_POS = 4", "'START REPLICA UNTIL'"),
             ("STOP REPLICA FOR CHANNEL 'a'", "'FOR CHANNEL'"),
-            ("SHOW FULL PROCESSLIST", "'SHOW PROCESSLIST'"),
             ("SHOW VARIABLES WHERE 1", "'SHOW ... WHERE'"),
             ("FLUSH TABLES WITH READ LOCK", "'FLUSH TABLES'"),
             ("DESCRIBE SELECT 1", "'DESCRIBE SELECT'"),

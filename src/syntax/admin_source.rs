@@ -1,11 +1,11 @@
 //! The options of CHANGE REPLICATION SOURCE TO. No error quotes the statement: it may hold a password.
 
-use std::fmt;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use super::cursor::Cursor;
 use crate::error::{Code, Error, Result};
+use crate::mysql::Password;
 
 const MAX_TEXT_BYTES: usize = 511;
 const MAX_HEARTBEAT_SECONDS: f64 = 4_294_967.0;
@@ -55,16 +55,6 @@ pub struct SourceOptions {
     pub connect_retry: Option<Duration>,
     pub retry_count: Option<u64>,
     pub heartbeat_period: Option<Duration>,
-}
-
-/// Hidden from `Debug`.
-#[derive(Clone, PartialEq, Eq)]
-pub struct Password(pub String);
-
-impl fmt::Debug for Password {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("<secret>")
-    }
 }
 
 pub(super) fn options(cursor: &mut Cursor) -> Result<SourceOptions> {

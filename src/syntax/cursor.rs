@@ -178,6 +178,17 @@ impl<'a> Cursor<'a> {
         Some(text)
     }
 
+    /// The host that follows a user's name: `@host`, with or without quotes.
+    pub fn accept_at_name(&mut self) -> Result<Option<String>> {
+        let Some(token) = self.peek(|kind| kind == Kind::Variable) else { return Ok(None) };
+        self.advance();
+        match super::tokens::variable(self.sql, token, UTF8.client) {
+            Ok(super::statement::Variable::User(name)) => Ok(Some(name)),
+            _ if token.is(self.sql, "@") => self.word_or_string().map(Some),
+            _ => Err(self.syntax_error()),
+        }
+    }
+
     pub fn string(&mut self) -> Result<String> {
         self.accept_string().ok_or_else(|| self.syntax_error())
     }

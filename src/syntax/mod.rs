@@ -1,5 +1,6 @@
 //! SQL text to statements.
 
+mod account;
 mod admin;
 mod admin_purge;
 mod admin_source;
@@ -14,19 +15,27 @@ mod expression;
 mod lexer;
 mod literal;
 mod parse;
+mod privilege;
 mod query;
 mod reserved;
+mod script;
 pub mod statement;
 mod template;
 mod tokens;
 
+pub use account::{
+    AccountName, AccountStatement, GivenSecret, Level, Transport, UserOptions, UserSpec, Who, may_hold_password,
+    parse_account,
+};
 pub use admin::{AdminStatement, Show, parse_admin};
 pub use admin_purge::Purge;
-pub use admin_source::{Password, SourceOptions};
+pub use admin_source::SourceOptions;
 pub use cursor::{TableReference, choose_database};
 pub use ddl::parse_ddl;
 pub use ddl_type::{find_charset, find_collation};
 pub use lexer::{Token, strip_versioned_comments};
 pub use literal::Encoding;
 pub use parse::{parse, reject};
+pub use privilege::Privileges;
+pub use script::split_first_statement;
 pub use template::Template;

@@ -10,15 +10,15 @@ use crate::value::{Charset, Value};
 
 /// How the statements of MySQL that no parser here takes begin.
 const UNSUPPORTED_VERBS: &str = "ANALYZE BINLOG CACHE CALL CHECK CHECKSUM CLONE DEALLOCATE DO EXECUTE EXPLAIN GET \
-    GRANT HANDLER HELP IMPORT INSTALL KILL LOAD LOCK OPTIMIZE PREPARE RELEASE REPAIR REPLACE RESIGNAL RESTART \
-    REVOKE SAVEPOINT SIGNAL TABLE UNINSTALL UNLOCK VALUES WITH XA";
+    HANDLER HELP IMPORT INSTALL LOAD LOCK OPTIMIZE PREPARE RELEASE REPAIR REPLACE RESIGNAL RESTART \
+    SAVEPOINT SIGNAL TABLE UNINSTALL UNLOCK VALUES WITH XA";
 
 /// The statement and the number of its `?`s. `None` if it is for `parse_ddl` or `parse_admin`, or for nobody.
 pub fn parse(sql: &[u8], encoding: Encoding) -> Result<Option<(Statement, usize)>> {
     let (mut lexer, mut leaves) = (Lexer::new(sql), Leaves::default());
     let statement = if let Some(control) = control(&mut lexer, encoding.client)? {
         Statement::Control(control)
-    } else if lexer.accept("SET") {
+    } else if !lexer.clone().accept("SET PASSWORD") && lexer.accept("SET") {
         Statement::Set(SetParser { lexer: &mut lexer, leaves: &mut leaves, encoding }.settings()?)
     } else if ["SELECT", "INSERT", "UPDATE", "DELETE"].iter().any(|verb| lexer.clone().accept(verb)) {
         refuse_phrases(&lexer, &["UPDATE IGNORE", "UPDATE LOW_PRIORITY", "DELETE IGNORE", "DELETE LOW_PRIORITY"])?;
@@ -110,7 +110,7 @@ impl SetParser<'_, '_> {
     const MAX_SETTINGS: usize = 1_000;
 
     fn settings(&mut self) -> Result<Vec<Setting<Expr>>> {
-        let unsupported = ["PERSIST", "PERSIST_ONLY", "PASSWORD", "ROLE", "DEFAULT ROLE", "CHARACTER SET", "CHARSET"];
+        let unsupported = ["PERSIST", "PERSIST_ONLY", "ROLE", "DEFAULT ROLE", "CHARACTER SET", "CHARSET"];
         let mut settings = Vec::new();
         // A scope holds for the following names too.
         let mut scope: fn(String) -> Variable = Variable::Session;

@@ -14,7 +14,7 @@ use tokio::sync::{MutexGuard, Notify, oneshot};
 
 use super::commit::disk_full;
 use super::redo::format;
-use super::{Engine, SchemaRecord};
+use super::{Engine, ReadOnly, SchemaRecord};
 use crate::epoch::Epoch;
 use crate::error::{Code, Error, Result};
 use crate::runtime::{self, Instant};
@@ -101,6 +101,7 @@ pub(super) struct Entrant<'a> {
     pub schema: Option<&'a SchemaRecord>,
     pub is_loggable: bool,
     pub is_bookkeeping: bool,
+    pub refused_from: Option<ReadOnly>,
 }
 
 impl Engine {
@@ -111,6 +112,14 @@ impl Engine {
     /// From now on, refuses all commits but the server's own bookkeeping.
     pub fn stop_commits(&self) {
         self.clock.state.lock().is_stopping = true;
+    }
+
+    /// Waits until every commit that has been let in so far is visible.
+    pub async fn settle_commits(&self) {
+        let lsn = self.clock.state.lock().last_lsn;
+        if lsn > self.redo.durable() {
+            self.make_durable(lsn).await;
+        }
     }
 
     /// Whoever closes an epoch first waits here until the one before is synced. So a slow disk stretches
@@ -158,6 +167,7 @@ impl Engine {
         if state.is_stopping && !entrant.is_bookkeeping {
             return Err(Error::new(Code::SHUTTING_DOWN, "Server shutdown in progress"));
         }
+        self.check_read_only(entrant.refused_from)?;
         if entrant.schema.is_some() {
             state.close_if_used(None);
         }

@@ -145,6 +145,7 @@ impl Transaction {
             schema,
             is_loggable: loggings().any(Logging::is_loggable),
             is_bookkeeping: self.touches(TableKind::BinlogIndex),
+            refused_from: self.options.refused_from,
         };
         let schema_record = schema.map(|schema| Bytes::from(format::schema_record(&schema.to_json())));
         let records = schema_record.iter().chain(sealed.iter().map(|sealed| &sealed.record));

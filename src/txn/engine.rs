@@ -2,7 +2,7 @@
 
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU8, AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 
@@ -37,6 +37,8 @@ pub struct Engine {
     /// One DDL statement at a time works out and commits its change.
     pub(super) schema_turn: tokio::sync::Mutex<()>,
     pub(super) log: LogPolicy,
+    /// A `ReadOnly`.
+    pub(super) read_only: AtomicU8,
     pub(super) redo: Arc<Redo>,
     pub(super) clock: Clock,
     pub(super) snapshots: Snapshots,
@@ -61,6 +63,7 @@ impl Engine {
             catalog_version: 1.into(),
             schema_turn: Default::default(),
             log: config.log,
+            read_only: 0.into(),
             redo,
             clock: Clock::new(Epoch::new(first_gci, 0), last_loggable),
             snapshots: Snapshots::new(),

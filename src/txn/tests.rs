@@ -105,8 +105,10 @@ impl Open {
 async fn play(seed: u64) {
     let (mut rng, engine) = (StdRng::seed_from_u64(seed), Engine::temporary(1 + seed as usize % 3));
     let table = create_table(&engine).await;
-    let begin =
-        || Open { txn: engine.begin(TxnOptions { log_bin: true, lock_wait: Duration::ZERO }), changes: [].into() };
+    let begin = || Open {
+        txn: engine.begin(TxnOptions { lock_wait: Duration::ZERO, ..TxnOptions::default() }),
+        changes: [].into(),
+    };
     let (mut committed, mut open, mut snapshots) = (Rows::new(), [begin(), begin(), begin()], Vec::new());
     for _ in 0..2000 {
         let one = open.choose_mut(&mut rng).unwrap();

@@ -25,11 +25,13 @@ const MAX_WRITTEN_BYTES: usize = 1 << 30;
 pub struct TxnOptions {
     pub log_bin: bool,
     pub lock_wait: Duration,
+    /// The mode from which on its commit is refused. The server's own work has none.
+    pub refused_from: Option<super::ReadOnly>,
 }
 
 impl Default for TxnOptions {
     fn default() -> Self {
-        Self { log_bin: true, lock_wait: Duration::from_secs(50) }
+        Self { log_bin: true, lock_wait: Duration::from_secs(50), refused_from: None }
     }
 }
 
@@ -137,7 +139,7 @@ impl Engine {
 
     /// An applier's transaction waits for locks without limit and wins deadlocks, so it never has to retry.
     pub fn begin_applying(self: &Arc<Self>) -> Transaction {
-        Transaction::new(self, TxnState::new(true), TxnOptions { log_bin: true, lock_wait: Duration::MAX })
+        Transaction::new(self, TxnState::new(true), TxnOptions { lock_wait: Duration::MAX, ..TxnOptions::default() })
     }
 }
 

@@ -115,7 +115,7 @@ fn param(value: &Value) -> Param<'_> {
 fn our_client_gets_its_parameters_back() {
     let server = Server::start(1, &[]);
     let (host, user, password) = ("127.0.0.1".into(), "root".into(), PASSWORD.into());
-    let options = ConnectOptions { host, port: server.port, user, password, database: None };
+    let options = ConnectOptions { host, port: server.port, user, password, ..ConnectOptions::default() };
     let echo = async {
         let (mut client, mut runner) = (Client::connect(&options).await.unwrap(), TestRunner::new(crate::cases(200)));
         for _ in 0..runner.config().cases {

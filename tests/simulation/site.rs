@@ -7,9 +7,10 @@ use std::rc::Rc;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
+use epochline::accounts::Accounts;
 use epochline::binlog::{Binlog, DumpRequest, Position};
 use epochline::error::{Code, Error};
-use epochline::mysql::{Authenticator, ConnectOptions, PasswordHash};
+use epochline::mysql::{ConnectOptions, PasswordHash, Secret};
 use epochline::runtime::{self, Backend, Cores};
 use epochline::server::{self, Node, NodeConfig, ROOT, Settings, Shared};
 use epochline::suma::{Limits, Piece};
@@ -86,7 +87,7 @@ impl Site {
 
     pub fn login(&self) -> ConnectOptions {
         let (host, user, password) = (self.name.into(), ROOT.into(), PASSWORD.into());
-        ConnectOptions { host, port: self.id as u16, user, password, database: None }
+        ConnectOptions { host, port: self.id as u16, user, password, ..ConnectOptions::default() }
     }
 
     /// `None` while it is down or starting.
@@ -159,9 +160,8 @@ impl Site {
         self.was_told_to_stop.set(false);
         process.spawn_thread(self.clone().follow(process.clone(), node.binlog.clone().unwrap()));
 
-        let authenticator = Authenticator::new(ROOT, PASSWORD_HASH.clone());
-        authenticator.remember(PASSWORD.as_bytes());
-        let shared = Shared::new(settings, &node, globals, authenticator);
+        let accounts = Accounts::temporary(Secret::from(PASSWORD_HASH.clone()).knowing(PASSWORD.as_bytes()));
+        let shared = Shared::new(settings, &node, globals, accounts, None).unwrap();
         let (mut arrivals, mut id) = (self.world.network.listen(self.name, self.id as u16), 0);
         while let Some(socket) = arrivals.recv().await {
             id += 1;

@@ -2,17 +2,19 @@
 
 mod describe;
 mod replication;
-mod report;
+pub(super) mod report;
 mod show;
 mod variable_table;
 mod variables;
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 pub use variables::{Scope, Variables};
 
+use crate::accounts::Access;
 use crate::binlog::Binlog;
 use crate::error::{Code, Error, Result};
 use crate::mysql::{Outcome, ResultSink};
@@ -34,6 +36,7 @@ pub struct Admin {
     /// What a new session starts with; SET GLOBAL changes it.
     defaults: Mutex<Variables>,
     started: Instant,
+    require_secure_transport: AtomicBool,
 }
 
 impl Admin {
@@ -52,11 +55,20 @@ impl Admin {
             settings,
             defaults: Mutex::default(),
             started: Instant::now(),
+            require_secure_transport: false.into(),
         }
     }
 
     pub fn with_checkpointer(self, checkpointer: Arc<Checkpointer>) -> Self {
         Self { checkpointer: Some(checkpointer), ..self }
+    }
+
+    pub fn uptime(&self) -> Duration {
+        self.started.elapsed()
+    }
+
+    pub fn requires_secure_transport(&self) -> bool {
+        self.require_secure_transport.load(Ordering::Relaxed)
     }
 
     async fn checkpoint(&self) -> Result<()> {
@@ -73,11 +85,12 @@ impl Admin {
         statement: &AdminStatement,
         database: Option<&str>,
         variables: &Variables,
+        access: &Access,
         sink: &mut impl ResultSink,
     ) -> Result<Outcome> {
         match *statement {
             AdminStatement::Show(ref show) => {
-                self.show(show, database, variables).await?.send(variables.results_charset, sink).await?;
+                self.show(show, database, variables, access).await?.send(variables.results_charset, sink).await?;
             }
             AdminStatement::FlushEngineLogs => self.checkpoint().await?,
             AdminStatement::ChangeSource(ref options) => self.change_source(options).await?,

@@ -8,23 +8,23 @@ const TEXT_CHARS: u32 = 1024;
 const NUMBER_DIGITS: u32 = 20;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Field {
+pub(in crate::sql) enum Field {
     Text(Option<String>),
     Number(Option<u64>),
 }
 
-pub(super) fn text(text: impl Into<String>) -> Field {
+pub(in crate::sql) fn text(text: impl Into<String>) -> Field {
     Field::Text(Some(text.into()))
 }
 
-pub(super) fn number(number: impl Into<u64>) -> Field {
+pub(in crate::sql) fn number(number: impl Into<u64>) -> Field {
     Field::Number(Some(number.into()))
 }
 
 /// A column's name, and how to get its field from an item.
-pub(super) type ReportColumn<'a, T> = (&'a str, fn(&T) -> Field);
+pub(in crate::sql) type ReportColumn<'a, T> = (&'a str, fn(&T) -> Field);
 
-pub(super) struct Report {
+pub(in crate::sql) struct Report {
     /// Each column's name, and whether it holds numbers.
     columns: Vec<(String, bool)>,
     rows: Vec<Vec<Field>>,

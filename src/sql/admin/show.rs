@@ -2,6 +2,7 @@
 
 use super::report::{Report, text};
 use super::{Admin, Variables, describe};
+use crate::accounts::Access;
 use crate::error::{Code, Error, Result};
 use crate::schema::DatabaseDef;
 use crate::store::TableKind;
@@ -15,7 +16,13 @@ const ANY_CASE: Collation = Collation::Utf8mb4AiCi;
 const NAME_AND_VALUE: [&str; 2] = ["Variable_name", "Value"];
 
 impl Admin {
-    pub(super) async fn show(&self, show: &Show, current: Option<&str>, variables: &Variables) -> Result<Report> {
+    pub(super) async fn show(
+        &self,
+        show: &Show,
+        current: Option<&str>,
+        variables: &Variables,
+        access: &Access,
+    ) -> Result<Report> {
         let catalog = self.engine.catalog();
         let find = |table: &TableReference| catalog.table(&table.qualify(current)?);
         match show {
@@ -23,12 +30,14 @@ impl Admin {
             Show::BinaryLogStatus => Ok(self.binary_log_status().await?),
             Show::BinaryLogs => self.binary_logs(),
             Show::Databases { like } => {
-                let names = sorted(catalog.databases().map(|database| &database.name));
+                let names = sorted(
+                    catalog.databases().map(|database| &database.name).filter(|name| access.sees_database(name)),
+                );
                 Report::new([heading("Database", like)], names.map(|name| vec![text(name)]))
                     .like(like.as_deref(), EXACT)
             }
             Show::Tables { database, full, like } => {
-                tables(&catalog, choose_database(database.as_deref(), current)?, *full, like)
+                tables(&catalog, choose_database(database.as_deref(), current)?, *full, like, access)
             }
             Show::Columns { table, full, like } => {
                 describe::columns(find(table)?.def(), *full).like(like.as_deref(), ANY_CASE)
@@ -59,10 +68,11 @@ impl Admin {
     }
 }
 
-fn tables(catalog: &Catalog, database: &str, full: bool, like: &Option<String>) -> Result<Report> {
+fn tables(catalog: &Catalog, database: &str, full: bool, like: &Option<String>, access: &Access) -> Result<Report> {
     find_database(catalog, database)?;
     let visible = catalog.tables(database).filter(|table| !matches!(table.kind(), TableKind::Internal));
-    let names = sorted(visible.map(|table| &table.def().name.table));
+    let names =
+        sorted(visible.filter(|table| access.sees_table(&table.def().name)).map(|table| &table.def().name.table));
     let heading = heading(&format!("Tables_in_{database}"), like);
     let report = if full {
         Report::new([&heading, "Table_type"], names.map(|name| vec![text(name), text("BASE TABLE")]))

@@ -8,10 +8,11 @@ use self::Reading::{Null, Number, Owned, Switch, Text};
 use super::variables::Assignment;
 use super::{Admin, Scope, Variables};
 use crate::binlog::BinlogTuning;
-use crate::error::Result;
+use crate::error::{Code, Error, Result};
 use crate::mysql::{MAX_ALLOWED_PACKET, SERVER_VERSION};
 use crate::replica::Tuning;
 use crate::syntax::{find_charset, find_collation};
+use crate::txn::ReadOnly;
 use crate::value::{SqlMode, Value};
 
 pub(super) struct Variable {
@@ -35,6 +36,11 @@ pub(super) enum Home {
         default: u64,
         range: (u64, u64),
         cell: fn(&BinlogTuning) -> &AtomicU64,
+    },
+    /// A switch of the whole server, off by default.
+    Server {
+        get: fn(&Admin) -> bool,
+        set: fn(&Admin, bool) -> Result<()>,
     },
     Replica {
         default: Reading,
@@ -100,6 +106,24 @@ const fn session_only(mut variable: Variable) -> Variable {
     variable
 }
 
+const fn server(name: &'static str, get: fn(&Admin) -> bool, set: fn(&Admin, bool) -> Result<()>) -> Variable {
+    Variable { name, scope: Scope::Global, home: Home::Server { get, set } }
+}
+
+fn set_read_only(admin: &Admin, mode: ReadOnly, on: bool) -> Result<()> {
+    admin.engine.switch_read_only(mode, on);
+    Ok(())
+}
+
+/// Without TLS it would lock everyone out.
+fn require_secure_transport(admin: &Admin, on: bool) -> Result<()> {
+    if on && admin.settings.contains(&("ssl_cert", Value::Null)) {
+        return Err(Error::new(Code::NO_SECURE_TRANSPORT, "No secure transports are configured: TLS is off"));
+    }
+    admin.require_secure_transport.store(on, Relaxed);
+    Ok(())
+}
+
 const fn binlog(
     name: &'static str,
     default: u64,
@@ -132,11 +156,20 @@ macro_rules! number {
     };
 }
 
-/// Idle connections are never closed. This is the longest timeout that MySQL can report.
-const A_YEAR: Reading = Number(31_536_000);
+/// A `Duration` field of `Variables`, from a second to a year.
+macro_rules! seconds {
+    ($name:literal, $field:ident) => {
+        session(
+            $name,
+            |it| Number(it.$field.as_secs()),
+            |it, to| to.number(1, 31_536_000).map(|seconds| it.$field = Duration::from_secs(seconds)),
+        )
+    };
+}
 
 /// The settings from the command line that SHOW VARIABLES gives as ON or OFF.
-pub(super) const SWITCH_SETTINGS: &[&str] = &["log_replica_updates", "ndb_log_apply_status", "skip_replica_start"];
+pub(super) const SWITCH_SETTINGS: &[&str] =
+    &["log_replica_updates", "ndb_log_apply_status", "skip_replica_start", "skip_name_resolve"];
 
 pub(super) const VARIABLES: &[Variable] = &[
     read_only("version", |_| Text(SERVER_VERSION)),
@@ -158,8 +191,13 @@ pub(super) const VARIABLES: &[Variable] = &[
     fixed_global("binlog_checksum", Text("CRC32")),
     fixed_global("binlog_row_metadata", Text("FULL")),
     fixed_global("init_connect", Text("")),
-    fixed_global("read_only", Switch(false)),
-    fixed_global("super_read_only", Switch(false)),
+    server("read_only", |it| it.engine.read_only() >= ReadOnly::On, |it, on| set_read_only(it, ReadOnly::On, on)),
+    server(
+        "super_read_only",
+        |it| it.engine.read_only() == ReadOnly::Super,
+        |it, on| set_read_only(it, ReadOnly::Super, on),
+    ),
+    server("require_secure_transport", Admin::requires_secure_transport, require_secure_transport),
     fixed_global("local_infile", Switch(false)),
     fixed("binlog_format", Text("ROW")),
     fixed("binlog_row_image", Text("FULL")),
@@ -174,9 +212,9 @@ pub(super) const VARIABLES: &[Variable] = &[
     fixed("time_zone", Text("+00:00")),
     fixed("transaction_isolation", Text("READ-COMMITTED")),
     fixed("transaction_read_only", Switch(false)),
-    fixed("interactive_timeout", A_YEAR),
-    fixed("net_read_timeout", A_YEAR),
-    fixed("wait_timeout", A_YEAR),
+    seconds!("interactive_timeout", interactive_timeout),
+    seconds!("net_read_timeout", read_timeout),
+    seconds!("wait_timeout", wait_timeout),
     switch!("autocommit", autocommit),
     switch!("foreign_key_checks", foreign_key_checks),
     switch!("unique_checks", unique_checks),
@@ -195,11 +233,7 @@ pub(super) const VARIABLES: &[Variable] = &[
         |it| Number(it.lock_wait.as_secs()),
         |it, to| to.number(1, 1 << 30).map(|seconds| it.lock_wait = Duration::from_secs(seconds)),
     ),
-    session(
-        "net_write_timeout",
-        |it| Number(it.write_timeout.as_secs()),
-        |it, to| to.number(1, 31_536_000).map(|seconds| it.write_timeout = Duration::from_secs(seconds)),
-    ),
+    seconds!("net_write_timeout", write_timeout),
     session(
         "character_set_client",
         |it| Text(it.client_charset.name()),

@@ -27,6 +27,10 @@ pub struct Variables {
     pub lock_wait: Duration,
     /// `net_write_timeout`.
     pub write_timeout: Duration,
+    /// `net_read_timeout`: for each piece of a file that the client sends.
+    pub read_timeout: Duration,
+    pub wait_timeout: Duration,
+    pub interactive_timeout: Duration,
     pub client_charset: Charset,
     /// `None` sends text as it is stored.
     pub results_charset: Option<Charset>,
@@ -49,12 +53,15 @@ pub struct Variables {
 
 impl Default for Variables {
     fn default() -> Self {
-        let TxnOptions { log_bin, lock_wait } = TxnOptions::default();
+        let TxnOptions { log_bin, lock_wait, .. } = TxnOptions::default();
         Self {
             autocommit: true,
             sql_log_bin: log_bin,
             lock_wait,
             write_timeout: Duration::from_secs(60),
+            read_timeout: Duration::from_secs(30),
+            wait_timeout: Duration::from_hours(8),
+            interactive_timeout: Duration::from_hours(8),
             client_charset: Charset::Utf8mb4,
             results_charset: Some(Charset::Utf8mb4),
             connection_collation: Collation::Utf8mb4AiCi,
@@ -117,6 +124,7 @@ impl Admin {
                 cell(&self.binlog()?.tuning).store(number, Relaxed);
                 Ok(())
             }
+            Home::Server { set, .. } => set(self, value.map_or(Ok(false), |value| given(value).switch())?),
             Home::Replica { default, set, .. } => {
                 set(&self.replica()?.tuning, &given(value.unwrap_or_else(|| default.clone().into_value())))
             }
@@ -144,6 +152,7 @@ impl Admin {
             Home::Binlog { cell, .. } => {
                 self.binlog.as_ref().map_or(Reading::Null, |binlog| Reading::Number(cell(&binlog.tuning).load(Relaxed)))
             }
+            Home::Server { get, .. } => Reading::Switch(get(self)),
             Home::Replica { get, .. } => get(&self.replica()?.tuning),
         })
     }

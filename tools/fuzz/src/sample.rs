@@ -54,11 +54,11 @@ impl ResultSink for Discard {
 }
 
 pub fn services(engine: &Arc<Engine>) -> Arc<Services> {
-    Arc::new(Services { engine: engine.clone(), admin: Admin::new(engine.clone(), None, None, Vec::new()) })
+    Services::new(engine.clone(), Admin::new(engine.clone(), None, None, Vec::new()))
 }
 
 fn session(engine: &Arc<Engine>) -> Session {
-    let login = Login { connection_id: 1, user: "root".into(), host: "".into(), collation_id: 255, found_rows: false };
+    let login = Login { connection_id: 1, user: "root".into(), host: "".into(), collation_id: 255, found_rows: false, access: epochline::accounts::Access::unrestricted() };
     Session::new(services(engine), login).unwrap()
 }
 

@@ -9,7 +9,8 @@ use std::time::Duration;
 
 use bytes::BytesMut;
 use epochline::error::Result;
-use epochline::mysql::{Authenticator, Client, ConnectOptions, PasswordHash};
+use epochline::accounts::Accounts;
+use epochline::mysql::{Authenticator, Client, ConnectOptions, PasswordHash, Secret};
 use epochline::runtime::sim::{Socket, Wait};
 use epochline::server::{self, ROOT, Shared};
 use epochline::txn::Engine;
@@ -90,8 +91,7 @@ impl Socket for Peer {
 
 /// Returns all that the server said.
 fn serve(with_tables: bool, lines: impl IntoIterator<Item = Line>) -> Vec<u8> {
-    let (heard, authenticator) = (expect(lines), Authenticator::new(ROOT, HASH.clone()));
-    authenticator.remember(PASSWORD.as_bytes());
+    let (heard, accounts) = (expect(lines), Accounts::temporary(Secret::from(HASH.clone()).knowing(PASSWORD.as_bytes())));
     machine::run(async |_| {
         let engine = Engine::temporary(2);
         if with_tables {
@@ -101,7 +101,8 @@ fn serve(with_tables: bool, lines: impl IntoIterator<Item = Line>) -> Vec<u8> {
             services: sample::services(&engine),
             binlog: None,
             identity: sample::IDENTITY,
-            authenticator,
+            accounts,
+            authenticator: Authenticator::default(),
             login_timeout: Duration::from_secs(1),
             connection_slots: Semaphore::new(1),
             statement_slots: Semaphore::new(4),
