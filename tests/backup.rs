@@ -348,8 +348,8 @@ fn the_password_comes_from_the_named_file_then_the_environment_then_the_home_fol
     fails(command("b").env("MYSQL_PWD", "wrong"), "Access denied");
     succeeds(command("b").env("MYSQL_PWD", "wrong").arg("--defaults-file").arg(&own_file));
     fails(command("c").arg("--defaults-file").arg(home.path().join("missing.cnf")), "missing.cnf");
-    fs::write(&own_file, format!("[client]\npassword={PASSWORD}\nssl_mode=REQUIRED")).unwrap();
-    fails(&mut command("c"), "demands TLS");
+    fs::write(&own_file, format!("[client]\npassword={PASSWORD}\nssl_mode=VERIFY_CA")).unwrap();
+    fails(&mut command("c"), "without a CA file");
 }
 
 /// Every later release must pass this with the same files.

@@ -5,45 +5,36 @@ use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 
 use super::CliResult;
-use crate::mysql::read_option_file;
+use crate::mysql::{FileOption, read_option_file};
 
 #[derive(clap::Args)]
 pub struct PasswordSource {
-    /// Take the password from the [client] group of this option file, before MYSQL_PWD and in place of ~/.my.cnf
+    /// Take the password and the ssl-* options from the [client] group of this option file, before MYSQL_PWD and in place of ~/.my.cnf
     #[arg(long, value_name = "FILE")]
     defaults_file: Option<PathBuf>,
 }
 
 impl PasswordSource {
-    pub fn password_for(&self, account: &str) -> CliResult<String> {
-        if let Some(password) = self.defaults_file.as_deref().map(password_in).transpose()?.flatten() {
-            return Ok(password);
-        }
-        match env::var("MYSQL_PWD") {
-            Err(VarError::NotPresent) => {}
-            found => return Ok(found.map_err(|_| "MYSQL_PWD is not UTF-8")?),
-        }
-        let own_file = env::home_dir().map(|home| home.join(".my.cnf"));
-        let own_file = own_file.filter(|file| self.defaults_file.is_none() && file.exists());
-        if let Some(password) = own_file.as_deref().map(password_in).transpose()?.flatten() {
-            return Ok(password);
-        }
-        if std::io::stdin().is_terminal() {
-            return Ok(rpassword::prompt_password(format!("Password for {account}: "))?);
-        }
-        let file = self.defaults_file.as_deref().unwrap_or(Path::new("~/.my.cnf")).display();
-        Err(format!("no password for {account}: set MYSQL_PWD, or put password=… under [client] in {file}").into())
+    /// The options with a value under `[client]`, in `--defaults-file` or else in `~/.my.cnf`.
+    pub fn client_options(&self) -> CliResult<Vec<(String, String)>> {
+        let own_file = || env::home_dir().map(|home| home.join(".my.cnf")).filter(|file| file.exists());
+        let Some(file) = self.defaults_file.clone().or_else(own_file) else { return Ok(Vec::new()) };
+        let with_value = |it: FileOption| Some((it.name.trim_start_matches("loose-").to_owned(), it.value?));
+        Ok(read_option_file(&file, &["client"])?.into_iter().filter_map(with_value).collect())
     }
-}
 
-fn password_in(file: &Path) -> CliResult<Option<String>> {
-    let options = read_option_file(file, &["client"])?;
-    let last = |name: &str| {
-        options.iter().rfind(|option| option.name.trim_start_matches("loose-") == name).and_then(|it| it.value.clone())
-    };
-    let allows_plain = |mode: &str| ["DISABLED", "PREFERRED"].iter().any(|plain| mode.eq_ignore_ascii_case(plain));
-    if last("ssl-mode").is_some_and(|mode| !allows_plain(&mode)) {
-        return Err(format!("{}: its ssl-mode demands TLS, which is not supported", file.display()).into());
+    pub fn password_for(&self, account: &str) -> CliResult<String> {
+        let in_file = self.client_options()?.into_iter().rfind(|(name, _)| name == "password").map(|(_, value)| value);
+        match (in_file, env::var("MYSQL_PWD")) {
+            (Some(password), _) if self.defaults_file.is_some() => Ok(password),
+            (_, Ok(password)) | (Some(password), Err(VarError::NotPresent)) => Ok(password),
+            (_, Err(VarError::NotUnicode(_))) => Err("MYSQL_PWD is not UTF-8".into()),
+            _ if std::io::stdin().is_terminal() => Ok(rpassword::prompt_password(format!("Password for {account}: "))?),
+            _ => {
+                let file = self.defaults_file.as_deref().unwrap_or(Path::new("~/.my.cnf")).display();
+                Err(format!("no password for {account}: set MYSQL_PWD, or put password=… under [client] in {file}")
+                    .into())
+            }
+        }
     }
-    Ok(last("password"))
 }

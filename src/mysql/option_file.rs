@@ -19,13 +19,15 @@ pub struct FileOption {
     /// In lower case, with `-` for `_`. A prefix such as `loose-` is kept.
     pub name: String,
     pub value: Option<String>,
+    /// The file and the line, for messages.
+    pub place: String,
 }
 
 #[derive(Debug, PartialEq, Eq)]
 enum Line<'a> {
     Blank,
     Group(&'a str),
-    Option(FileOption),
+    Option(String, Option<String>),
     Include(&'a str),
     IncludeFolder(&'a str),
 }
@@ -52,9 +54,19 @@ impl Reader<'_> {
             match parse_line(line).map_err(refuse)? {
                 Line::Blank => {}
                 Line::Group(name) => is_wanted = Some(self.groups.iter().any(|group| group.eq_ignore_ascii_case(name))),
-                Line::Option(option) => match is_wanted {
-                    None => return Err(refuse("an option must follow a group, such as [client]")),
-                    Some(is_wanted) => self.options.extend(is_wanted.then_some(option)),
+                Line::Option(name, value) => match is_wanted {
+                    None => return Err(refuse("an option must follow a group, such as [client] or [mysqld]")),
+                    Some(false) => {}
+                    Some(true) if value.as_ref().is_some_and(|value| value.contains(char::REPLACEMENT_CHARACTER)) => {
+                        return Err(refuse("its value is not UTF-8; save the file as UTF-8"));
+                    }
+                    Some(true) => {
+                        self.options.push(FileOption {
+                            name,
+                            value,
+                            place: format!("{}: line {number}", path.display()),
+                        });
+                    }
                 },
                 Line::Include(file) => self.read(Path::new(file))?,
                 Line::IncludeFolder(folder) => {
@@ -76,11 +88,12 @@ impl Reader<'_> {
         if metadata.is_file() && metadata.permissions().mode() & 0o002 != 0 {
             return Err(io::Error::other("anyone may write to this option file; protect it with chmod 600"));
         }
-        let text = io::read_to_string(file.take(MAX_FILE_BYTES + 1))?;
-        if text.len() as u64 > MAX_FILE_BYTES {
+        let mut bytes = Vec::new();
+        if file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_FILE_BYTES {
             return Err(io::Error::other("an option file may have at most 1 MiB"));
         }
-        Ok(text)
+        // A comment may be in any encoding.
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
     }
 }
 
@@ -119,7 +132,7 @@ fn parse_line(line: &str) -> Result<Line<'_>, &'static str> {
         return Err("expected name or name=value");
     }
     let name = name.to_ascii_lowercase().replace('_', "-");
-    Ok(Line::Option(FileOption { name, value: value.map(|value| unescape(unquote(value))) }))
+    Ok(Line::Option(name, value.map(|value| unescape(unquote(value)))))
 }
 
 /// Cuts the line at the first `#` outside quotes.
@@ -231,12 +244,12 @@ mod tests {
         fn any_value_can_be_quoted(value in "[ \t\r\n#;=\\\\'\"snbé]{0,12}", quote in "['\"]") {
             let escaped = value.replace('\\', r"\\").replace('\n', r"\n").replace('\r', r"\r");
             let line = format!("p = {quote}{}{quote} # it's", escaped.replace(&quote, &format!("\\{quote}")));
-            prop_assert_eq!(parse_line(&line), Ok(Line::Option(FileOption { name: "p".into(), value: Some(value) })));
+            prop_assert_eq!(parse_line(&line), Ok(Line::Option("p".into(), Some(value))));
         }
 
         #[test]
         fn no_line_yields_more_than_it_holds(line in "(p=|!include|\\[)?[ \t#;=\\\\'\"\\]sé]{0,12}") {
-            if let Ok(Line::Option(FileOption { name, value })) = parse_line(&line) {
+            if let Ok(Line::Option(name, value)) = parse_line(&line) {
                 prop_assert!(name.len() + value.map_or(0, |value| value.len()) <= line.len());
             }
         }

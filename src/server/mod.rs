@@ -11,6 +11,7 @@ mod datadir;
 mod dump;
 mod listener;
 mod login;
+mod mysqld_options;
 mod node;
 mod options;
 mod restore;
@@ -48,6 +49,7 @@ const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(25);
 /// Serves until SIGTERM, SIGINT or SHUTDOWN.
 pub fn run(mut settings: Settings) -> io::Result<()> {
     runtime::ignore_file_size_signal();
+    settings.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     // Whatever can be refused comes before the first write to the data folder.
     let password = datadir::password_from_environment()?;
     if settings.reset_root && password.is_none() {

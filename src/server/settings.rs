@@ -40,6 +40,10 @@ pub struct Settings {
     pub reset_root: bool,
     read_only: bool,
     super_read_only: bool,
+    /// System variables that were given as options, in order.
+    pub(super) given_variables: Vec<(&'static str, Value)>,
+    /// For the log, which is not yet open while options are read.
+    pub warnings: Vec<String>,
     commits_wait_for_disk: bool,
     epoch_ms: u64,
     global_checkpoint_ms: u64,
@@ -255,7 +259,8 @@ impl Settings {
             ("read_only", self.read_only),
             ("super_read_only", self.super_read_only),
         ];
-        switches.into_iter().filter(|&(_, on)| on).map(|(name, _)| (name, Value::Int(1))).collect()
+        let switched_on = switches.into_iter().filter(|&(_, on)| on).map(|(name, _)| (name, Value::Int(1)));
+        self.given_variables.iter().cloned().chain(switched_on).collect()
     }
 
     /// The read-only global variables. Those that can change, and `log_bin`, are read from the running parts.
@@ -342,58 +347,5 @@ fn binlog_name(text: &str) -> Result<String, String> {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn parse(line: &str) -> Result<Settings, String> {
-        Settings::parse(&format!("--datadir=d {line}").split_whitespace().map(String::from).collect::<Vec<_>>())
-    }
-
-    #[test]
-    fn spellings_of_one_option_agree() {
-        let same = [
-            &["--log-replica-updates=OFF", "--log_replica-updates=0", "--skip-log-replica-updates"][..],
-            &["--disable_ndb_log_bin", "--ndb-log-bin false", "--enable-ndb-log-bin=0"],
-            &["--skip-replica-start", "--skip_replica_start=on", "--enable-skip-replica-start"],
-            &["--max-binlog-size=2M", "--max_binlog_size 2048k", "--max-binlog-size=1G --max-binlog-size=2097152"],
-            &["--skip-log-bin", "--log-bin=other --disable-log-bin"],
-            &["--cpus=0,0-2", "--cpus 0,0,1,2"],
-        ];
-        for lines in same {
-            assert_ne!(parse(lines[0]).unwrap(), parse("").unwrap(), "{}", lines[0]);
-            lines.iter().for_each(|line| assert_eq!(parse(line), parse(lines[0]), "{line}"));
-        }
-        assert_eq!(parse("--skip-log-bin --log-bin --skip-ndb-log-bin=0"), parse(""));
-    }
-
-    #[test]
-    fn mistakes_are_named() {
-        for (line, expected) in [
-            ("--sever-id=2", "the nearest is --server-id"),
-            ("--skip-logbin", "the nearest is --skip-log-bin"),
-            ("--server-id=0", "from 1 to 2147483647"),
-            ("--server-id=2147483648", "from 1 to 2147483647"),
-            ("--max-binlog-size=99999999999T", "a whole number"),
-            ("--port --server-id=2", "--port needs a value"),
-            ("--skip-port", "not a switch"),
-            ("--ndb-log-bin=maybe", "ON or OFF"),
-            ("--commit-durability=none", "disk or epoch"),
-            ("--log-bin=OFF", "--skip-log-bin"),
-            ("--log-bin=../x", "lives in the data folder"),
-            ("--log-bin=redo", "the redo log"),
-            ("--cpus=3-1", "such as 0,2-5"),
-            ("--cpus=0-99999999999", "such as 0,2-5"),
-            ("--datadir=", "is required"),
-            ("port=1", "unexpected argument"),
-        ] {
-            let message = parse(line).unwrap_err();
-            assert!(message.contains(expected), "{line}: {message}");
-        }
-    }
-
-    #[test]
-    fn every_option_is_documented() {
-        let page = include_str!("../../docs/server.md");
-        OPTIONS.iter().for_each(|option| assert!(page.contains(&format!("`--{}", option.name)), "{}", option.name));
-    }
-}
+#[path = "settings_tests.rs"]
+mod tests;

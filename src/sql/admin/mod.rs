@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-pub use variables::{Scope, Variables};
+pub use variables::{Scope, Variables, check_startup_value, startup_variables};
 
 use crate::accounts::Access;
 use crate::binlog::Binlog;

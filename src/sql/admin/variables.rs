@@ -164,6 +164,27 @@ impl Admin {
     }
 }
 
+/// The variables that can be given as options, unless an option of the same name comes first.
+pub fn startup_variables() -> impl Iterator<Item = &'static str> {
+    let fits = |it: &&Variable| it.scope != Scope::Session && matches!(it.home, Home::Fixed(_) | Home::Session { .. });
+    VARIABLES.iter().filter(fits).map(|variable| variable.name)
+}
+
+/// Whether SET GLOBAL would take the value as it is, asked before there is a server.
+pub fn check_startup_value(name: &'static str, value: &Value) -> Result<()> {
+    let (given, mut variables) = (Assignment { name, value: value.clone() }, Variables::default());
+    match find(name).map(|variable| &variable.home) {
+        Some(Home::Fixed(fixed)) => given.must_equal(fixed),
+        Some(Home::Session { get, set }) => match set(&mut variables, &given).map(|()| get(&variables))? {
+            Reading::Number(taken) if *value != Value::Int(taken.into()) => {
+                Err(Error::new(Code::WRONG_VARIABLE_VALUE, format!("{value} is out of range; the nearest is {taken}")))
+            }
+            _ => Ok(()),
+        },
+        _ => Err(given.wrong_value()),
+    }
+}
+
 fn find(name: &str) -> Option<&'static Variable> {
     VARIABLES.iter().find(|variable| variable.name.eq_ignore_ascii_case(name))
 }
