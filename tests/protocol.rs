@@ -222,3 +222,30 @@ fn an_idle_dump_whose_reader_left_frees_its_connection() {
     drop(raw);
     wait_until("a connection is accepted again", || Conn::new(server.options()).is_ok());
 }
+
+#[test]
+fn a_cursor_gives_its_rows_as_they_are_fetched() {
+    let server = Server::start(1, &[]);
+    with_table(&server, "v INT").query_drop("INSERT INTO t (id) VALUES (1), (2), (3)").unwrap();
+    let mut raw = Raw::logged_in(&server, BASIC);
+    raw.send(&frame(0, b"\x16SELECT id FROM d.t ORDER BY id"));
+    let _prepared = (raw.receive(), raw.receive(), raw.receive());
+    let fetch = |rows: u8| frame(0, &[0x1c, 1, 0, 0, 0, rows, 0, 0, 0]);
+    let (open, last) = ([0xfe, 0, 0, 0x42, 0], [0xfe, 0, 0, 0x82, 0]);
+    raw.send(&[frame(0, b"\x17\x01\0\0\0\x01\x01\0\0\0"), fetch(2), fetch(2), fetch(2)].concat());
+    let _columns = (raw.receive(), raw.receive());
+    for expected in [&open[..], &[0, 0, 1, 0, 0, 0], &[0, 0, 2, 0, 0, 0], &open, &[0, 0, 3, 0, 0, 0], &last] {
+        assert_eq!(raw.receive(), expected);
+    }
+    assert_eq!(raw.error(), 1421);
+}
+
+#[test]
+fn several_statements_run_only_for_a_client_that_asked() {
+    let server = Server::start(1, &[]);
+    let (mut raw, script) = (Raw::logged_in(&server, BASIC), frame(0, b"\x03BEGIN; ROLLBACK"));
+    raw.send(&[&script[..], &frame(0, b"\x1b\0\0"), &script].concat());
+    assert_eq!(raw.receive()[0], 0xff);
+    assert_eq!(raw.receive()[0], 0xfe);
+    assert_eq!([raw.receive()[3], raw.receive()[3]], [0b1011, 0b10]);
+}

@@ -144,7 +144,6 @@ fn unsupported_sql_is_refused_by_name() {
         ("REPLACE INTO t VALUES (1, 1)", "REPLACE"),
         ("UPDATE t SET k = 1 LIMIT 1", "LIMIT"),
         ("DELETE FROM t ORDER BY k", "ORDER BY"),
-        ("SELECT 1; SELECT 2", "several statements"),
         ("SAVEPOINT s", "SAVEPOINT"),
         ("ROLLBACK TO s", "ROLLBACK TO"),
         ("START TRANSACTION WITH CONSISTENT SNAPSHOT", "SNAPSHOT"),

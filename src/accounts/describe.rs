@@ -12,8 +12,7 @@ use crate::syntax::{AccountName, Level, Transport, Who};
 impl Access {
     /// As in MySQL, accounts are open to whoever may read the table that would hold them.
     fn reads_accounts(&self) -> Result<()> {
-        let is_allowed = self.check_table(Privileges::SELECT, &TableName::new("mysql", "user")).is_ok();
-        if is_allowed { Ok(()) } else { Err(self.database_denied("mysql")) }
+        self.check_table(Privileges::SELECT, &TableName::new("mysql", "user"))
     }
 
     fn look_at(&self, name: &AccountName) -> Result<Option<Arc<Account>>> {

@@ -160,7 +160,7 @@ pub fn may_hold_password(sql: &[u8]) -> bool {
     let about_rows = ["SELECT", "INSERT", "UPDATE", "DELETE", "REPLACE", "CREATE TABLE", "ALTER TABLE"];
     let mentions = |word: &[u8]| sql.windows(word.len()).any(|window| window.eq_ignore_ascii_case(word));
     !about_rows.iter().any(|verb| Lexer::new(sql).accept(verb))
-        && (mentions(b"IDENTIF") || mentions(b"PASSW") || mentions(b" USER "))
+        && (mentions(b"IDENT") || mentions(b"PAS") || mentions(b" USER "))
 }
 
 fn statement(cursor: &mut Cursor, database: Option<&str>) -> Result<AccountStatement> {

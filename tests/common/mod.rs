@@ -121,6 +121,11 @@ impl Server {
     /// Sends SIGTERM and waits for the end.
     pub fn terminate(&mut self) -> ExitStatus {
         self.signal(Signal::TERM);
+        self.wait()
+    }
+
+    /// Waits for a server that is ending by itself.
+    pub fn wait(&mut self) -> ExitStatus {
         self.process.take().unwrap().wait()
     }
 
@@ -165,10 +170,12 @@ impl Server {
         Conn::new(self.options()).unwrap()
     }
 
-    /// Runs a statement on a connection of its own.
+    /// Runs one or more statements on a connection of its own.
     #[track_caller]
     pub fn run(&self, sql: &str) {
-        self.rows::<Row>(sql);
+        if let Err(error) = run_all(&mut self.connect(), sql) {
+            panic!("{sql:.200}: {error}");
+        }
     }
 
     #[track_caller]
@@ -229,6 +236,15 @@ impl Drop for Server {
             eprintln!("--- log of server {} ---\n{}", self.server_id, self.log());
         }
     }
+}
+
+/// Unlike `query_drop`, it reports the error of a later statement too.
+pub fn run_all(connection: &mut Conn, sql: &str) -> mysql::Result<()> {
+    let mut results = connection.query_iter(sql)?;
+    while let Some(mut rows) = results.iter() {
+        rows.try_for_each(|row| row.map(drop))?;
+    }
+    Ok(())
 }
 
 /// The MySQL error number of something that must fail with one.
