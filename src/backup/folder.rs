@@ -93,7 +93,7 @@ impl ImageWriter {
         self.file.write_now(unwritten, self.synced_bytes)?;
         unwritten.clear();
         self.synced_bytes = *bytes;
-        self.file.sync_now().map(|()| self.file.uncache())
+        self.file.sync_now().map(|()| self.file.uncache(self.synced_bytes))
     }
 }
 

@@ -120,7 +120,7 @@ impl Checkpointer {
             let holds_back = self.should_hold_back(&mut pace, due_bytes / 2 + bytes);
             if holds_back || bytes / UNSYNCED_BYTES != (bytes - length) / UNSYNCED_BYTES {
                 file.sync().await?;
-                file.uncache();
+                file.uncache(bytes);
             }
             if holds_back {
                 runtime::sleep(began.elapsed()).await;

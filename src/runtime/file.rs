@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::fs::{self, OpenOptions};
 use std::io;
+use std::num::NonZeroU64;
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
@@ -10,6 +11,8 @@ use bytes::{Buf, Bytes};
 use rustix::fs::{Advice, FallocateFlags};
 
 use super::{Backend, sim};
+
+const LARGEST_PAGE_BYTES: u64 = 64 << 10;
 
 /// A file that any core may use. Its errors name its path.
 pub struct File {
@@ -113,10 +116,13 @@ impl File {
         synced.map_err(about(&self.path))
     }
 
-    /// Gives back the memory that caches what is synced. A large file that is written once then cycles through
-    /// a few pages, and never sets the kernel to reclaiming memory on the cores.
-    pub fn uncache(&self) {
-        let _ = rustix::fs::fadvise(&self.file, 0, None, Advice::DontNeed);
+    /// Gives back the memory that caches the first `synced_bytes`. A large file that is written once then
+    /// cycles through a few pages, and never sets the kernel to reclaiming memory on the cores.
+    pub fn uncache(&self, synced_bytes: u64) {
+        // The last page stays, or the next append would have to read it back.
+        if let Some(bytes) = NonZeroU64::new(synced_bytes.saturating_sub(LARGEST_PAGE_BYTES)) {
+            let _ = rustix::fs::fadvise(&self.file, 0, Some(bytes), Advice::DontNeed);
+        }
     }
 
     /// As `sync`, but blocks the thread: for start-up.
