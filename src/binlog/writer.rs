@@ -107,7 +107,11 @@ impl Writer {
             (tail.list.last() + 1, backlog.has_gap.then_some("the source ran without a binlog"));
         if let Some(last) = tail.list.files.last() {
             let indexed = index_table::last_epoch(&engine.catalog());
-            close(&File::open(&config.path(last.number))?, &space, last.bytes).await?;
+            // An epoch is indexed once it is synced. What follows may be in the page cache only.
+            let synced = tail.entries.iter().rfind(|entry| entry.marker.epoch <= indexed).map_or(0, |entry| entry.end);
+            let file = File::open(&config.path(last.number))?;
+            file.rewrite(synced..last.bytes)?;
+            close(&file, &space, last.bytes).await?;
             tail.entries.retain(|entry| entry.marker.epoch > indexed);
             index_table::insert(&engine, &config.name(last.number), &tail.entries).await.map_err(as_io_error)?;
         } else {

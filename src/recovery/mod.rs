@@ -10,6 +10,7 @@ mod loader;
 mod replay;
 
 use std::io;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -43,6 +44,8 @@ pub struct Recovered {
     first: u32,
     /// Of the file to go on with; it is as long as `synced_bytes` says.
     header: Header,
+    /// For each redo file that was replayed, the bytes that are not known to be on disk.
+    unproven: Vec<(PathBuf, Range<u64>)>,
 }
 
 fn map(path: &Path) -> io::Result<Bytes> {
@@ -70,6 +73,7 @@ pub fn read(restart: Restart) -> io::Result<Recovered> {
     let is_new = checkpoint.is_none() && redo_files.is_empty() && restart.binlog_covers.is_none();
     // Where a file stopped short of its end record. That is a torn tail only if no later file was used.
     let mut stopped: Option<(PathBuf, u64)> = None;
+    let mut unproven = Vec::new();
     for number in (first..).take_while(|_| !is_new) {
         if stopped.is_some() && redo_files.last() < Some(&number) {
             break;
@@ -89,13 +93,14 @@ pub fn read(restart: Restart) -> io::Result<Recovered> {
         }
         let end = replay.replay_file(&log, found.synced_bytes).map_err(refusal(&path))?;
         (header.number, header.synced_bytes) = (number, end.offset);
+        unproven.push((path.clone(), found.synced_bytes..end.offset));
         match end.is_closed {
             true => last_checkpoint.closed_redo_bytes += end.offset,
             false => stopped = Some((path, end.offset)),
         }
     }
     let (catalog, backlog) = replay.finish();
-    Ok(Recovered { folder: folder.into(), catalog, backlog, last_checkpoint, first, header })
+    Ok(Recovered { folder: folder.into(), catalog, backlog, last_checkpoint, first, header, unproven })
 }
 
 impl Recovered {
@@ -108,8 +113,9 @@ impl Recovered {
         }
         // A process that was killed may have left what we have just read in the page cache only.
         runtime::sync_parent(&path)?;
-        for number in self.first..self.header.number {
-            File::open(&files::path(folder, REDO, number))?.sync_now()?;
+        for (path, range) in self.unproven {
+            let file = File::open(&path)?;
+            file.rewrite(range).and_then(|()| file.sync_now())?;
         }
         // Cut the torn tail, so that nothing beyond it can come back to life. Only then say that all is synced.
         let (file, header) = (File::open(&path)?, Header { gci_limit: first_gci + GCI_LEASE, ..self.header });

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::fs::{self, OpenOptions};
 use std::io;
 use std::num::NonZeroU64;
+use std::ops::Range;
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
@@ -76,8 +77,23 @@ impl File {
     /// Copies into the page cache on this core. For a small write that is cheaper than the ring,
     /// which hands every buffered write to a kernel thread.
     pub fn write_now(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
-        self.claim_space(offset + bytes.len() as u64)?;
+        let end = offset + bytes.len() as u64;
+        self.claim_space(end)?;
+        sim::machine().inspect(|machine| machine.write(&self.file, offset..end));
         self.file.write_all_at(bytes, offset).map_err(about(&self.path))
+    }
+
+    /// Writes bytes again as they are, so that the next sync covers them. After a failed sync, Linux goes
+    /// on showing what it could not write, and never tries again by itself.
+    pub fn rewrite(&self, range: Range<u64>) -> io::Result<()> {
+        const STEP_BYTES: usize = 1 << 20;
+        let mut bytes = Vec::new();
+        for offset in range.clone().step_by(STEP_BYTES) {
+            bytes.resize(STEP_BYTES.min((range.end - offset) as usize), 0);
+            self.file.read_exact_at(&mut bytes, offset).map_err(about(&self.path))?;
+            self.write_now(&bytes, offset)?;
+        }
+        Ok(())
     }
 
     /// Writes `pieces` one after the other, from `offset`.
