@@ -27,6 +27,8 @@ pub trait Machine {
     fn claim_space(&self, file: &fs::File, end: u64) -> io::Result<()>;
     /// `file` is about to get this size.
     fn resize(&self, file: &fs::File, bytes: u64);
+    /// These bytes of `file` are about to be written, and not through a map.
+    fn write(&self, _file: &fs::File, _range: std::ops::Range<u64>) {}
     fn sync<'a>(&'a self, file: &'a fs::File) -> Wait<'a, io::Result<()>>;
     fn sync_now(&self, file: &fs::File) -> io::Result<()>;
     fn sync_folder(&self, folder: &Path) -> io::Result<()>;

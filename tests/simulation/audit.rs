@@ -1,6 +1,7 @@
 //! Checks every event that a server's binlog offers to replicas, at the instant that it does.
 //!
 //! After each start the binlog is read again from its oldest file, and must say what it said before.
+//! Only files that an operator has asked to purge may be missing.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -20,7 +21,12 @@ pub struct Audit {
     /// Every stored event that was sent, in order, and how many of them this run has sent.
     sent: Vec<Vec<u8>>,
     resent: usize,
-    file: String,
+    /// Where each file begins in `sent`.
+    file_starts: BTreeMap<String, usize>,
+    /// The files before this one may have been purged.
+    pub purged_to: String,
+    /// Empty until this run has sent something.
+    pub file: String,
     offset: u64,
     tables: HashMap<u64, String>,
     /// Where the open transaction began, and its epoch.
@@ -34,7 +40,19 @@ pub struct Audit {
 
 impl Audit {
     pub fn rewind(&mut self) {
-        self.resent = 0;
+        (self.resent, self.file) = (0, String::new());
+    }
+
+    /// The file that holds the last transaction that `replica` has on disk too.
+    pub fn file_reached_by(&self, replica: &Self) -> Option<&String> {
+        let epoch = replica.transactions.keys().filter_map(|number| self.transactions.get(number)).max()?;
+        Some(&self.places[epoch].0)
+    }
+
+    /// The last epoch that is logged, given the last in `ndb_binlog_index`, which loses rows to a purge.
+    pub fn last_logged(&self, indexed: Epoch) -> Epoch {
+        let purged = self.places.iter().rfind(|(_, (file, ..))| *file < self.purged_to);
+        purged.map_or(indexed, |(&epoch, _)| epoch.max(indexed))
     }
 
     pub fn has_caught_up(&self, end: &Position) -> bool {
@@ -45,6 +63,10 @@ impl Audit {
         let (header, body) = (Header::decode(event).unwrap(), &event[HEADER_BYTES..event.len() - CHECKSUM_BYTES]);
         if header.flags & flag::ARTIFICIAL != 0 {
             let (file, offset) = decode_rotate(body).unwrap();
+            let start = *self.file_starts.entry(file.into()).or_insert(self.resent);
+            if self.file.is_empty() && file <= self.purged_to.as_str() {
+                self.resent = start;
+            }
             (self.file, self.offset) = (file.into(), offset);
             return;
         } else if header.kind == kind::FORMAT_DESCRIPTION {
@@ -121,9 +143,11 @@ impl Audit {
     }
 
     /// With the server at rest, the binlog and its index table hold everything.
-    pub fn check_complete(&self, who: &str, view: &View, index: &BTreeMap<Epoch, Place>) {
+    pub fn check_complete(&self, who: &str, view: &View, index: &BTreeMap<Epoch, Place>, first_file: &str) {
         assert_eq!(self.resent, self.sent.len(), "promise 4: the binlog of {who} lacks events that were sent");
         assert_eq!(self.transactions, view.journal, "the binlog of {who} differs from its data");
-        assert_eq!(&self.places, index, "ndb_binlog_index of {who} differs from its binlog");
+        let mut places = self.places.clone();
+        places.retain(|_, (file, ..)| file.as_str() >= first_file);
+        assert_eq!(&places, index, "ndb_binlog_index of {who} differs from its binlog");
     }
 }

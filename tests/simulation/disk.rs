@@ -3,11 +3,15 @@
 //! The real files in the folder play the page cache. Beside them this keeps what syncs have made durable:
 //! each file's bytes, and which file each name stood for. A power cut settles every difference by chance,
 //! sector by sector and name by name.
+//!
+//! A sync that fails does as on Linux: its sectors stay in the cache and count as clean, so no later sync
+//! writes them unless they are written again.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs::{self, DirEntry, File};
 use std::io;
+use std::ops::Range;
 use std::os::unix::fs::{DirEntryExt, FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -66,6 +70,26 @@ struct Inode {
     synced_by: u64,
     /// Up to here it has blocks, so that writing needs no free space.
     allocated: u64,
+    /// The sectors that a failed sync gave up, by offset, with what the cache held for them.
+    dropped: BTreeMap<usize, Vec<u8>>,
+}
+
+impl Inode {
+    fn new(handle: File, durable: Content) -> SharedInode {
+        let allocated = durable.size;
+        Rc::new(RefCell::new(Self { handle, durable, synced_by: 0, allocated, dropped: BTreeMap::new() }))
+    }
+
+    /// What the disk would hold once the kernel had written all that it takes for dirty.
+    fn written_back(&self) -> Content {
+        let mut content = Content::of(&self.handle);
+        for (&at, cached) in &self.dropped {
+            if let Some(sector) = content.bytes.get_mut(at..at + SECTOR_BYTES).filter(|sector| sector == cached) {
+                sector.copy_from_slice(self.durable.sector(at));
+            }
+        }
+        content
+    }
 }
 
 type SharedInode = Rc<RefCell<Inode>>;
@@ -78,6 +102,12 @@ pub struct Sync {
 }
 
 impl Sync {
+    pub fn fail(self) {
+        let Inode { durable, dropped, .. } = &mut *self.inode.borrow_mut();
+        let sectors = (0..self.content.bytes.len()).step_by(SECTOR_BYTES).map(|at| (at, self.content.sector(at)));
+        dropped.extend(sectors.filter(|&(at, new)| new != durable.sector(at)).map(|(at, new)| (at, new.into())));
+    }
+
     pub fn complete(self) {
         let mut inode = self.inode.borrow_mut();
         if self.number > inode.synced_by {
@@ -113,9 +143,8 @@ impl Disk {
     }
 
     fn inode(&mut self, file: &File) -> SharedInode {
-        let new =
-            || Inode { handle: file.try_clone().unwrap(), durable: Content::default(), synced_by: 0, allocated: 0 };
-        self.inodes.entry(file.metadata().unwrap().ino()).or_insert_with(|| Rc::new(new().into())).clone()
+        let new = || Inode::new(file.try_clone().unwrap(), Content::default());
+        self.inodes.entry(file.metadata().unwrap().ino()).or_insert_with(new).clone()
     }
 
     /// Also forgets the files that have none.
@@ -143,14 +172,22 @@ impl Disk {
     pub fn resize(&mut self, file: &File, bytes: u64) {
         if bytes <= file.metadata().unwrap().len() {
             let inode = self.inode(file);
-            let allocated = &mut inode.borrow_mut().allocated;
+            let Inode { allocated, dropped, .. } = &mut *inode.borrow_mut();
             *allocated = bytes.next_multiple_of(BLOCK_BYTES).min(*allocated);
+            dropped.retain(|&at, _| (at as u64) < bytes);
         }
+    }
+
+    pub fn write(&mut self, file: &File, range: Range<u64>) {
+        let is_spared = |at: u64| at >= range.end || at + SECTOR_BYTES as u64 <= range.start;
+        self.inode(file).borrow_mut().dropped.retain(|&at, _| is_spared(at as u64));
     }
 
     pub fn begin_sync(&mut self, file: &File) -> Sync {
         self.syncs += 1;
-        Sync { inode: self.inode(file), number: self.syncs, content: Content::of(file) }
+        let inode = self.inode(file);
+        let content = inode.borrow().written_back();
+        Sync { inode, number: self.syncs, content }
     }
 
     pub fn sync_folder(&mut self, folder: &Path) {
@@ -202,13 +239,12 @@ impl Disk {
                 survivor = durable;
             }
             let Some(survivor) = survivor.map(|inode| inode.borrow()) else { continue };
-            let mut content = Content::of(&survivor.handle);
+            let mut content = survivor.written_back();
             if content != survivor.durable {
                 world.count(who, "torn file");
                 content = survivor.durable.torn(&content, world);
             }
-            let (handle, durable) = (survivor.handle.try_clone().unwrap(), content.clone());
-            let inode = Rc::new(RefCell::new(Inode { handle, durable, synced_by: 0, allocated: content.size }));
+            let inode = Inode::new(survivor.handle.try_clone().unwrap(), content.clone());
             self.durable_names.insert(path.clone(), inode.clone());
             self.remains.insert(path.clone(), (inode, content));
         }

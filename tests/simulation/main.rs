@@ -4,10 +4,12 @@
 //! machines (`process`, `disk`, `network`). A check that fails panics, and the first panic is the verdict.
 
 mod audit;
+mod backups;
 mod disk;
 mod model;
 mod network;
 mod process;
+mod regressions;
 mod scenario;
 mod schema;
 mod site;
@@ -18,6 +20,7 @@ mod world;
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Once;
 use std::time::Duration;
@@ -46,6 +49,11 @@ const EXPECTED_EVENTS: &[&str] = &[
     "undone change to a folder",
     "commit lost with its epoch",
     "write to a full disk",
+    "failed sync",
+    "halt",
+    "purge",
+    "backup",
+    "unfinished backup",
     "link cut",
     "link stall",
     "checkpoint",
@@ -73,7 +81,12 @@ fn prepare_process() {
     sim::enter(machine, || Key::new(b""));
 }
 
-fn simulate(seed: u64, is_traced: bool) -> Outcome {
+/// `play` is given the world and an empty folder.
+fn simulate<F: Future<Output = ()> + 'static>(
+    seed: u64,
+    is_traced: bool,
+    play: fn(Rc<World>, PathBuf) -> F,
+) -> Outcome {
     static PREPARED: Once = Once::new();
     PREPARED.call_once(prepare_process);
     let run = move || {
@@ -81,7 +94,7 @@ fn simulate(seed: u64, is_traced: bool) -> Outcome {
         let folder = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap();
         let world = executor.block_on(async { World::new(seed, is_traced) });
         tokio::task::LocalSet::new().block_on(&executor, async {
-            let scenario = tokio::task::spawn_local(scenario::play(Rc::clone(&world), folder.path().to_owned()));
+            let scenario = tokio::task::spawn_local(play(Rc::clone(&world), folder.path().to_owned()));
             while !scenario.is_finished() && FAILURE.with_borrow(Option::is_none) {
                 sleep(Duration::from_millis(10)).await;
             }
@@ -111,7 +124,7 @@ fn the_promises_hold_under_faults() {
     let next_seed = || queue.lock().next().filter(|_| failures.lock().len() < MAX_FAILURES);
     let work = || {
         while let Some(seed) = next_seed() {
-            let outcome = simulate(seed, is_traced);
+            let outcome = simulate(seed, is_traced, scenario::play);
             outcome.trace.iter().for_each(|line| println!("{line}"));
             failures.lock().extend(outcome.failure.map(|failure| (seed, failure)));
             outcome.counts.into_iter().for_each(|(event, count)| *counts.lock().entry(event).or_insert(0) += count);
@@ -135,7 +148,7 @@ fn the_promises_hold_under_faults() {
 fn a_seed_replays_exactly() {
     let mut previous = Vec::new();
     for seed in chosen_seeds().unwrap_or(DEFAULT_SEEDS).take(8) {
-        let [first, second] = [(); 2].map(|()| simulate(seed, true).trace);
+        let [first, second] = [(); 2].map(|()| simulate(seed, true, scenario::play).trace);
         first.iter().zip(&second).for_each(|(first, second)| assert_eq!(first, second, "seed {seed} took two ways"));
         assert_eq!(first.len(), second.len(), "seed {seed} took two ways");
         assert!(first != previous, "seed {seed} makes no difference");

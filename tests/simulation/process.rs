@@ -9,6 +9,8 @@ use std::fs::File;
 use std::future::poll_fn;
 use std::io;
 use std::net::TcpStream;
+use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::path::Path;
 use std::pin::{Pin, pin};
 use std::rc::Rc;
@@ -16,7 +18,7 @@ use std::task::{Poll, ready};
 use std::time::{Duration, SystemTime};
 
 use epochline::runtime::sim::{self, Machine, Socket, Wait};
-use epochline::runtime::wait_until;
+use epochline::runtime::{sleep, wait_until};
 use tokio::sync::Notify;
 use tokio::task::{JoinHandle, LocalSet, spawn_local};
 
@@ -24,12 +26,17 @@ use crate::disk::{Disk, Sync};
 use crate::world::World;
 
 const SLOW_SYNC_MS: u64 = 120;
+const FAILED_SYNC: &str = "the simulated sync failed";
 const BEGINNING_S: u64 = 1_800_000_000;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Crash {
     Kill,
     PowerCut,
+}
+
+pub fn is_failed_sync(error: &impl ToString) -> bool {
+    error.to_string().contains(FAILED_SYNC)
 }
 
 pub struct Process {
@@ -43,6 +50,10 @@ pub struct Process {
     hold_one_in: Option<u32>,
     /// Strikes after so many more disk operations.
     pub doom: Cell<Option<(Crash, u32)>>,
+    /// A sync fails after so many more have succeeded.
+    pub good_syncs: Cell<Option<u32>>,
+    /// No sync ends any more.
+    pub is_disk_stuck: Cell<bool>,
     crash: Cell<Option<Crash>>,
     crashed: Notify,
     threads: RefCell<Vec<JoinHandle<()>>>,
@@ -67,6 +78,8 @@ impl Process {
             slow_files: world.pick(&[None, None, Some("binlog"), Some("binlog"), Some("redo")]),
             hold_one_in,
             doom: None.into(),
+            good_syncs: None.into(),
+            is_disk_stuck: false.into(),
             crash: None.into(),
             crashed: Notify::new(),
             threads: RefCell::default(),
@@ -90,7 +103,9 @@ impl Process {
                     ready!(hold.as_mut().poll(context));
                 }
                 hold = None;
-                sim::enter(process.clone(), || thread.as_mut().poll(context))
+                // A halt unwinds. The hook has heard of any real panic by now.
+                let poll = AssertUnwindSafe(|| thread.as_mut().poll(context));
+                sim::enter(process.clone(), || catch_unwind(poll)).unwrap_or(Poll::Ready(()))
             })
             .await
         }));
@@ -141,11 +156,15 @@ impl Process {
     }
 
     fn complete(&self, sync: Option<Sync>) -> io::Result<()> {
-        if let Some(sync) = sync {
-            let bytes = &sync.content.bytes;
-            self.world.note(self.name, format_args!("syncs {} bytes, {}", bytes.len(), Checksum(bytes)));
-            self.on_disk(|_| sync.complete());
+        let Some(sync) = sync else { return Ok(()) };
+        if self.good_syncs.replace(self.good_syncs.get().and_then(|left| left.checked_sub(1))) == Some(0) {
+            self.world.count(self.name, "failed sync");
+            self.on_disk(|_| sync.fail());
+            return Err(io::Error::other(FAILED_SYNC));
         }
+        let bytes = &sync.content.bytes;
+        self.world.note(self.name, format_args!("syncs {} bytes, {}", bytes.len(), Checksum(bytes)));
+        self.on_disk(|_| sync.complete());
         Ok(())
     }
 }
@@ -173,7 +192,10 @@ impl Machine for Process {
     }
 
     fn halt(&self, what: &str, error: &io::Error) -> ! {
-        panic!("{} halts, as it cannot write the {what}: {error}", self.name)
+        assert!(is_failed_sync(error), "{} halts, as it cannot write the {what}: {error}", self.name);
+        self.world.count(self.name, "halt");
+        self.crash(Crash::Kill);
+        resume_unwind(Box::new(()))
     }
 
     fn claim_space(&self, file: &File, end: u64) -> io::Result<()> {
@@ -185,6 +207,12 @@ impl Machine for Process {
         self.on_disk(|disk| disk.resize(file, bytes));
     }
 
+    fn write(&self, file: &File, range: Range<u64>) {
+        if self.is_alive() {
+            self.disk.borrow_mut().write(file, range);
+        }
+    }
+
     fn sync<'a>(&'a self, file: &'a File) -> Wait<'a, io::Result<()>> {
         Box::pin(async {
             let sync = self.on_disk(|disk| disk.begin_sync(file));
@@ -193,6 +221,9 @@ impl Machine for Process {
                 .zip(self.slow_files)
                 .is_some_and(|(sync, prefix)| self.disk.borrow().is_named(sync, prefix));
             self.world.wait(if is_slow && self.world.one_in(3) { SLOW_SYNC_MS } else { self.sync_ms }).await;
+            while self.is_disk_stuck.get() {
+                sleep(Duration::from_secs(1)).await;
+            }
             self.complete(sync)
         })
     }

@@ -1,13 +1,14 @@
 //! One run: a chain of servers under load and faults, then calm, in which the copies must become equal.
 
 use std::cell::{Cell, RefCell};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Duration;
 
 use epochline::runtime::{self, sleep};
 
-use crate::model::Model;
+use crate::backups;
+use crate::model::{Commitments, Model};
 use crate::process::{Crash, Process};
 use crate::site::{SOURCE_ID, Site};
 use crate::view::{self, View};
@@ -27,12 +28,17 @@ struct Scenario {
     /// Each replicates from the one before.
     sites: Vec<Rc<Site>>,
     busy_clients: Cell<usize>,
+    /// Then no replica is sent back to the oldest file, which might be gone before it is read.
+    purges: bool,
+    /// What the source's backups hold.
+    backups: RefCell<Commitments>,
 }
 
 pub async fn play(world: Rc<World>, folder: PathBuf) {
     let (model, servers) = (Rc::default(), if world.one_in(4) { 3 } else { 2 });
     let sites = (SOURCE_ID..).take(servers).map(|id| Site::launch(&world, &model, &folder, id)).collect();
-    let scenario = Rc::new(Scenario { world: world.clone(), model, sites, busy_clients: 0.into() });
+    let (busy_clients, purges, backups) = (0.into(), world.one_in(3), RefCell::default());
+    let scenario = Rc::new(Scenario { world: world.clone(), model, sites, busy_clients, purges, backups });
 
     for number in 0..world.within(1..=3) {
         let makes_large_changes = number == 0 && world.one_in(5);
@@ -41,6 +47,12 @@ pub async fn play(world: Rc<World>, folder: PathBuf) {
     scenario.spawn_client(OPERATOR, async |scenario| scenario.change_schema().await);
     for site in scenario.sites.clone() {
         scenario.spawn_client(OPERATOR, async move |scenario| scenario.operate(&site).await);
+    }
+    if purges {
+        scenario.spawn_client(OPERATOR, async |scenario| scenario.purge().await);
+    }
+    if world.one_in(3) {
+        scenario.spawn_client(OPERATOR, async move |scenario| scenario.back_up(&folder).await);
     }
     let watcher = scenario.clone();
     runtime::spawn(async move {
@@ -62,6 +74,7 @@ pub async fn play(world: Rc<World>, folder: PathBuf) {
     for site in &scenario.sites {
         site.is_spared.set(true);
         site.process.borrow().doom.take();
+        site.process.borrow().good_syncs.take();
         site.disk.borrow_mut().is_full = false;
     }
     scenario.until("the clients get their answers", || (scenario.busy_clients.get() == 0).then_some(())).await;
@@ -122,11 +135,31 @@ impl Scenario {
         }
     }
 
+    async fn purge(&self) {
+        while self.is_stormy() {
+            self.world.wait(60).await;
+            let at = self.world.within(0..self.sites.len());
+            workload::purge(&self.world, &self.sites[at], self.sites.get(at + 1).map(|site| &**site)).await;
+        }
+    }
+
+    async fn back_up(&self, folder: &Path) {
+        for number in (0..).take_while(|_| self.is_stormy()) {
+            sleep(Duration::from_millis(self.world.within(50..300))).await;
+            let folder = folder.join(format!("backup {number}"));
+            if let Some(view) = backups::take_and_restore(&self.world, &self.sites[0], folder).await {
+                self.model.borrow().check("a backup", &view);
+                self.backups.borrow_mut().note_applied("a backup", &view);
+            }
+        }
+    }
+
     async fn operate(&self, site: &Site) {
         let (world, is_replica) = (&*self.world, site.id != SOURCE_ID);
         while is_replica && !workload::point_at_source(world, site).await {
             sleep(POLL).await;
         }
+        site.keeps_its_place.set(self.purges);
         let gap_ms = if is_replica { 300 } else { world.pick(&[30, 300]) };
         while self.is_stormy() {
             world.wait(gap_ms).await;
@@ -134,7 +167,7 @@ impl Scenario {
             match world.within(0..if is_replica { 6 } else { 2 }) {
                 0 => _ = workload::operate(world, site, &["FLUSH BINARY LOGS"]).await,
                 1 => _ = workload::operate(world, site, &["SHOW BINARY LOG STATUS"]).await,
-                2 => _ = workload::point_at_source(world, site).await,
+                2 if !self.purges => _ = workload::point_at_source(world, site).await,
                 _ => {
                     workload::operate(world, site, &[&format!("STOP REPLICA {thread}")]).await;
                     world.wait(100).await;
@@ -150,7 +183,7 @@ impl Scenario {
             (site.process.borrow().clone(), world.pick(&[Crash::Kill, Crash::PowerCut, Crash::PowerCut]));
         let mut links = world.network.links_of(site.name);
         links.retain(|link| link.ends[0] != OPERATOR);
-        match world.within(0..14) {
+        match world.within(0..16) {
             0..2 => {
                 site.inspect();
                 process.crash(crash);
@@ -175,6 +208,12 @@ impl Scenario {
                     site.disk.borrow_mut().is_full = false;
                 });
             }
+            12..14 => {
+                process.good_syncs.set(Some(world.within(0..12)));
+                if world.one_in(3) {
+                    site.take_checkpoint();
+                }
+            }
             _ => {
                 site.take_checkpoint();
                 if !world.one_in(3) {
@@ -192,6 +231,7 @@ impl Scenario {
             sleep(POLL).await;
         }
         let source = self.bring_to_rest(&self.sites[0], None).await;
+        self.backups.borrow().check_whole_epochs("a backup", &source);
         for pair in self.sites.windows(2) {
             let (replica, name) = (self.bring_to_rest(&pair[1], Some(&pair[0])).await, pair[1].name);
             // The model has tied the rows to the journal.
@@ -210,9 +250,10 @@ impl Scenario {
             }
             workload::operate(&self.world, site, &["SHOW BINARY LOG STATUS"]).await.then_some(())?;
             let (node, view, audit) = (site.node()?, site.inspect()?, site.audit.borrow());
-            let is_logged = view.journal.values().all(|&epoch| epoch <= view.indexed);
+            let is_logged = view.journal.values().all(|&epoch| epoch <= audit.last_logged(view.indexed));
             (is_logged && audit.has_caught_up(&site.binlog_end()?)).then_some(())?;
-            audit.check_complete(site.name, &view, &view::binlog_index(&node));
+            let (first_file, _) = node.binlog.as_ref()?.files().remove(0);
+            audit.check_complete(site.name, &view, &view::binlog_index(&node), &first_file);
             Some(view)
         };
         loop {

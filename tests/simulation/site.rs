@@ -19,7 +19,7 @@ use epochline::txn::Durability;
 use crate::audit::Audit;
 use crate::disk::Disk;
 use crate::model::{Commitments, Model};
-use crate::process::{Crash, Process};
+use crate::process::{Crash, Process, is_failed_sync};
 use crate::view::View;
 use crate::world::World;
 
@@ -54,6 +54,8 @@ pub struct Site {
     had_power_cut: Cell<bool>,
     /// Since its start.
     pub was_told_to_stop: Cell<bool>,
+    /// It has its source, and will not be sent back to the oldest file.
+    pub keeps_its_place: Cell<bool>,
     /// The storm is over.
     pub is_spared: Cell<bool>,
 }
@@ -79,6 +81,7 @@ impl Site {
             audit: RefCell::default(),
             had_power_cut: false.into(),
             was_told_to_stop: false.into(),
+            keeps_its_place: false.into(),
             is_spared: false.into(),
         });
         runtime::spawn(site.clone().supervise());
@@ -105,6 +108,9 @@ impl Site {
             let process = self.process.borrow().clone();
             if !self.is_spared.get() && world.one_in(4) {
                 process.doom.set(Some((world.pick(&[Crash::Kill, Crash::PowerCut]), world.within(0..40))));
+            }
+            if !self.is_spared.get() && world.one_in(20) {
+                process.good_syncs.set(Some(world.within(0..12)));
             }
             let (cores, threads) = Cores::simulated(world.within(1..=3));
             threads.into_iter().for_each(|thread| process.spawn_thread(thread));
@@ -152,7 +158,7 @@ impl Site {
         let node = match Node::start(config, &cores).await {
             _ if !process.is_alive() => return,
             Ok(node) => node,
-            Err(error) if runtime::is_disk_full(&error) => return process.crash(Crash::Kill),
+            Err(error) if runtime::is_disk_full(&error) || is_failed_sync(&error) => return process.crash(Crash::Kill),
             Err(error) => panic!("{} does not start: {error}", self.name),
         };
         self.check_recovery(&View::of(&node));
@@ -188,7 +194,10 @@ impl Site {
         self.process.borrow().spawn_thread(async move {
             match node.checkpoint().await {
                 Ok(()) => world.count(name, "checkpoint"),
-                Err(error) => assert!(runtime::is_disk_full(&error), "a checkpoint of {name} fails: {error}"),
+                Err(error) => {
+                    let is_excused = runtime::is_disk_full(&error) || is_failed_sync(&error);
+                    assert!(is_excused, "a checkpoint of {name} fails: {error}")
+                }
             }
         });
     }
@@ -234,7 +243,8 @@ impl Site {
     /// Promise 7: commits wait for a binlog that has fallen behind.
     fn check_backlog(&self, view: &View) {
         let (name, Limits { max_epochs, max_bytes }) = (self.name, self.buffer_limits);
-        let unlogged = view.journal.values().filter(|&&epoch| epoch > view.indexed);
+        let logged = self.audit.borrow().last_logged(view.indexed);
+        let unlogged = view.journal.values().filter(|&&epoch| epoch > logged);
         let (commits, epochs) = (unlogged.clone().count(), unlogged.collect::<BTreeSet<_>>().len());
         assert!(
             epochs <= max_epochs + EPOCHS_IN_THE_MAKING,

@@ -1,10 +1,12 @@
 //! All that one snapshot of a server shows.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use epochline::epoch::Epoch;
 use epochline::server::Node;
 use epochline::store::{Access, RowRef, Table};
+use epochline::txn::Engine;
 use epochline::txn::system::{self, StatusRow};
 
 use crate::model::{Key, Row};
@@ -29,12 +31,16 @@ pub type Place = (String, u64, u64);
 
 impl View {
     pub fn of(node: &Node) -> Self {
-        let (catalog, snapshot) = (node.engine.catalog(), node.engine.snapshot(None));
+        Self::of_engine(&node.engine)
+    }
+
+    pub fn of_engine(engine: &Arc<Engine>) -> Self {
+        let (catalog, snapshot) = (engine.catalog(), engine.snapshot(None));
         let count = |table: &Table, access, visit: &mut dyn FnMut(RowRef)| {
             let mut scan = snapshot.scan(table, access, false);
             std::iter::from_fn(|| scan.next_row().map(&mut *visit)).count()
         };
-        let (mut view, mut facts) = (Self { open_epoch: node.engine.open_epoch(), ..Self::default() }, Facts::new());
+        let (mut view, mut facts) = (Self { open_epoch: engine.open_epoch(), ..Self::default() }, Facts::new());
         facts.extend(catalog.database(DATABASE).map(|_| "database".into()));
         for table in catalog.tables(DATABASE) {
             let name = table.def().name.table.to_string();

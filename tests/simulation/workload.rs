@@ -206,6 +206,29 @@ pub async fn operate(world: &World, site: &Site, statements: &[&str]) -> bool {
     attempt.await.inspect_err(|error| expect_refusal(world, error, &[Code::NOT_A_REPLICA, Code::STORAGE])).is_ok()
 }
 
+/// Purges the files that the audit has read, and that `replica` cannot ask for even after a power cut.
+pub async fn purge(world: &World, site: &Site, replica: Option<&Site>) {
+    let first_kept = || {
+        let mut audit = site.audit.borrow_mut();
+        let mut file = site.node().map(|_| audit.file.clone())?;
+        if let Some(replica) = replica {
+            let applied = replica.node().filter(|_| replica.keeps_its_place.get())?.replica.status()?.applied;
+            file = file.min(audit.file_reached_by(&replica.audit.borrow())?.clone()).min(applied.file);
+        }
+        (file > audit.purged_to).then(|| audit.purged_to.clone_from(&file)).map(|()| file)
+    };
+    let attempt = async {
+        // Connected first: if the server restarts after the look, the statement goes nowhere.
+        let mut client = Client::connect(&site.login()).await?;
+        if let Some(file) = first_kept() {
+            client.query(&format!("PURGE BINARY LOGS TO '{file}'")).await?;
+            world.count(site.name, "purge");
+        }
+        Ok(())
+    };
+    attempt.await.unwrap_or_else(|error| expect_refusal(world, &error, &[Code::STORAGE]));
+}
+
 /// Naming the source makes a replica read from the oldest file, so it is sent every applied epoch again.
 pub async fn point_at_source(world: &World, replica: &Site) -> bool {
     let change = format!(
