@@ -1,5 +1,6 @@
 //! What people write: SQL, command lines, URLs and option files.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use clap::Parser;
@@ -7,7 +8,10 @@ use epochline::cli;
 use epochline::server::Settings;
 use epochline::txn::Engine;
 
-use crate::{SEPARATOR, Seeds, machine, pieces, sample};
+use super::{SEPARATOR, Seeds, machine, pieces, sample};
+
+/// Some golden files are long runs of generated statements.
+const MAX_PER_FILE: usize = 200;
 
 /// Strings of many megabytes are allowed, but would take up the whole run.
 pub fn may_repeat_at_length(sql: &[u8]) -> bool {
@@ -29,7 +33,7 @@ pub fn sql(input: &[u8]) {
     });
 }
 
-/// The statements of the basic golden files, a few at a time, each time after the tables that they name.
+/// The statements of the golden files, a few at a time, each time after the tables that they name.
 pub fn sql_seeds() -> Seeds {
     let admin = [
         "SHOW FULL TABLES FROM d LIKE 'a%'",
@@ -40,13 +44,12 @@ pub fn sql_seeds() -> Seeds {
         "ALTER TABLE a DROP KEY n, ADD UNIQUE i (n, s) /*!50100 USING BTREE */",
     ];
     let mut seeds: Seeds = admin.iter().chain(sample::CHANGES).map(|sql| sql.as_bytes().into()).collect();
-    for file in Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/golden").read_dir().unwrap() {
-        let file = file.unwrap();
-        if !file.file_name().to_string_lossy().starts_with("basic_") {
-            continue;
-        }
-        let text = std::fs::read_to_string(file.path()).unwrap();
-        let statements: Vec<_> = text.lines().filter_map(|line| line.strip_prefix("> ")).collect();
+    let mut folders = Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().map(|folder| folder.join("tests/golden"));
+    let files = folders.find_map(|folder| folder.read_dir().ok()).unwrap().map(|file| file.unwrap().path());
+    let scripts: BTreeSet<_> = files.filter(|file| file.extension().is_some_and(|it| it == "sql")).collect();
+    for file in scripts {
+        let text = std::fs::read_to_string(file).unwrap();
+        let statements: Vec<_> = text.lines().filter_map(|line| line.strip_suffix(';')).take(MAX_PER_FILE).collect();
         for few in statements.chunks(2) {
             let is_needed = |sql: &&str| {
                 let table = sql.strip_prefix("CREATE TABLE ").or_else(|| sql.strip_prefix("INSERT INTO "));

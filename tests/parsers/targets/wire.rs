@@ -8,15 +8,15 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use bytes::BytesMut;
-use epochline::error::Result;
 use epochline::accounts::Accounts;
+use epochline::error::Result;
 use epochline::mysql::{Authenticator, Client, ConnectOptions, PasswordHash, Secret};
 use epochline::runtime::sim::{Socket, Wait};
 use epochline::server::{self, ROOT, Shared};
 use epochline::txn::Engine;
 use tokio::sync::Semaphore;
 
-use crate::{SEPARATOR, Seeds, machine, pieces, sample, text};
+use super::{SEPARATOR, Seeds, machine, pieces, sample, text};
 
 const PASSWORD: &str = "fuzz";
 static HASH: LazyLock<PasswordHash> = LazyLock::new(|| PasswordHash::new(PASSWORD.as_bytes()));
@@ -91,7 +91,8 @@ impl Socket for Peer {
 
 /// Returns all that the server said.
 fn serve(with_tables: bool, lines: impl IntoIterator<Item = Line>) -> Vec<u8> {
-    let (heard, accounts) = (expect(lines), Accounts::temporary(Secret::from(HASH.clone()).knowing(PASSWORD.as_bytes())));
+    let (heard, accounts) =
+        (expect(lines), Accounts::temporary(Secret::from(HASH.clone()).knowing(PASSWORD.as_bytes())));
     machine::run(async |_| {
         let engine = Engine::temporary(2);
         if with_tables {

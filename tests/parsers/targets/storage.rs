@@ -16,7 +16,7 @@ use epochline::suma::Limits;
 use epochline::txn::redo::format::{self, FIRST_RECORD_AT, Header};
 use epochline::txn::{Durability, Engine, EngineConfig, LogPolicy, system};
 
-use crate::{SEPARATOR, Seeds, machine, pieces, sample};
+use super::{SEPARATOR, Seeds, machine, pieces, sample};
 
 const REDO: &str = "redo.000001";
 const JSON_FILES: [&str; 3] = ["identity.json", "replica.json", "manifest.json"];

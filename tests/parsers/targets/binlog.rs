@@ -8,7 +8,7 @@ use epochline::binlog::{BinlogConfig, Position, Retention, Tail};
 use epochline::replica::{Applier, Grouper, Tuning};
 use epochline::txn::Engine;
 
-use crate::{SEPARATOR, Seeds, machine, pieces, sample};
+use super::{SEPARATOR, Seeds, machine, pieces, sample};
 
 const FILE: &str = "binlog.000001";
 

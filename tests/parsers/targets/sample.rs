@@ -12,7 +12,7 @@ use epochline::sql::{Login, Services, Session};
 use epochline::txn::Engine;
 use tempfile::TempDir;
 
-use crate::machine;
+use super::machine;
 
 pub const IDENTITY: Identity = Identity { server_id: 1, history: 5 };
 
@@ -58,7 +58,14 @@ pub fn services(engine: &Arc<Engine>) -> Arc<Services> {
 }
 
 fn session(engine: &Arc<Engine>) -> Session {
-    let login = Login { connection_id: 1, user: "root".into(), host: "".into(), collation_id: 255, found_rows: false, access: epochline::accounts::Access::unrestricted() };
+    let login = Login {
+        connection_id: 1,
+        user: "root".into(),
+        host: "".into(),
+        collation_id: 255,
+        found_rows: false,
+        access: epochline::accounts::Access::unrestricted(),
+    };
     Session::new(services(engine), login).unwrap()
 }
 
