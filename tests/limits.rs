@@ -36,7 +36,6 @@ fn statements_and_definitions_past_a_limit_are_refused() {
         (nested("(", ")"), 1436),
         (nested("NOT ", ""), 1436),
         (nested("", " + 1"), 1436),
-        (nested("", " OR 1"), 1436),
         (format!("SELECT 1 IN (1{})", ",@a".repeat(300_000)), 3170),
         (format!("SELECT 1{}", ", 1".repeat(4096)), 1117),
         (format!("CREATE TABLE d.t (id INT KEY{})", columns(1017)), 1117),

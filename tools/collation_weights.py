@@ -1,9 +1,9 @@
 #!/usr/bin/env python3
-"""Record collation weights from a running MySQL 8.4 into src/value/weights.bin.
+"""Record collation weights from a running MySQL 8.4 into src/value/weights/.
 
-    collation_weights.py src/value/weights.bin mysql --user=root --socket=PATH
+    collation_weights.py src/value/weights mysql --user=root --socket=PATH
 
-Stored keys depend on these weights, so the file must never change. src/value/weights.rs draws its layout.
+Stored keys depend on these weights, so the files must never change. src/value/weights/mod.rs draws their layout.
 """
 
 import argparse
@@ -14,7 +14,9 @@ from pathlib import Path
 
 SURROGATES = range(0xD800, 0xE000)
 LATIN1 = "CONVERT(CHAR(n) USING latin1) COLLATE latin1_swedish_ci"
-UNICODE = "CONVERT(CONVERT(UNHEX(LPAD(HEX(n), 8, '0')) USING utf32) USING utf8mb4) COLLATE utf8mb4_0900_ai_ci"
+UNICODE = "CONVERT(CONVERT(UNHEX(LPAD(HEX(n), 8, '0')) USING utf32) USING utf8mb4) COLLATE utf8mb4_{}"
+# The code points that each collation tells apart. It gives one weight to all others.
+UNICODE_COLLATIONS = {"0900_ai_ci": 0x110000, "unicode_520_ci": 0x110000, "general_ci": 0x10000, "unicode_ci": 0x10000}
 
 
 def weigh(client: list[str], character: str, count: int) -> dict[int, bytes]:
@@ -46,10 +48,11 @@ def main() -> None:
     parser.add_argument("output", type=Path)
     parser.add_argument("client", nargs=argparse.REMAINDER, help="the mysql command that connects")
     args = parser.parse_args()
-    latin1 = weigh(args.client, LATIN1, 0x100)
-    unicode = weigh(args.client, UNICODE, 0x110000)
-    ascii_weights = (unicode[code_point].ljust(2, b"\0") for code_point in range(0x80))
-    args.output.write_bytes(b"".join([*latin1.values(), *ascii_weights, *runs(unicode)]))
+    (args.output / "latin1_swedish_ci.bin").write_bytes(b"".join(weigh(args.client, LATIN1, 0x100).values()))
+    for name, count in UNICODE_COLLATIONS.items():
+        weights = weigh(args.client, UNICODE.format(name), count)
+        ascii_weights = (weights[code_point].ljust(2, b"\0") for code_point in range(0x80))
+        (args.output / f"{name}.bin").write_bytes(b"".join([*ascii_weights, *runs(weights)]))
 
 
 if __name__ == "__main__":

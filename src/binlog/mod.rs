@@ -4,6 +4,7 @@
 //! publishes the new end to the dumps that feed replicas. Redo is synced before SUMA lets an epoch go,
 //! so the binlog is never ahead of the data, and a restart can refill what it lacks.
 
+mod column_type;
 mod control;
 mod dump;
 mod encoder;

@@ -298,6 +298,9 @@ fn binary_row(packet: &[u8], columns: &[ColumnInfo]) -> Result<Vec<Option<Vec<u8
             Param::UInt(value) => Some(value.to_string().into_bytes()),
             Param::Double(value) => Some(value.to_string().into_bytes()),
             Param::Decimal(bytes) | Param::Text(bytes) | Param::Blob(bytes) => Some(bytes.to_vec()),
+            Param::Date(date) => Some(date.display(None).to_string().into_bytes()),
+            Param::DateTime(moment) => Some(moment.display(Some(column.decimals.min(6))).to_string().into_bytes()),
+            Param::Time(time) => Some(time.display(column.decimals.min(6)).to_string().into_bytes()),
         })
     };
     columns.iter().enumerate().map(value).collect()

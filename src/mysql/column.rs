@@ -4,9 +4,12 @@ use bytes::BufMut;
 
 use super::codec::{Put, Reader};
 use crate::error::Result;
+use crate::value::{DateTime, Time};
 
 /// Column types as the protocol numbers them.
 pub mod type_code {
+    use crate::value::ColumnType;
+
     pub const DECIMAL: u8 = 0;
     pub const TINY: u8 = 1;
     pub const SHORT: u8 = 2;
@@ -33,6 +36,30 @@ pub mod type_code {
     pub const BLOB: u8 = 252;
     pub const VAR_STRING: u8 = 253;
     pub const STRING: u8 = 254;
+
+    /// As a result's column has it.
+    pub fn of(ty: ColumnType) -> u8 {
+        match ty {
+            ColumnType::Int { bytes: 1, .. } => TINY,
+            ColumnType::Int { bytes: 2, .. } => SHORT,
+            ColumnType::Int { bytes: 3, .. } => INT24,
+            ColumnType::Int { bytes: 4, .. } => LONG,
+            ColumnType::Int { .. } => LONGLONG,
+            ColumnType::Char { .. } | ColumnType::Enum { .. } | ColumnType::Set { .. } => STRING,
+            ColumnType::Varchar { .. } => VAR_STRING,
+            ColumnType::Text { .. } => BLOB,
+            ColumnType::Bit { .. } => BIT,
+            ColumnType::Decimal { .. } => NEWDECIMAL,
+            ColumnType::Float { bytes: 4, .. } => FLOAT,
+            ColumnType::Float { .. } => DOUBLE,
+            ColumnType::Date => DATE,
+            ColumnType::Time { .. } => TIME,
+            ColumnType::DateTime { .. } => DATETIME,
+            ColumnType::Timestamp { .. } => TIMESTAMP,
+            ColumnType::Year => YEAR,
+            ColumnType::Json => JSON,
+        }
+    }
 }
 
 pub mod column_flag {
@@ -42,9 +69,14 @@ pub mod column_flag {
     pub const MULTIPLE_KEY: u16 = 0x0008;
     pub const BLOB: u16 = 0x0010;
     pub const UNSIGNED: u16 = 0x0020;
+    pub const ZEROFILL: u16 = 0x0040;
     pub const BINARY: u16 = 0x0080;
+    pub const ENUM: u16 = 0x0100;
     pub const AUTO_INCREMENT: u16 = 0x0200;
+    pub const TIMESTAMP: u16 = 0x0400;
+    pub const SET: u16 = 0x0800;
     pub const NO_DEFAULT_VALUE: u16 = 0x1000;
+    pub const ON_UPDATE_NOW: u16 = 0x2000;
     pub const PART_KEY: u16 = 0x4000;
     pub const NUM: u16 = 0x8000;
 }
@@ -91,7 +123,8 @@ pub(super) enum Layout {
     Integer { width: u8 },
     Float,
     Double,
-    Temporal,
+    DateTime,
+    Time,
     Counted,
 }
 
@@ -105,7 +138,8 @@ impl Layout {
             LONGLONG => Self::Integer { width: 8 },
             FLOAT => Self::Float,
             DOUBLE => Self::Double,
-            TIMESTAMP | DATE | TIME | DATETIME => Self::Temporal,
+            TIMESTAMP | DATE | DATETIME => Self::DateTime,
+            TIME => Self::Time,
             _ => Self::Counted,
         }
     }
@@ -118,6 +152,10 @@ pub enum Cell<'a> {
     Int(i64),
     UInt(u64),
     Double(f64),
+    Float(f32),
+    /// With the digits after the point, or `None` for a date.
+    DateTime(DateTime, Option<u8>),
+    Time(Time, u8),
     /// Text in the client's character set, binary data, or a decimal's digits.
     Bytes(&'a [u8]),
 }
@@ -128,6 +166,8 @@ pub trait ResultSink {
     fn columns(&mut self, columns: &[ColumnInfo]);
     /// Cells come in column order; the last one ends the row.
     fn cell(&mut self, cell: Cell<'_>);
+    /// How many warnings the statement ended with.
+    fn warnings(&mut self, _count: u64) {}
     fn is_full(&self) -> bool;
     /// Call between rows when the sink is full.
     async fn flush(&mut self) -> Result<()>;

@@ -17,6 +17,7 @@ mod password;
 mod quote;
 mod responder;
 mod secret;
+mod temporal;
 mod tls;
 
 use channel::Channel;

@@ -15,7 +15,9 @@ use smallvec::SmallVec;
 use super::MAX_ALLOWED_PACKET;
 use super::codec::{Put, Reader, malformed};
 use super::column::{Layout, type_code};
+use super::temporal::{put_datetime, put_time, read_datetime, read_time};
 use crate::error::{Code, Error, Result};
+use crate::value::{DateTime, Time};
 
 const UNSIGNED: u8 = 0x80;
 
@@ -28,6 +30,10 @@ pub enum Param<'a> {
     Decimal(&'a [u8]),
     Text(&'a [u8]),
     Blob(&'a [u8]),
+    /// These three are as the client sent them, valid or not.
+    Date(DateTime),
+    DateTime(DateTime),
+    Time(Time),
 }
 
 impl<'a> Param<'a> {
@@ -41,7 +47,9 @@ impl<'a> Param<'a> {
             }
             Layout::Float => Self::Double(f32::from_bits(reader.u32()?).into()),
             Layout::Double => Self::Double(f64::from_bits(reader.uint(8)?)),
-            Layout::Temporal => return Err(Error::unsupported("dates and times in prepared statements")),
+            Layout::DateTime if code == type_code::DATE => Self::Date(read_datetime(reader.counted()?).date()),
+            Layout::DateTime => Self::DateTime(read_datetime(reader.counted()?)),
+            Layout::Time => Self::Time(read_time(reader.counted()?)),
             Layout::Counted if code == type_code::NULL => Self::Null,
             Layout::Counted => Self::from_bytes(code, reader.counted()?)?,
         })
@@ -66,6 +74,9 @@ impl<'a> Param<'a> {
             Self::Decimal(_) => [type_code::NEWDECIMAL, 0],
             Self::Text(_) => [type_code::VAR_STRING, 0],
             Self::Blob(_) => [type_code::BLOB, 0],
+            Self::Date(_) => [type_code::DATE, 0],
+            Self::DateTime(_) => [type_code::DATETIME, 0],
+            Self::Time(_) => [type_code::TIME, 0],
         }
     }
 }
@@ -86,6 +97,8 @@ pub(super) fn encode(params: &[Param<'_>], out: &mut Vec<u8>) {
             Param::UInt(value) => out.put_u64_le(value),
             Param::Double(value) => out.put_f64_le(value),
             Param::Decimal(bytes) | Param::Text(bytes) | Param::Blob(bytes) => out.put_counted(bytes),
+            Param::Date(moment) | Param::DateTime(moment) => put_datetime(moment, out),
+            Param::Time(time) => put_time(time, out),
         }
     }
 }

@@ -7,6 +7,7 @@
 //! A client with DEPRECATE_EOF gets no first EOF, and an OK packet as the last. Rows are text after
 //! a query and binary after an execution. Cells go straight into the output buffer.
 
+use std::fmt::Display;
 use std::io::Write;
 
 use bytes::{BufMut, BytesMut};
@@ -14,9 +15,10 @@ use bytes::{BufMut, BytesMut};
 use super::codec::Put;
 use super::column::Layout;
 use super::handshake::status;
+use super::temporal::{put_datetime, put_time};
 use super::{Cell, Channel, ColumnInfo, Outcome, ResultSink, column_flag, marker, type_code};
 use crate::error::{Code, Error, Result};
-use crate::value::Datum;
+use crate::value::{Datum, Decimal};
 
 /// A result is sent in pieces of about this size.
 const FULL_BYTES: usize = 64 << 10;
@@ -30,7 +32,8 @@ pub struct Responder {
     pub(super) status: u16,
     binary: bool,
     /// The columns of the result under way; empty if there is none.
-    layouts: Vec<Layout>,
+    layouts: Vec<Format>,
+    warnings: u16,
     next_column: usize,
     row_start: usize,
     /// Set once a cell did not fit its column. Later cells are dropped, and the result ends with it.
@@ -40,7 +43,17 @@ pub struct Responder {
 impl Responder {
     pub(super) fn new(channel: Channel, deprecate_eof: bool) -> Self {
         let (status, layouts) = (status::AUTOCOMMIT, Vec::new());
-        Self { channel, deprecate_eof, status, binary: false, layouts, next_column: 0, row_start: 0, fault: None }
+        Self {
+            channel,
+            deprecate_eof,
+            status,
+            binary: false,
+            layouts,
+            warnings: 0,
+            next_column: 0,
+            row_start: 0,
+            fault: None,
+        }
     }
 
     /// Sends the last answer and waits for a request, for [`super::Command::decode`].
@@ -72,6 +85,7 @@ impl Responder {
             Ok(_) => self.end_of_stream(),
         }
         self.layouts.clear();
+        self.warnings = 0;
     }
 
     /// Ends a result's rows or a dump's events.
@@ -126,7 +140,7 @@ impl Responder {
             out.put_varint(outcome.affected_rows);
             out.put_varint(outcome.last_insert_id);
             out.put_u16_le(self.status);
-            out.put_u16_le(0); // Warnings.
+            out.put_u16_le(self.warnings);
             if !outcome.info.is_empty() {
                 out.put_counted(outcome.info.as_bytes());
             }
@@ -134,8 +148,8 @@ impl Responder {
     }
 
     fn eof(&mut self) {
-        let [low, high] = self.status.to_le_bytes();
-        self.channel.packet(|out| out.extend_from_slice(&[marker::EOF, 0, 0, low, high]));
+        let ([low, high], warnings) = (self.status.to_le_bytes(), self.warnings.to_le_bytes());
+        self.channel.packet(|out| out.extend_from_slice(&[marker::EOF, warnings[0], warnings[1], low, high]));
     }
 
     fn bitmap_bytes(&self) -> usize {
@@ -144,7 +158,8 @@ impl Responder {
 
     fn binary_cell(&mut self, cell: Cell<'_>) {
         let out = &mut self.channel.output;
-        match (self.layouts[self.next_column], cell) {
+        let format = self.layouts[self.next_column];
+        match (format.layout, cell) {
             (_, Cell::Null) => {
                 // The bitmap follows the frame's header and a marker; its first two bits are unused.
                 let bit = self.next_column + 2;
@@ -154,7 +169,11 @@ impl Responder {
             (Layout::Integer { width }, Cell::UInt(value)) => out.put_uint_le(value, width.into()),
             (Layout::Float, Cell::Double(value)) => out.put_f32_le(value as f32),
             (Layout::Double, Cell::Double(value)) => out.put_f64_le(value),
-            (Layout::Counted, cell) => text_cell(cell, out),
+            (Layout::Float, Cell::Float(value)) => out.put_f32_le(value),
+            (Layout::Double, Cell::Float(value)) => out.put_f64_le(value.into()),
+            (Layout::DateTime, Cell::DateTime(moment, _)) => put_datetime(moment, out),
+            (Layout::Time, Cell::Time(time, _)) => put_time(time, out),
+            (Layout::Counted, cell) => text_cell(cell, format, out),
             (layout, _) => {
                 let message = format!("A value of column {} is not of its type, {layout:?}", self.next_column + 1);
                 self.fault = Some(Error::new(Code::UNKNOWN, message));
@@ -165,7 +184,7 @@ impl Responder {
 
 impl ResultSink for Responder {
     fn columns(&mut self, columns: &[ColumnInfo]) {
-        self.layouts.extend(columns.iter().map(|column| Layout::of(column.type_code)));
+        self.layouts.extend(columns.iter().map(Format::of));
         self.channel.packet(|out| out.put_varint(columns.len() as u64));
         self.definitions(columns.iter());
     }
@@ -184,13 +203,17 @@ impl ResultSink for Responder {
         if self.binary {
             self.binary_cell(cell);
         } else {
-            text_cell(cell, &mut self.channel.output);
+            text_cell(cell, self.layouts[self.next_column], &mut self.channel.output);
         }
         self.next_column += 1;
         if self.next_column == self.layouts.len() && self.fault.is_none() {
             self.next_column = 0;
             self.channel.end_packet(self.row_start);
         }
+    }
+
+    fn warnings(&mut self, count: u64) {
+        self.warnings = count.min(u16::MAX.into()) as u16;
     }
 
     fn is_full(&self) -> bool {
@@ -205,21 +228,43 @@ impl ResultSink for Responder {
     }
 }
 
-fn text_cell(cell: Cell<'_>, out: &mut Vec<u8>) {
-    match cell {
-        Cell::Null => out.push(marker::NULL),
-        Cell::Int(value) => out.put_counted(itoa::Buffer::new().format(value).as_bytes()),
-        Cell::UInt(value) => out.put_counted(itoa::Buffer::new().format(value).as_bytes()),
-        Cell::Double(value) => double_text(value, out),
-        Cell::Bytes(bytes) => out.put_counted(bytes),
+/// How a column's values are written.
+#[derive(Clone, Copy)]
+struct Format {
+    layout: Layout,
+    /// The digits after the point, if a double has a fixed number of them.
+    decimals: Option<u8>,
+    is_year: bool,
+}
+
+impl Format {
+    fn of(column: &ColumnInfo) -> Self {
+        let decimals = Some(column.decimals).filter(|&decimals| decimals <= Decimal::MAX_SCALE);
+        Self { layout: Layout::of(column.type_code), decimals, is_year: column.type_code == type_code::YEAR }
     }
 }
 
-fn double_text(value: f64, out: &mut Vec<u8>) {
-    // The text is short, so its length takes one byte.
+#[inline]
+fn text_cell(cell: Cell<'_>, format: Format, out: &mut Vec<u8>) {
+    match (cell, format.decimals) {
+        (Cell::Null, _) => out.push(marker::NULL),
+        (Cell::Int(0), _) if format.is_year => out.put_counted(b"0000"),
+        (Cell::Int(value), _) => out.put_counted(itoa::Buffer::new().format(value).as_bytes()),
+        (Cell::UInt(value), _) => out.put_counted(itoa::Buffer::new().format(value).as_bytes()),
+        (Cell::Bytes(bytes), _) => out.put_counted(bytes),
+        (Cell::Double(value), Some(decimals)) => out.put_counted(format!("{value:.0$}", decimals.into()).as_bytes()),
+        (Cell::Double(value), None) => short_text(Datum::Double(value), out),
+        (Cell::Float(value), _) => short_text(Datum::Float(value), out),
+        (Cell::DateTime(moment, fraction), _) => short_text(moment.display(fraction), out),
+        (Cell::Time(time, fraction), _) => short_text(time.display(fraction), out),
+    }
+}
+
+/// The text's length takes one byte.
+fn short_text(value: impl Display, out: &mut Vec<u8>) {
     let start = out.len();
     out.push(0);
-    write!(out, "{}", Datum::Double(value)).expect("a Vec takes any bytes");
+    write!(out, "{value}").expect("a Vec takes any bytes");
     out[start] = (out.len() - start - 1) as u8;
 }
 

@@ -40,6 +40,9 @@ impl TableDef {
                 return Err(Error::new(Code::DUPLICATE_COLUMN, format!("Duplicate column name '{name}'")));
             }
             let ty = self.columns[position].ty;
+            if ty == ColumnType::Json {
+                return Err(Error::new(Code::JSON_IN_KEY, format!("JSON column '{name}' cannot be indexed")));
+            }
             if matches!(ty, ColumnType::Text { .. }) {
                 let message = format!("BLOB/TEXT column '{name}' used in key specification without a key length");
                 return Err(Error::new(Code::BLOB_IN_KEY, message));

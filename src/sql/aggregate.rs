@@ -3,9 +3,10 @@
 use super::arithmetic;
 use super::buffer::KeySet;
 use super::scalar::{Context, Row, Scalar};
+use super::shape::Shape;
 use crate::error::Result;
 use crate::syntax::statement::Arithmetic;
-use crate::value::{Datum, Value};
+use crate::value::{Datum, Rules, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fold {
@@ -29,11 +30,22 @@ impl Fold {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub struct Aggregate {
     pub fold: Fold,
     pub arg: Scalar,
     pub distinct: bool,
+}
+
+impl Aggregate {
+    pub fn shape(&self, context: &Context) -> Shape {
+        match self.fold {
+            Fold::Count => Shape::SIGNED,
+            Fold::Sum => self.arg.shape(context).sum(),
+            Fold::Average => self.arg.shape(context).average(),
+            Fold::Min | Fold::Max => self.arg.shape(context).or_null(),
+        }
+    }
 }
 
 /// An aggregate of the rows so far.
@@ -67,10 +79,10 @@ impl Total {
             (Fold::Count, _) => {}
             (Fold::Sum | Fold::Average, Datum::Int(number)) => self.integers += number,
             (Fold::Sum | Fold::Average, value) => {
-                self.value = arithmetic::apply(Arithmetic::Add, &self.sum(), &value, false, context.strict)?;
+                self.value = arithmetic::apply(Arithmetic::Add, &self.sum(), &value, false, context.rules)?;
             }
             (fold, value) => {
-                let order = value.compare(&self.value, None, context.strict)?;
+                let order = value.compare(&self.value, None, context.rules)?;
                 if order.is_none_or(|order| if fold == Fold::Min { order.is_lt() } else { order.is_gt() }) {
                     self.value = value.into_owned();
                 }
@@ -90,7 +102,7 @@ impl Total {
             Fold::Count => Ok(count),
             _ if self.count == 0 => Ok(Value::Null),
             Fold::Sum => Ok(self.sum()),
-            Fold::Average => arithmetic::apply(Arithmetic::Divide, &self.sum(), &count, false, false),
+            Fold::Average => arithmetic::apply(Arithmetic::Divide, &self.sum(), &count, false, Rules::LENIENT),
             Fold::Min | Fold::Max => Ok(self.value.clone()),
         }
     }

@@ -7,7 +7,8 @@ use super::plan::InsertRow;
 use crate::error::Result;
 use crate::mysql::Param;
 use crate::syntax::{Encoding, Template, Token};
-use crate::value::{Collation, Datum};
+use crate::value::temporal::MAX_FRACTION;
+use crate::value::{Collation, Datum, Time};
 
 pub type Params<'a> = SmallVec<[Datum<'a>; 4]>;
 
@@ -48,6 +49,7 @@ impl<'a> Arguments<'a> {
 
 #[inline]
 fn decode_param<'a>(param: &Param<'a>, encoding: Encoding) -> Result<Datum<'a>> {
+    let fraction = |time: Time| if time == time.round(0) { 0 } else { MAX_FRACTION };
     Ok(match *param {
         Param::Null => Datum::Null,
         Param::Int(number) => Datum::Int(number.into()),
@@ -57,6 +59,14 @@ fn decode_param<'a>(param: &Param<'a>, encoding: Encoding) -> Result<Datum<'a>> 
         Param::Decimal(digits) => Datum::parse_number(digits)?,
         Param::Text(text) => encoding.string(text.into()),
         Param::Blob(bytes) => Datum::Text(bytes.into(), Collation::Binary),
+        Param::Date(date) if date.is_valid() => Datum::Date(date),
+        Param::DateTime(moment) if moment.is_valid() => Datum::DateTime(moment, fraction(moment.time)),
+        Param::Time(time) if time == time.clamped() => Datum::Time(time, fraction(time)),
+        // What takes the string will complain of it.
+        Param::Date(moment) | Param::DateTime(moment) => {
+            Datum::text(moment.display(Some(fraction(moment.time))).to_string())
+        }
+        Param::Time(time) => Datum::text(time.display(fraction(time)).to_string()),
     })
 }
 

@@ -6,15 +6,15 @@ use std::rc::Rc;
 use hashbrown::HashMap;
 
 use super::aggregate::{Aggregate, Fold};
-use super::function::Function;
+use super::call::{Call, Callee};
+use super::function::{Function, wrong_count};
 use super::input::Input;
-use super::member_set::MemberSet;
-use super::scalar::{Call, Callee, Scalar};
+use super::scalar::Scalar;
 use crate::error::{Code, Error, Result};
 use crate::mysql::SERVER_VERSION;
 use crate::schema::TableDef;
-use crate::syntax::statement::{Arithmetic, ColumnName, Expr, Operator};
-use crate::value::{Collation, ColumnType, Value};
+use crate::syntax::statement::{ColumnName, Expr};
+use crate::value::Value;
 
 /// The part of a statement that an expression is in.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -53,7 +53,7 @@ impl Source<'_> {
 pub struct Binder<'a> {
     pub source: Option<Source<'a>>,
     pub inputs: Vec<Input>,
-    pub aggregates: Vec<Aggregate>,
+    pub aggregates: Vec<Rc<Aggregate>>,
     pub set_count: usize,
     /// The `?`s met so far.
     pub param_count: usize,
@@ -171,26 +171,21 @@ impl<'a> Binder<'a> {
         self.in_aggregate = true;
         let arg = self.scalar(arg)?;
         self.in_aggregate = false;
-        self.aggregates.push(Aggregate { fold, arg, distinct });
-        Ok(Scalar::Aggregate(self.aggregates.len() - 1))
+        let aggregate = Rc::new(Aggregate { fold, arg, distinct });
+        self.aggregates.push(aggregate.clone());
+        Ok(Scalar::Aggregate(self.aggregates.len() - 1, aggregate))
     }
 
     fn function(&mut self, name: &str, args: Vec<Expr>) -> Result<Scalar> {
-        let takes = |counts: RangeInclusive<usize>| {
-            let message = || format!("Incorrect parameter count in the call to native function '{name}'");
-            counts.contains(&args.len()).then_some(()).ok_or_else(|| Error::new(Code::PARAMETER_COUNT, message()))
-        };
-        if let Some((function, counts)) = Function::find(name) {
-            takes(counts)?;
+        let takes =
+            |counts: RangeInclusive<usize>| counts.contains(&args.len()).then_some(()).ok_or_else(|| wrong_count(name));
+        // Without an argument, LAST_INSERT_ID reads the session.
+        if let Some(function) = Function::find(name).filter(|_| name != "LAST_INSERT_ID" || !args.is_empty()) {
             return self.call(Callee::Function(function), args);
         }
         let input = match name {
-            "MOD" => {
-                takes(2..=2)?;
-                return self.call(Callee::Operator(Operator::Arithmetic(Arithmetic::Remainder)), args);
-            }
             "VERSION" => return takes(0..=0).map(|()| Scalar::Constant(Value::text(SERVER_VERSION))),
-            "LAST_INSERT_ID" | "UNIX_TIMESTAMP" if !args.is_empty() => {
+            "UNIX_TIMESTAMP" if !args.is_empty() => {
                 return Err(Error::unsupported(format_args!("{name}() with an argument")));
             }
             "LAST_INSERT_ID" => Input::LastInsertId,
@@ -225,46 +220,7 @@ impl<'a> Binder<'a> {
 
     fn call(&mut self, callee: Callee, args: Vec<Expr>) -> Result<Scalar> {
         let args = self.scalars(args)?;
-        let collating = if let Callee::Function(function) = callee { function.collating_args() } else { usize::MAX };
-        let collation = args.iter().take(collating).filter_map(|arg| self.collation(arg)).reduce(Collation::merge);
-        let unsigned = match callee {
-            Callee::Operator(Operator::Arithmetic(Arithmetic::Remainder)) => self.is_unsigned(&args[0]),
-            Callee::Operator(Operator::Arithmetic(_)) => args.iter().any(|arg| self.is_unsigned(arg)),
-            _ => false,
-        };
-        let is_long_list = callee == Callee::Operator(Operator::In) && args.len() > MemberSet::LEAST_MEMBERS;
-        let set = (is_long_list && args[1..].iter().all(Scalar::is_constant)).then_some(self.set_count);
-        self.set_count += usize::from(set.is_some());
-        let constant = args.iter().all(Scalar::is_constant);
-        Ok(Scalar::Call(Rc::new(Call { callee, args, collation, unsigned, constant, set })))
-    }
-
-    /// The argument of a MIN or a MAX, which has its type, or else the scalar itself.
-    fn typed_like<'s>(&'s self, scalar: &'s Scalar) -> &'s Scalar {
-        match *scalar {
-            Scalar::Aggregate(number) if matches!(self.aggregates[number].fold, Fold::Min | Fold::Max) => {
-                &self.aggregates[number].arg
-            }
-            _ => scalar,
-        }
-    }
-
-    /// The collation of a string that comes from a column.
-    fn collation(&self, scalar: &Scalar) -> Option<Collation> {
-        match self.typed_like(scalar) {
-            Scalar::Column(_, ty) | Scalar::Assigned(_, ty) => ty.collation(),
-            Scalar::Call(call) if matches!(call.callee, Callee::Function(_)) => call.collation,
-            _ => None,
-        }
-    }
-
-    fn is_unsigned(&self, scalar: &Scalar) -> bool {
-        match self.typed_like(scalar) {
-            Scalar::Column(_, ty) | Scalar::Assigned(_, ty) => matches!(ty, ColumnType::Int { unsigned: true, .. }),
-            Scalar::RowGci | Scalar::RowAuthor | Scalar::Constant(Value::Hex(_)) => true,
-            Scalar::Call(call) => call.unsigned,
-            _ => false,
-        }
+        Call::bind(callee, args, &mut self.set_count)
     }
 }
 

@@ -61,6 +61,7 @@ impl Session {
         changed.user = std::mem::take(&mut self.variables.user);
         changed.user.extend(assigned);
         self.variables = changed;
+        self.configure_environment();
         Ok(())
     }
 
@@ -139,10 +140,15 @@ impl Session {
     }
 }
 
-/// In a variable, a hexadecimal literal is a string and nothing else.
+/// A variable holds a number or a string, and nothing that is both.
 pub(super) fn stored_value(value: Datum) -> Value {
     match value.into_owned() {
         Value::Hex(bytes) => Value::Text(bytes, Collation::Binary),
+        Value::Bit(bits, _) => Value::Int(bits.into()),
+        Value::Float(number) => Value::Double(number.into()),
+        Value::Member(text, collation, _) => Value::Text(text, collation),
+        json @ Value::Json(_) => Value::Text(json.into_bytes(), Collation::Utf8mb4Bin),
+        other if other.is_temporal() => Value::Text(other.into_bytes(), Collation::Latin1SwedishCi),
         other => other,
     }
 }

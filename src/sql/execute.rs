@@ -26,7 +26,7 @@ impl Session {
         sink: &mut impl ResultSink,
     ) -> Result<Outcome> {
         self.login.access.check(&plan.needs)?;
-        let mut params = Params::new();
+        let (mut params, environment) = (Params::new(), self.environment.clone());
         arguments.decode(plan.param_count, &mut params)?;
         let inputs = if plan.inputs.is_empty() {
             Vec::new()
@@ -35,7 +35,8 @@ impl Session {
         };
         match &plan.action {
             Action::Select(select) => {
-                let (context, results_charset) = (&plan.context(&params, &inputs), self.variables.results_charset);
+                let (context, results_charset) =
+                    (&plan.context(&params, &inputs, &environment), self.variables.results_charset);
                 let mut kept = OnceCell::new();
                 let query = Query { plan: select, inputs: &plan.inputs, context, results_charset, kept: &kept };
                 if select.table_label.is_none() {
@@ -57,19 +58,23 @@ impl Session {
                 let table = self.open_table(plan)?;
                 let hang_up = self.hang_up.clone();
                 let (mut writer, savepoint) = self.writer(&table)?;
-                let result = hang_up.watch(pin!(writer.insert((plan, insert), arguments, &mut params, &inputs))).await;
+                let result = hang_up
+                    .watch(pin!(writer.insert((plan, insert), arguments, &mut params, &inputs, &environment)))
+                    .await;
                 let (outcome, generated) = self.end_statement(result, savepoint).await?;
                 self.last_insert_id = generated.unwrap_or(self.last_insert_id);
                 return Ok(outcome);
             }
             Action::Change(change) => {
                 let (table, found_rows) = (self.open_table(plan)?, self.login.found_rows);
-                let (hang_up, context) = (self.hang_up.clone(), plan.context(&params, &inputs));
+                let (hang_up, context) = (self.hang_up.clone(), plan.context(&params, &inputs, &environment));
                 let (mut writer, savepoint) = self.writer(&table)?;
                 let result = hang_up.watch(pin!(writer.change(change, &context, found_rows))).await;
                 return self.end_statement(result, savepoint).await;
             }
-            Action::Set(settings) => Box::pin(self.set(settings, &plan.context(&params, &inputs))).await?,
+            Action::Set(settings) => {
+                Box::pin(self.set(settings, &plan.context(&params, &inputs, &environment))).await?
+            }
             Action::Control(Control::Begin { read_only }) => {
                 self.commit().await?;
                 self.state = if *read_only { TransactionState::ReadOnly } else { TransactionState::Open };

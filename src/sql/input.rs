@@ -3,7 +3,6 @@
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use super::admin::Scope;
-use super::function::integer;
 use super::plan::Plan;
 use super::scalar::{Context, Scalar};
 use super::session::Session;
@@ -12,7 +11,7 @@ use crate::mysql::MAX_ALLOWED_PACKET;
 use crate::runtime;
 use crate::syntax::find_collation;
 use crate::syntax::statement::Variable;
-use crate::value::{Collation, Datum, Value};
+use crate::value::{Collation, Datum, Decimal, Rules, Value};
 
 /// Longer waits are cut to this, which no clock overflows on.
 const MAX_WAIT_SECONDS: f64 = 1e9;
@@ -48,8 +47,10 @@ impl Session {
         let (mut values, mut bytes) = (Vec::with_capacity(plan.inputs.len()), 0);
         for input in &plan.inputs {
             let value = match input {
-                Input::Sleep(args) => sleep(&args[0], &plan.context(params, &values)).await?,
-                Input::SourcePosWait(args) => self.source_pos_wait(args, &plan.context(params, &values)).await?,
+                Input::Sleep(args) => sleep(&args[0], &plan.context(params, &values, &self.environment)).await?,
+                Input::SourcePosWait(args) => {
+                    self.source_pos_wait(args, &plan.context(params, &values, &self.environment)).await?
+                }
                 _ => self.immediate_input(input, &mut bytes)?,
             };
             values.push(value);
@@ -63,6 +64,11 @@ impl Session {
             Input::Variable(variable) => match system_variable(variable) {
                 Ok((scope, "collation_database")) => Value::text(self.database_collation(scope)?.name()),
                 Ok((scope, "character_set_database")) => Value::text(self.database_collation(scope)?.charset().name()),
+                Ok((_, "timestamp")) => {
+                    Value::Decimal(Decimal::new(self.environment.rules(false).unix_micros().into(), 6))
+                }
+                Ok((_, "warning_count")) => Value::Int(self.environment.earlier_counts().0.into()),
+                Ok((_, "error_count")) => Value::Int(self.environment.earlier_counts().1.into()),
                 Ok((scope, name)) => self.services.admin.get(&self.variables, scope, name)?,
                 Err(name) => self.variables.user.get(name).cloned().unwrap_or_default(),
             },
@@ -106,7 +112,7 @@ impl Session {
         if file.is_null() {
             return Ok(Value::Null);
         }
-        let offset = integer(&offset, context)?.clamp(0, u64::MAX.into()) as u64;
+        let offset = offset.to_integer(context.rules)?.clamp(0, u64::MAX.into()) as u64;
         let timeout = (!timeout.is_zero()).then_some(timeout);
         let events = self.services.admin.source_pos_wait(&file.to_string(), offset, timeout).await;
         Ok(events.map_or(Value::Null, |events| Value::Int(events.into())))
@@ -123,7 +129,8 @@ async fn sleep(seconds: &Scalar, context: &Context<'_>) -> Result<Value> {
 }
 
 fn duration(seconds: &Datum, function: &str) -> Result<Duration> {
-    Duration::try_from_secs_f64(seconds.to_f64(false)?.min(MAX_WAIT_SECONDS)).map_err(|_| wrong_arguments(function))
+    Duration::try_from_secs_f64(seconds.to_f64(Rules::LENIENT)?.min(MAX_WAIT_SECONDS))
+        .map_err(|_| wrong_arguments(function))
 }
 
 pub fn wrong_arguments(to: &str) -> Error {

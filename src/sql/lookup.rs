@@ -2,6 +2,8 @@
 
 use std::ops::Bound::{Excluded, Included};
 
+use smallvec::SmallVec;
+
 use super::buffer::KeyList;
 use super::path::{Condition, Path, Search};
 use super::scalar::{Context, Scalar};
@@ -11,10 +13,7 @@ use crate::schema::{KeyLayout, KeyRange};
 use crate::store::{Access, RowRef, Scan, Table};
 use crate::syntax::statement::Comparison;
 use crate::txn::Snapshot;
-use crate::value::{Collation, ColumnType, Datum};
-
-/// Doubles hold every integer up to here.
-const EXACT_DOUBLES: f64 = (1u64 << 53) as f64;
+use crate::value::Probe;
 
 /// Where the rows of one execution are.
 pub struct Lookup {
@@ -29,18 +28,6 @@ pub enum Places {
     Keys(KeyList),
     /// Disjoint, with the first to read last.
     Scans(Vec<Access>),
-}
-
-/// How a value relates to the key part that was appended for it.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Probe {
-    Exact,
-    /// No field lies between the two, so a bound must include the key.
-    Near,
-    /// Nothing was appended, and no field compares with the value.
-    Null,
-    /// Nothing was appended: the column is not compared in its own order, as with a string and a number.
-    Unusable,
 }
 
 impl Search {
@@ -103,26 +90,15 @@ impl Prober<'_> {
     fn append(&self, position: usize, value: &Scalar, key: &mut Vec<u8>) -> Result<Probe> {
         let ty = self.path.parts[position].ty;
         let value = value.eval_constant(self.context)?;
-        if value.is_null() {
-            return Ok(Probe::Null);
+        // The field is built behind the key, then moved out of the way.
+        let start = key.len();
+        let probe = ty.probe(&value, self.context.rules, key)?;
+        if let Probe::Exact | Probe::Near = probe {
+            let field = SmallVec::<[u8; 256]>::from_slice(&key[start..]);
+            key.truncate(start);
+            self.layout.append_part(position, Some(&field), key);
         }
-        if let (ColumnType::Int { bytes, .. }, Some((least, greatest))) = (ty, ty.integer_range()) {
-            let (floor, whole) = match value.comparand(self.context.strict)? {
-                Datum::Int(number) => (number, true),
-                Datum::Decimal(number) => (number.floor(), false),
-                Datum::Double(number) if number.abs() < EXACT_DOUBLES => (number.floor() as i128, false),
-                _ => return Ok(Probe::Unusable),
-            };
-            let nearest = floor.clamp(least, greatest);
-            self.layout.append_part(position, Some(&nearest.to_le_bytes()[..bytes.into()]), key);
-            return Ok(if whole && nearest == floor { Probe::Exact } else { Probe::Near });
-        }
-        let (Some(collation), Some(_)) = (ty.collation(), value.collation()) else { return Ok(Probe::Unusable) };
-        let text = value.bytes_in(collation)?;
-        // BINARY compares with its padding, but is stored and indexed without.
-        let pads = matches!(ty, ColumnType::Char { collation: Collation::Binary, .. });
-        self.layout.append_part(position, Some(if pads { ty.without_padding(&text) } else { &text }), key);
-        Ok(if pads { Probe::Near } else { Probe::Exact })
+        Ok(probe)
     }
 
     /// The primary keys, if a list of values completes the prefix in `key`.

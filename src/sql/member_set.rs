@@ -28,9 +28,9 @@ impl MemberSet {
                 strings.sort_unstable_by(|left, right| collation.compare(left, right));
                 Members::Strings(strings, collation)
             }
-            _ if sample.collation().is_some() => return None,
+            _ if !matches!(sample, Datum::Int(_)) || values.iter().any(Datum::is_temporal) => return None,
             _ => {
-                let integer = |value: &Datum| match value.comparand(context.strict) {
+                let integer = |value: &Datum| match value.comparand(context.rules) {
                     Ok(Datum::Int(number)) => Some(number),
                     _ => None,
                 };

@@ -4,6 +4,7 @@ use std::cell::OnceCell;
 use std::sync::{Arc, Weak};
 
 use super::bind::{Binder, Clause, Source};
+use super::call::Call;
 use super::input::Input;
 use super::path::Search;
 use super::scalar::{Context, Scalar};
@@ -13,7 +14,7 @@ use crate::schema::{Column, TableDef, TableName};
 use crate::store::{Table, TableKind};
 use crate::syntax::statement::{ColumnName, Control, Expr, Insert, Setting, Statement, Target};
 use crate::txn::Engine;
-use crate::value::{Charset, Datum, Value};
+use crate::value::{Charset, Datum, Environment, Rules, Value};
 
 pub struct Plan {
     pub action: Action,
@@ -144,9 +145,16 @@ impl Plan {
     }
 
     #[inline]
-    pub fn context<'a>(&self, params: &'a [Datum<'a>], inputs: &'a [Value]) -> Context<'a> {
+    pub fn context<'a>(
+        &self,
+        params: &'a [Datum<'a>],
+        inputs: &'a [Value],
+        environment: &'a Environment,
+    ) -> Context<'a> {
         let sets = std::iter::repeat_with(OnceCell::new).take(self.set_count).collect();
-        Context { params, inputs, sets, strict: matches!(self.action, Action::Insert(_) | Action::Change(_)) }
+        let rules = environment
+            .rules(matches!(self.action, Action::Insert(InsertPlan { ignore: false, .. }) | Action::Change(_)));
+        Context { params, inputs, sets, rules }
     }
 }
 
@@ -175,10 +183,11 @@ fn find_table(engine: &Engine, target: &Target, database: Option<&str>, writes: 
 }
 
 fn default_of(column: &Column) -> Result<Scalar> {
-    if column.default.is_none() && !column.nullable && !column.auto_increment {
-        return Err(Error::new(Code::NO_DEFAULT, format!("Field '{}' doesn't have a default value", column.name)));
+    if column.default_now {
+        return Call::now(column);
     }
-    Ok(Scalar::Constant(column.ty.value(column.default.as_deref()).into_owned()))
+    let missing = || Error::new(Code::NO_DEFAULT, format!("Field '{}' doesn't have a default value", column.name));
+    Ok(Scalar::Constant(column.default_value(Rules::LENIENT).ok_or_else(missing)?.into_owned()))
 }
 
 fn bind_value(expr: Expr, column: &Column, clause: Clause, binder: &mut Binder) -> Result<Scalar> {

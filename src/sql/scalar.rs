@@ -1,18 +1,18 @@
 //! Expressions with their names looked up, and their evaluation on the borrowed fields of a row.
 
 use std::cell::{OnceCell, RefCell};
-use std::cmp::Ordering;
 use std::rc::Rc;
 
-use super::arithmetic;
-use super::function::{self, Function};
+use super::aggregate::Aggregate;
+use super::call::{Call, Callee};
 use super::member_set::MemberSet;
+use super::shape::Shape;
 use crate::epoch::Epoch;
 use crate::error::Result;
 use crate::schema::{Fields, RowLayout};
 use crate::store::RowRef;
-use crate::syntax::statement::{Comparison, Operator};
-use crate::value::{Collation, ColumnType, Datum, Value};
+use crate::syntax::statement::Operator;
+use crate::value::{ColumnType, Datum, Rules, Value};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Scalar {
@@ -25,28 +25,8 @@ pub enum Scalar {
     RowAuthor,
     /// What an earlier assignment of the same UPDATE gave a column.
     Assigned(usize, ColumnType),
-    Aggregate(usize),
+    Aggregate(usize, Rc<Aggregate>),
     Call(Rc<Call>),
-}
-
-#[derive(Debug, PartialEq)]
-pub struct Call {
-    pub callee: Callee,
-    pub args: Vec<Scalar>,
-    /// The collation of the columns among the arguments, which outranks that of literals.
-    pub collation: Option<Collation>,
-    /// Whether integer results are BIGINT UNSIGNED.
-    pub unsigned: bool,
-    /// Whether it is the same for all rows.
-    pub constant: bool,
-    /// For a long constant IN list, its place in [`Context::sets`].
-    pub set: Option<usize>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Callee {
-    Operator(Operator),
-    Function(Function),
 }
 
 /// What stays the same while a statement runs.
@@ -55,8 +35,7 @@ pub struct Context<'a> {
     pub params: &'a [Datum<'a>],
     pub inputs: &'a [Value],
     pub sets: Vec<OnceCell<Option<MemberSet>>>,
-    /// In a statement that changes rows, what would be a warning is an error.
-    pub strict: bool,
+    pub rules: Rules<'a>,
 }
 
 /// A field that is being written.
@@ -119,6 +98,23 @@ impl Scalar {
         }
     }
 
+    pub fn is_literal(&self) -> bool {
+        matches!(self, Self::Constant(_) | Self::Param(_))
+    }
+
+    /// `context` may lack the statement's values, as it does while names are looked up.
+    pub fn shape(&self, context: &Context) -> Shape {
+        match *self {
+            Self::Constant(ref value) => Shape::of(value),
+            Self::Param(number) => Shape::of_given(context.params.get(number)),
+            Self::Input(number) => Shape::of_given(context.inputs.get(number)),
+            Self::Column(_, ty) | Self::Assigned(_, ty) => Shape::stored(ty),
+            Self::RowGci | Self::RowAuthor => Shape::UNSIGNED,
+            Self::Aggregate(_, ref aggregate) => aggregate.shape(context),
+            Self::Call(ref call) => call.shape(context),
+        }
+    }
+
     /// The operator and its operands, if this applies one.
     pub fn operator(&self) -> Option<(Operator, &[Scalar])> {
         let Self::Call(call) = self else { return None };
@@ -132,11 +128,11 @@ impl Scalar {
             Self::Constant(ref value) => value.borrowed(),
             Self::Param(number) => context.params[number].borrowed(),
             Self::Input(number) => context.inputs[number].borrowed(),
-            Self::Column(column, ty) => ty.value(row.field(column)),
+            Self::Column(column, ty) => ty.read(row.field(column), context.rules),
             Self::RowGci => Datum::Int(row.stored.map_or(Epoch::NONE, |(_, row)| row.gci).0.into()),
             Self::RowAuthor => Datum::Int(row.stored.map_or(0, |(_, row)| row.author).into()),
-            Self::Assigned(number, ty) => ty.value(row.assigned[number].get()),
-            Self::Aggregate(number) => row.aggregates[number].borrowed(),
+            Self::Assigned(number, ty) => ty.read(row.assigned[number].get(), context.rules),
+            Self::Aggregate(number, _) => row.aggregates[number].borrowed(),
             Self::Call(ref call) => return call.eval(context, row),
         })
     }
@@ -152,88 +148,7 @@ impl Scalar {
         Ok(match self.eval(context, row)? {
             Datum::Null => None,
             Datum::Int(number) => Some(number != 0),
-            other => Some(other.to_f64(context.strict)? != 0.0),
+            other => Some(other.to_f64(context.rules)? != 0.0),
         })
-    }
-}
-
-impl Call {
-    fn eval<'a>(&'a self, context: &'a Context, row: &Row<'a>) -> Result<Datum<'a>> {
-        let operator = match self.callee {
-            Callee::Operator(operator) => operator,
-            Callee::Function(function) => return function.eval(self, context, row),
-        };
-        let value = |position: usize| self.args[position].eval(context, row);
-        let order = |left: &Datum, right: &Datum| left.compare(right, self.collation, context.strict);
-        let truth = match operator {
-            Operator::And => connect(false, self.args.iter().map(|arg| arg.truth(context, row)))?,
-            Operator::Or => connect(true, self.args.iter().map(|arg| arg.truth(context, row)))?,
-            Operator::Not => self.args[0].truth(context, row)?.map(|truth| !truth),
-            Operator::IsNull => Some(value(0)?.is_null()),
-            Operator::IsTrue => Some(self.args[0].truth(context, row)? == Some(true)),
-            Operator::IsFalse => Some(self.args[0].truth(context, row)? == Some(false)),
-            Operator::Compare(comparison) => order(&value(0)?, &value(1)?)?.map(|order| holds(comparison, order)),
-            Operator::Same => {
-                let (left, right) = (value(0)?, value(1)?);
-                Some(order(&left, &right)?.map_or(left.is_null() && right.is_null(), Ordering::is_eq))
-            }
-            Operator::Between => {
-                let (mut tested, low, high) = (value(0)?, value(1)?, value(2)?);
-                // One number makes both comparisons numeric.
-                if tested.collation().is_some() && (low.is_number() || high.is_number()) {
-                    tested = tested.comparand(context.strict)?;
-                }
-                let above = order(&tested, &low)?.map(Ordering::is_ge);
-                let below = order(&tested, &high)?.map(Ordering::is_le);
-                if above == Some(false) || below == Some(false) { Some(false) } else { above.and(below) }
-            }
-            Operator::In => self.is_member(&value(0)?, context, row)?,
-            Operator::Like => function::like(self, context, row)?,
-            Operator::Negate => return arithmetic::negate(&value(0)?, self.constant, context.strict),
-            Operator::Arithmetic(operation) => {
-                return arithmetic::apply(operation, &value(0)?, &value(1)?, self.unsigned, context.strict);
-            }
-        };
-        Ok(truth.map_or(Datum::Null, Datum::from))
-    }
-
-    fn is_member<'a>(&'a self, tested: &Datum, context: &'a Context, row: &Row<'a>) -> Result<Option<bool>> {
-        let list = &self.args[1..];
-        if let Some(place) = self.set
-            && let Some(set) = context.sets[place].get_or_init(|| MemberSet::new(list, tested, self.collation, context))
-            && let Some(truth) = set.contains(tested)
-        {
-            return Ok(truth);
-        }
-        let equals = |member: &'a Scalar| {
-            Ok(tested.compare(&member.eval(context, row)?, self.collation, context.strict)?.map(Ordering::is_eq))
-        };
-        connect(true, list.iter().map(equals))
-    }
-}
-
-/// AND, which `false` decides, or OR, which `true` decides.
-#[inline]
-fn connect(decisive: bool, truths: impl Iterator<Item = Result<Option<bool>>>) -> Result<Option<bool>> {
-    let mut result = Some(!decisive);
-    for truth in truths {
-        match truth? {
-            Some(truth) if truth == decisive => return Ok(Some(decisive)),
-            Some(_) => {}
-            None => result = None,
-        }
-    }
-    Ok(result)
-}
-
-#[inline]
-fn holds(comparison: Comparison, order: Ordering) -> bool {
-    match comparison {
-        Comparison::Equal => order.is_eq(),
-        Comparison::NotEqual => order.is_ne(),
-        Comparison::Less => order.is_lt(),
-        Comparison::LessOrEqual => order.is_le(),
-        Comparison::Greater => order.is_gt(),
-        Comparison::GreaterOrEqual => order.is_ge(),
     }
 }

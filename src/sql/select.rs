@@ -10,12 +10,13 @@ use super::input::{Input, wrong_arguments};
 use super::lookup::{Cursor, Pacer};
 use super::scalar::{Context, Row, Scalar};
 use super::select_plan::SelectPlan;
+use super::shape::send;
 use crate::error::{Code, Error, Result};
-use crate::mysql::{Cell, ColumnInfo, MAX_ALLOWED_PACKET, ResultSink};
+use crate::mysql::{ColumnInfo, MAX_ALLOWED_PACKET, ResultSink};
 use crate::schema::TableDef;
 use crate::store::{Edit, RowRef, Table};
 use crate::txn::{Engine, Transaction};
-use crate::value::{Charset, Datum, Value};
+use crate::value::{Charset, Datum, Rules, Value};
 
 const MAX_ROW_BYTES: usize = 4 * MAX_ALLOWED_PACKET;
 
@@ -196,7 +197,7 @@ impl<'a> Query<'a> {
     /// The positions of the rows that OFFSET and LIMIT let through.
     #[inline]
     fn window(self) -> Result<std::ops::Range<usize>> {
-        let count = |count: &Scalar| match count.eval_constant(self.context)?.comparand(true) {
+        let count = |count: &Scalar| match count.eval_constant(self.context)?.comparand(Rules::STRICT) {
             Ok(Datum::Int(count @ 0..)) => Ok(count as usize),
             _ => Err(wrong_arguments("LIMIT")),
         };
@@ -249,20 +250,12 @@ impl<'a> Query<'a> {
         }
         let mut row_bytes = 0;
         for (_, item) in &self.plan.items {
-            match item.eval(self.context, row)? {
-                Datum::Null => sink.cell(Cell::Null),
-                Datum::Int(number) => sink.cell(i64::try_from(number).map_or(Cell::UInt(number as u64), Cell::Int)),
-                Datum::Double(number) => sink.cell(Cell::Double(number)),
-                Datum::Text(text, collation) => {
-                    row_bytes += text.len();
-                    if row_bytes > MAX_ROW_BYTES {
-                        return Err(Error::new(Code::PACKET_TOO_LARGE, "A row of the result is over 256 MB"));
-                    }
-                    let charset = collation.charset();
-                    sink.cell(Cell::Bytes(&charset.convert_lossy(&text, self.results_charset.unwrap_or(charset))));
-                }
-                other @ (Datum::Decimal(_) | Datum::Hex(_)) => sink.cell(Cell::Bytes(&other.bytes())),
+            let value = item.eval(self.context, row)?;
+            row_bytes += value.byte_count();
+            if row_bytes > MAX_ROW_BYTES {
+                return Err(Error::new(Code::PACKET_TOO_LARGE, "A row of the result is over 256 MB"));
             }
+            send(&value, self.results_charset, sink);
         }
         Ok(())
     }

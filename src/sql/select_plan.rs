@@ -19,7 +19,7 @@ pub struct SelectPlan {
     pub search: Search,
     /// Each result column's name and value.
     pub items: Vec<(String, Scalar)>,
-    pub aggregates: Vec<Aggregate>,
+    pub aggregates: Vec<std::rc::Rc<Aggregate>>,
     pub distinct: bool,
     pub order: Vec<Order<Scalar>>,
     /// Whether ORDER BY lists just the select list, so that one key serves it and DISTINCT.

@@ -14,9 +14,9 @@ use crate::accounts::Access;
 use crate::error::{Code, Error, Result};
 use crate::mysql::{ColumnInfo, Outcome, Param, ResultSink};
 use crate::runtime;
-use crate::syntax::{self, Encoding, Template};
+use crate::syntax::{self, Encoding, ShowWarnings, Template};
 use crate::txn::Transaction;
-use crate::value::{Charset, Collation, Value};
+use crate::value::{Charset, Collation, Environment, Value};
 
 /// What the handshake told.
 #[derive(Clone)]
@@ -43,6 +43,7 @@ pub struct Session {
     pub(super) select_buffers: SelectBuffers,
     pub(super) write_buffers: WriteBuffers,
     pub(super) hang_up: HangUp,
+    pub(super) environment: Rc<Environment>,
     template: Template,
 }
 
@@ -82,7 +83,10 @@ impl Session {
             .ok_or_else(|| Error::unsupported(format_args!("the character set of collation number {id}")))?;
         let mut variables = services.admin.session_variables();
         set_names(&mut variables, charset, Collation::from_id(id));
+        let environment = Rc::<Environment>::default();
+        environment.configure(variables.settings());
         Ok(Self {
+            environment,
             services,
             login,
             variables,
@@ -131,6 +135,8 @@ impl Session {
         self.rollback();
         self.variables = self.services.admin.session_variables();
         self.last_insert_id = 0;
+        self.environment.begin_statement();
+        self.configure_environment();
     }
 
     pub fn in_transaction(&self) -> bool {
@@ -155,11 +161,17 @@ impl Session {
         let result = self.query_with(sql, &mut template, sink).await;
         template.clear();
         self.template = template;
-        result
+        self.conclude(result, sink)
     }
 
     async fn query_with(&mut self, sql: &[u8], template: &mut Template, sink: &mut impl ResultSink) -> Result<Outcome> {
-        let (encoding, lifted) = (self.encoding(), template.lift(sql)?);
+        let (encoding, lifted) = (self.encoding(), template.lift(sql));
+        if let Some(show) = matches!(lifted, Ok(false)).then(|| ShowWarnings::parse(sql)).flatten() {
+            self.show_warnings(show, sink);
+            return Ok(Outcome::default());
+        }
+        self.environment.begin_statement();
+        let lifted = lifted?;
         loop {
             let database = self.database.as_deref();
             let plan = match lifted {
@@ -196,6 +208,17 @@ impl Session {
     }
 
     pub async fn execute(
+        &mut self,
+        prepared: &mut Prepared,
+        params: &[Param<'_>],
+        sink: &mut impl ResultSink,
+    ) -> Result<Outcome> {
+        self.environment.begin_statement();
+        let result = self.execute_plan(prepared, params, sink).await;
+        self.conclude(result, sink)
+    }
+
+    async fn execute_plan(
         &mut self,
         prepared: &mut Prepared,
         params: &[Param<'_>],
@@ -244,7 +267,8 @@ impl Session {
         let mut bytes = 0;
         let inputs = plan.inputs.iter().map(|input| self.immediate_input(input, &mut bytes));
         let inputs = inputs.collect::<Result<Vec<_>>>()?;
-        let (context, results_charset) = (&plan.context(&params, &inputs), self.variables.results_charset);
+        let (context, results_charset) =
+            (&plan.context(&params, &inputs, &self.environment), self.variables.results_charset);
         let query = Query { plan: select, inputs: &plan.inputs, context, results_charset, kept: &Default::default() };
         Ok(query.describe(table.as_ref().map(|table| table.def())))
     }

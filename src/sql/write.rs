@@ -12,7 +12,7 @@ use crate::mysql::{MAX_ALLOWED_PACKET, Outcome};
 use crate::schema::Column;
 use crate::store::{Edit, RowRef, Table};
 use crate::txn::{Engine, Snapshot, Transaction};
-use crate::value::{Datum, Value};
+use crate::value::{Datum, Environment, Rules, Value};
 
 /// Of one row's values, so that a client can read it back.
 const MAX_ROW_BYTES: usize = MAX_ALLOWED_PACKET;
@@ -60,10 +60,10 @@ pub struct Writer<'a> {
 
 impl FieldBuffer {
     #[inline]
-    fn set(&mut self, value: &Datum, column: &Column, row_number: u64) -> Result<()> {
+    fn set(&mut self, value: &Datum, column: &Column, row_number: u64, rules: Rules) -> Result<()> {
         self.bytes.clear();
         self.is_null = value.is_null() && column.nullable;
-        if self.is_null { Ok(()) } else { column.ty.fit(value, &column.name, row_number, &mut self.bytes) }
+        if self.is_null { Ok(()) } else { column.ty.store(value, &column.name, row_number, rules, &mut self.bytes) }
     }
 }
 
@@ -82,10 +82,11 @@ impl Numbering {
         column: &Column,
         place: RowPlace,
         table: &Table,
+        rules: Rules,
         field: &mut FieldBuffer,
     ) -> Result<()> {
         if !given.is_null() {
-            field.set(given, column, place.number)?;
+            field.set(given, column, place.number, rules)?;
             if let Some(number) = column.ty.integer(&field.bytes).filter(|&number| number != 0) {
                 self.latest = number as u64;
                 self.reserved.start = self.reserved.start.max(u64::try_from(number + 1).unwrap_or(0));
@@ -101,7 +102,7 @@ impl Numbering {
         let greatest = column.ty.integer_range().map_or(u64::MAX, |(_, greatest)| greatest as u64);
         self.latest = self.reserved.next().unwrap_or(u64::MAX).min(greatest);
         self.first_generated.get_or_insert(self.latest);
-        field.set(&Datum::Int(self.latest.into()), column, place.number)
+        field.set(&Datum::Int(self.latest.into()), column, place.number, rules)
     }
 }
 
@@ -126,6 +127,7 @@ impl Writer<'_> {
         arguments: Arguments<'v>,
         params: &mut Params<'v>,
         inputs: &[Value],
+        environment: &Environment,
     ) -> Result<(Outcome, Option<u64>)> {
         let mut rows = arguments.rows(&insert.rows);
         let mut place = RowPlace { number: 0, count: rows.count() as u64 };
@@ -134,10 +136,11 @@ impl Writer<'_> {
         while let Some(row) = rows.next(params)? {
             let before = numbering.clone();
             place.number += 1;
-            self.build_row(insert, row, &plan.context(params, inputs), place, &mut numbering)?;
+            self.build_row(insert, row, &plan.context(params, inputs, environment), place, &mut numbering)?;
             match self.transaction.insert(self.table, &self.buffers.image).await {
                 Err(error) if insert.ignore && error.code() == Code::DUPLICATE_ENTRY => {
                     duplicates += 1;
+                    environment.rules(false).warn(error);
                     (numbering.first_generated, numbering.latest) = (before.first_generated, before.latest);
                 }
                 other => other?,
@@ -146,7 +149,7 @@ impl Writer<'_> {
         }
         let RowPlace { count, .. } = place;
         let info = if count > 1 {
-            format!("Records: {count}  Duplicates: {duplicates}  Warnings: {duplicates}")
+            format!("Records: {count}  Duplicates: {duplicates}  Warnings: {}", environment.warning_count())
         } else {
             String::new()
         };
@@ -163,6 +166,7 @@ impl Writer<'_> {
         numbering: &mut Numbering,
     ) -> Result<()> {
         let WriteBuffers { image, field, .. } = self.buffers;
+        let rules = context.rules;
         image.clear();
         let (mut builder, mut size) = (self.table.layout().builder(image), RowSize::default());
         for (column, fill) in self.table.def().columns.iter().zip(&insert.fills) {
@@ -171,9 +175,9 @@ impl Writer<'_> {
                 Fill::Default(default) => default.eval_constant(context)?,
             };
             if column.auto_increment {
-                numbering.fill(&value, column, place, self.table, field)?;
+                numbering.fill(&value, column, place, self.table, rules, field)?;
             } else {
-                field.set(&value, column, place.number)?;
+                field.set(&value, column, place.number, rules)?;
             }
             builder.push(size.count(field.get())?);
         }
@@ -324,7 +328,7 @@ impl Assignments {
         for (position, (column, value)) in self.list.iter().enumerate() {
             let (earlier, rest) = assigned.split_at_mut(position);
             let value = value.eval(context, &Row::new(table.layout(), row).with_assigned(earlier))?;
-            rest[0].set(&value, &table.def().columns[*column], row_number)?;
+            rest[0].set(&value, &table.def().columns[*column], row_number, context.rules)?;
             size.count(rest[0].get())?;
         }
         Ok(())

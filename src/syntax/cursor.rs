@@ -1,6 +1,4 @@
 //! A cursor over a statement's tokens, for the grammars of DDL and administration.
-//!
-//! sqlparser's own grammar lacks the replication statements and passes over table options that change meaning.
 
 use super::lexer::{Kind, Lexer, Token, syntax_error};
 use super::literal::Encoding;
@@ -182,7 +180,7 @@ impl<'a> Cursor<'a> {
     pub fn accept_at_name(&mut self) -> Result<Option<String>> {
         let Some(token) = self.peek(|kind| kind == Kind::Variable) else { return Ok(None) };
         self.advance();
-        match super::tokens::variable(self.sql, token, UTF8.client) {
+        match super::parser::variable(self.sql, token, UTF8.client) {
             Ok(super::statement::Variable::User(name)) => Ok(Some(name)),
             _ if token.is(self.sql, "@") => self.word_or_string().map(Some),
             _ => Err(self.syntax_error()),

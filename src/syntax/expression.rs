@@ -1,213 +1,272 @@
-//! Turns sqlparser's expressions into ours, and refuses the rest.
+//! The grammar of expressions: a rule for each of MySQL's levels of precedence, loosest first.
 
-use sqlparser::ast::{self, BinaryOperator as Binary, UnaryOperator as Unary};
+use super::find_collation;
+use super::lexer::Kind;
+use super::operator::{Arithmetic, Cast, Comparison, Operator};
+use super::parser::{MAX_DEPTH, Parser, too_deep, variable};
+use super::query::SubqueryUse;
+use super::statement::{ColumnName, Expr};
+use crate::error::{Error, Result};
+use crate::value::{Collation, Value};
 
-use super::reserved::is_reserved;
-use super::statement::{Arithmetic, ColumnName, Comparison, Expr, Operator};
-use super::tokens::{Leaves, too_deep};
-use crate::error::{Code, Error, Result};
-use crate::value::Value;
-
-/// Bounds the recursion of the planner and the evaluator. A chain of ANDs or of ORs counts once.
-const MAX_DEPTH: usize = 64;
-
-/// Error 1235 for the first of `features` that the statement uses.
-pub(super) fn refuse(features: &[(bool, &str)]) -> Result<()> {
-    features.iter().find(|(used, _)| *used).map_or(Ok(()), |(_, feature)| Err(Error::unsupported(feature)))
+/// What a binary operator below the comparisons stands for.
+#[derive(Clone, Copy)]
+enum Binary {
+    Arithmetic(Arithmetic),
+    /// The function that is named as the operator is.
+    Bits(&'static str),
 }
 
-pub(super) fn misplaced(what: impl std::fmt::Display) -> Error {
-    Error::new(Code::SYNTAX, format!("You have an error in your SQL syntax near '{:.80}'", what.to_string()))
-}
+/// Each with its precedence.
+const BINARY: [(&str, u8, Binary); 12] = [
+    ("|", 1, Binary::Bits("|")),
+    ("&", 2, Binary::Bits("&")),
+    ("<<", 3, Binary::Bits("<<")),
+    (">>", 3, Binary::Bits(">>")),
+    ("+", 4, Binary::Arithmetic(Arithmetic::Add)),
+    ("-", 4, Binary::Arithmetic(Arithmetic::Subtract)),
+    ("*", 5, Binary::Arithmetic(Arithmetic::Multiply)),
+    ("/", 5, Binary::Arithmetic(Arithmetic::Divide)),
+    ("%", 5, Binary::Arithmetic(Arithmetic::Remainder)),
+    ("MOD", 5, Binary::Arithmetic(Arithmetic::Remainder)),
+    ("DIV", 5, Binary::Arithmetic(Arithmetic::Quotient)),
+    ("^", 6, Binary::Bits("^")),
+];
 
-pub(super) fn identifier(ident: ast::Ident) -> Result<String> {
-    if ident.quote_style.is_none() && is_reserved(&ident.value) { Err(misplaced(ident)) } else { Ok(ident.value) }
-}
+const COMPARISONS: [(&str, Comparison); 7] = [
+    ("=", Comparison::Equal),
+    ("<>", Comparison::NotEqual),
+    ("!=", Comparison::NotEqual),
+    ("<", Comparison::Less),
+    ("<=", Comparison::LessOrEqual),
+    (">", Comparison::Greater),
+    (">=", Comparison::GreaterOrEqual),
+];
 
-pub(super) fn names(name: ast::ObjectName) -> Result<Vec<String>> {
-    let part = |part| match part {
-        ast::ObjectNamePart::Identifier(ident) => identifier(ident),
-        other => Err(misplaced(other)),
-    };
-    name.0.into_iter().map(part).collect()
-}
-
-pub(super) fn column_name(mut parts: Vec<String>) -> Result<ColumnName> {
-    match parts.pop() {
-        Some(name) if parts.len() <= 2 => Ok(ColumnName { qualifier: parts, name }),
-        _ => Err(misplaced(".")),
-    }
-}
-
-impl Leaves {
-    pub fn expr(&mut self, expr: ast::Expr) -> Result<Expr> {
-        self.convert(expr, 0)
-    }
-
-    pub fn optional(&mut self, expr: Option<ast::Expr>) -> Result<Option<Expr>> {
-        expr.map(|expr| self.expr(expr)).transpose()
-    }
-
-    fn convert(&mut self, expr: ast::Expr, depth: usize) -> Result<Expr> {
-        if depth > MAX_DEPTH {
-            return Err(too_deep());
-        }
-        let expr = match expr {
-            ast::Expr::Nested(inner) | ast::Expr::UnaryOp { op: Unary::Plus, expr: inner } => {
-                return self.convert(*inner, depth + 1);
-            }
-            ast::Expr::Value(value) => return self.leaf(value.value),
-            ast::Expr::Identifier(ident) => return column(vec![ident]),
-            ast::Expr::CompoundIdentifier(idents) => return column(idents),
-            ast::Expr::Function(function) => {
-                let (name, distinct, args) = function_parts(function)?;
-                return Ok(Expr::Function { name, distinct, args: self.convert_all(args, depth)? });
-            }
-            other => other,
-        };
-        let (operator, negated, operands) = operator_parts(expr)?;
-        let expr = Expr::Operator(operator, self.convert_all(operands, depth)?);
-        Ok(if negated { Expr::Operator(Operator::Not, vec![expr]) } else { expr })
-    }
-
-    fn convert_all(&mut self, exprs: Vec<ast::Expr>, depth: usize) -> Result<Vec<Expr>> {
-        exprs.into_iter().map(|expr| self.convert(expr, depth + 1)).collect()
-    }
-
-    fn leaf(&mut self, value: ast::Value) -> Result<Expr> {
-        let leaf = match &value {
-            ast::Value::Null => Some(Expr::Constant(Value::Null)),
-            ast::Value::Boolean(truth) => Some(Expr::Constant((*truth).into())),
-            ast::Value::Placeholder(number) => number.parse().ok().and_then(|at: usize| self.exprs.get_mut(at)?.take()),
-            _ => None,
-        };
-        leaf.ok_or_else(|| misplaced(value))
-    }
-}
-
-fn column(idents: Vec<ast::Ident>) -> Result<Expr> {
-    if let [ast::Ident { value, quote_style: None, .. }] = &idents[..] {
-        match value.to_uppercase().as_str() {
-            "DEFAULT" => return Ok(Expr::Default),
-            name @ ("CURRENT_USER" | "UTC_DATE" | "UTC_TIME" | "UTC_TIMESTAMP") => {
-                return Ok(Expr::Function { name: name.into(), distinct: false, args: Vec::new() });
-            }
-            _ => {}
-        }
-    }
-    column_name(idents.into_iter().map(identifier).collect::<Result<_>>()?).map(Expr::Column)
-}
-
-/// An operator, whether NOT applies to it, and its operands.
-fn operator_parts(expr: ast::Expr) -> Result<(Operator, bool, Vec<ast::Expr>)> {
-    use ast::Expr as E;
-    let (operator, negated, operands) = match expr {
-        E::BinaryOp { op: Binary::And, .. } => (Operator::And, false, chain(expr, &Binary::And)),
-        E::BinaryOp { op: Binary::Or, .. } => (Operator::Or, false, chain(expr, &Binary::Or)),
-        E::BinaryOp { left, op, right } => (binary(&op)?, false, vec![*left, *right]),
-        E::UnaryOp { op: Unary::Not, expr } => (Operator::Not, false, vec![*expr]),
-        E::UnaryOp { op: Unary::Minus, expr } => (Operator::Negate, false, vec![*expr]),
-        E::IsNull(expr) | E::IsUnknown(expr) => (Operator::IsNull, false, vec![*expr]),
-        E::IsNotNull(expr) | E::IsNotUnknown(expr) => (Operator::IsNull, true, vec![*expr]),
-        E::IsTrue(expr) => (Operator::IsTrue, false, vec![*expr]),
-        E::IsNotTrue(expr) => (Operator::IsTrue, true, vec![*expr]),
-        E::IsFalse(expr) => (Operator::IsFalse, false, vec![*expr]),
-        E::IsNotFalse(expr) => (Operator::IsFalse, true, vec![*expr]),
-        E::Between { expr, negated, low, high } => (Operator::Between, negated, vec![*expr, *low, *high]),
-        E::In { expr, target: ast::InTarget::List(list), negated, global: false } => {
-            (Operator::In, negated, std::iter::once(*expr).chain(list).collect())
-        }
-        E::Like { negated, any: false, expr, pattern, escape_char } => {
-            (Operator::Like, negated, [*expr, *pattern].into_iter().chain(escape_char.map(|escape| *escape)).collect())
-        }
-        E::Tuple(_) => return Err(Error::unsupported("row constructors")),
-        _ => return Err(Error::unsupported("this kind of expression")),
-    };
-    // Where these rules are broken, MySQL finds a syntax error or groups the operands otherwise than sqlparser.
-    let ambiguous = match operator {
-        Operator::Negate | Operator::Arithmetic(_) | Operator::Between | Operator::Like => operands.iter().any(is_test),
-        Operator::In => is_test(&operands[0]),
-        Operator::Compare(_) | Operator::Same => matches!(operands[1], E::UnaryOp { op: Unary::Not, .. }),
-        _ => false,
-    };
-    refuse(&[(ambiguous, "a test as an operand without parentheses")])?;
-    Ok((operator, negated, operands))
-}
-
-/// Whether the outermost operator binds less tightly than arithmetic.
-fn is_test(expr: &ast::Expr) -> bool {
-    use ast::Expr as E;
+fn height(expr: &Expr) -> usize {
     match expr {
-        E::BinaryOp { op, .. } => !matches!(binary(op), Ok(Operator::Arithmetic(_))),
-        E::UnaryOp { op, .. } => *op == Unary::Not,
-        E::Nested(_) | E::Value(_) | E::Identifier(_) | E::CompoundIdentifier(_) | E::Function(_) | E::Tuple(_) => {
-            false
-        }
-        _ => true,
+        Expr::Operator(_, args) | Expr::Function { args, .. } => 1 + args.iter().map(height).max().unwrap_or(0),
+        _ => 0,
     }
 }
 
-/// The operands of `a AND b AND ...`, found without recursion.
-fn chain(mut expr: ast::Expr, operator: &Binary) -> Vec<ast::Expr> {
-    let mut operands = Vec::new();
-    loop {
-        match expr {
-            ast::Expr::BinaryOp { left, op, right } if op == *operator => {
-                operands.push(*right);
-                expr = *left;
-            }
-            first => {
-                operands.push(first);
-                operands.reverse();
-                return operands;
-            }
+/// A chain such as `1 + 1 + ...` makes a deep tree with no recursion in the parser.
+pub(super) fn bounded(expr: Expr) -> Result<Expr> {
+    if height(&expr) > MAX_DEPTH { Err(too_deep()) } else { Ok(expr) }
+}
+
+pub(super) fn apply(operator: Operator, operands: impl Into<Vec<Expr>>) -> Result<Expr> {
+    bounded(Expr::Operator(operator, operands.into()))
+}
+
+pub(super) fn call(name: &str, args: impl Into<Vec<Expr>>) -> Result<Expr> {
+    bounded(Expr::Function { name: name.into(), distinct: false, args: args.into() })
+}
+
+fn negated_if(negated: bool, expr: Expr) -> Result<Expr> {
+    if negated { apply(Operator::Not, [expr]) } else { Ok(expr) }
+}
+
+impl Parser<'_> {
+    pub fn expr(&mut self) -> Result<Expr> {
+        self.nested(|parser| parser.chain(Operator::Or, &["OR", "||"], Self::exclusion))
+    }
+
+    /// Operands that are chains of the same operator in parentheses join this one.
+    fn chain(&mut self, operator: Operator, words: &[&str], operand: fn(&mut Self) -> Result<Expr>) -> Result<Expr> {
+        let mut operands = match operand(self)? {
+            only if !words.iter().any(|word| self.sees(word)) => return Ok(only),
+            Expr::Operator(inner, operands) if inner == operator => operands,
+            first => vec![first],
+        };
+        while self.accept_any(words) {
+            operands.push(operand(self)?);
+        }
+        apply(operator, operands)
+    }
+
+    fn exclusion(&mut self) -> Result<Expr> {
+        let mut left = self.chain(Operator::And, &["AND", "&&"], Self::negation)?;
+        while self.accept("XOR") {
+            left = call("XOR", [left, self.chain(Operator::And, &["AND", "&&"], Self::negation)?])?;
+        }
+        Ok(left)
+    }
+
+    fn negation(&mut self) -> Result<Expr> {
+        if self.accept("NOT") {
+            return apply(Operator::Not, [self.nested(Self::negation)?]);
+        }
+        let first = self.predicate()?;
+        self.tests(first)
+    }
+
+    /// The comparisons and IS tests that follow `left`.
+    fn tests(&mut self, mut left: Expr) -> Result<Expr> {
+        loop {
+            left = if self.accept("IS") {
+                let negated = self.accept("NOT");
+                if !self.accept("NULL") {
+                    let truths =
+                        [("TRUE", Operator::IsTrue), ("FALSE", Operator::IsFalse), ("UNKNOWN", Operator::IsNull)];
+                    let (_, test) =
+                        truths.into_iter().find(|(word, _)| self.accept(word)).ok_or_else(|| self.error())?;
+                    return negated_if(negated, apply(test, [left])?);
+                }
+                negated_if(negated, apply(Operator::IsNull, [left])?)?
+            } else if self.accept("<=>") {
+                apply(Operator::Same, [left, self.predicate()?])?
+            } else if let Some((_, comparison)) = COMPARISONS.into_iter().find(|(symbol, _)| self.accept(symbol)) {
+                let all = self.sees("ALL");
+                match self.accept_any(&["ANY (", "SOME (", "ALL ("]) {
+                    true => self.closed_subquery(SubqueryUse::Quantified { tested: left, comparison, all })?,
+                    false => apply(Operator::Compare(comparison), [left, self.predicate()?])?,
+                }
+            } else {
+                return Ok(left);
+            };
         }
     }
-}
 
-fn binary(operator: &Binary) -> Result<Operator> {
-    Ok(match operator {
-        Binary::Eq => Operator::Compare(Comparison::Equal),
-        Binary::NotEq => Operator::Compare(Comparison::NotEqual),
-        Binary::Lt => Operator::Compare(Comparison::Less),
-        Binary::LtEq => Operator::Compare(Comparison::LessOrEqual),
-        Binary::Gt => Operator::Compare(Comparison::Greater),
-        Binary::GtEq => Operator::Compare(Comparison::GreaterOrEqual),
-        Binary::Spaceship => Operator::Same,
-        Binary::Plus => Operator::Arithmetic(Arithmetic::Add),
-        Binary::Minus => Operator::Arithmetic(Arithmetic::Subtract),
-        Binary::Multiply => Operator::Arithmetic(Arithmetic::Multiply),
-        Binary::Divide => Operator::Arithmetic(Arithmetic::Divide),
-        Binary::MyIntegerDivide => Operator::Arithmetic(Arithmetic::Quotient),
-        Binary::Modulo => Operator::Arithmetic(Arithmetic::Remainder),
-        other => return Err(Error::unsupported(format_args!("the operator {other}"))),
-    })
-}
+    fn predicate(&mut self) -> Result<Expr> {
+        let tested = self.bit_expr()?;
+        if self.peek().is_some_and(|token| token.kind == Kind::Word) { self.predicate_on(tested) } else { Ok(tested) }
+    }
 
-/// A call's name, whether it says DISTINCT, and its arguments.
-fn function_parts(function: ast::Function) -> Result<(String, bool, Vec<ast::Expr>)> {
-    let ast::Function { name, uses_odbc_syntax, parameters, args, within_group, filter, null_treatment, over } =
-        function;
-    let name = name.to_string().to_uppercase();
-    let windowed = over.is_some() || filter.is_some() || null_treatment.is_some() || !within_group.is_empty();
-    refuse(&[
-        (windowed, "window functions"),
-        (uses_odbc_syntax || parameters != ast::FunctionArguments::None, "this form of function call"),
-    ])?;
-    let ast::FunctionArgumentList { duplicate_treatment, args, clauses } = match args {
-        ast::FunctionArguments::None => return Ok((name, false, Vec::new())),
-        ast::FunctionArguments::Subquery(_) => return Err(Error::unsupported("subqueries")),
-        ast::FunctionArguments::List(list) => list,
-    };
-    refuse(&[(!clauses.is_empty(), "clauses among a function's arguments")])?;
-    let distinct = duplicate_treatment == Some(ast::DuplicateTreatment::Distinct);
-    let argument = |argument| match argument {
-        ast::FunctionArg::Unnamed(ast::FunctionArgExpr::Expr(expr)) => Ok(expr),
-        ast::FunctionArg::Unnamed(ast::FunctionArgExpr::Wildcard) if name == "COUNT" && !distinct => {
-            Ok(ast::Expr::value(ast::Value::Boolean(true)))
+    fn predicate_on(&mut self, tested: Expr) -> Result<Expr> {
+        let negated =
+            ["IN", "BETWEEN", "LIKE", "REGEXP", "RLIKE"].iter().any(|word| self.sees_at(1, word)) && self.accept("NOT");
+        let test = if self.accept("IN") {
+            self.expect("(")?;
+            if self.sees_query() {
+                self.closed_subquery(SubqueryUse::Quantified { tested, comparison: Comparison::Equal, all: false })?
+            } else {
+                let mut operands = self.list(Self::expr)?;
+                operands.insert(0, tested);
+                self.expect(")")?;
+                apply(Operator::In, operands)?
+            }
+        } else if self.accept("BETWEEN") {
+            let low = self.bit_expr()?;
+            self.expect("AND")?;
+            apply(Operator::Between, [tested, low, self.nested(Self::predicate)?])?
+        } else if self.accept("LIKE") {
+            let mut operands = vec![tested, self.unary()?];
+            if self.accept("ESCAPE") {
+                operands.push(self.unary()?);
+            }
+            apply(Operator::Like, operands)?
+        } else if self.accept_any(&["REGEXP", "RLIKE"]) {
+            call("REGEXP_LIKE", [tested, self.bit_expr()?])?
+        } else if self.accept_any(&["MEMBER OF (", "MEMBER ("]) {
+            let array = self.expr()?;
+            self.expect(")")?;
+            call("MEMBER OF", [tested, array])?
+        } else {
+            return self.refuse(&["SOUNDS LIKE"]).map(|()| tested);
+        };
+        negated_if(negated, test)
+    }
+
+    /// Arithmetic and operations on bits.
+    pub fn bit_expr(&mut self) -> Result<Expr> {
+        self.binary(0)
+    }
+
+    /// Takes the operators whose precedence is above `floor`.
+    fn binary(&mut self, floor: u8) -> Result<Expr> {
+        let mut left = self.unary()?;
+        while let Some((symbol, precedence, binary)) = BINARY.into_iter().find(|it| it.1 > floor && self.accept(it.0)) {
+            let shift = if matches!(symbol, "+" | "-") { self.accept_interval()? } else { None };
+            left = match (binary, shift) {
+                (_, Some([amount, unit])) => {
+                    call(if symbol == "+" { "DATE_ADD" } else { "DATE_SUB" }, [left, amount, unit])?
+                }
+                (Binary::Arithmetic(operation), _) => {
+                    apply(Operator::Arithmetic(operation), [left, self.binary(precedence)?])?
+                }
+                (Binary::Bits(name), _) => call(name, [left, self.binary(precedence)?])?,
+            };
         }
-        other => Err(misplaced(other)),
-    };
-    let args = args.into_iter().map(argument).collect::<Result<_>>()?;
-    Ok((name, distinct, args))
+        Ok(left)
+    }
+
+    fn unary(&mut self) -> Result<Expr> {
+        let Some(sign) = ["-", "+", "~", "!", "BINARY"].into_iter().find(|sign| self.accept(sign)) else {
+            let mut operand = self.primary()?;
+            while self.accept("COLLATE") {
+                operand = apply(Operator::Collate(find_collation(&self.word()?)?), [operand])?;
+            }
+            return Ok(operand);
+        };
+        let operand = self.nested(Self::unary)?;
+        match sign {
+            "+" => Ok(operand),
+            "-" => apply(Operator::Negate, [operand]),
+            "!" => apply(Operator::Not, [operand]),
+            "~" => call("~", [operand]),
+            _ => apply(Operator::Cast(Cast::Text { chars: None, collation: Collation::Binary }), [operand]),
+        }
+    }
+
+    fn primary(&mut self) -> Result<Expr> {
+        let token = self.peek().ok_or_else(|| self.error())?;
+        match token.kind {
+            Kind::Symbol if self.accept("(") => self.parenthesized(),
+            Kind::Symbol if self.accept("?") => {
+                self.param_count += 1;
+                Ok(Expr::Param(self.param_count - 1))
+            }
+            Kind::Symbol => Err(self.refuse(&["{"]).err().unwrap_or_else(|| self.error())),
+            Kind::Variable if self.sees_at(1, ":=") => Err(Error::unsupported("assignment within an expression")),
+            Kind::Variable => Ok(Expr::Variable(variable(self.sql, self.next()?, self.encoding.client)?)),
+            Kind::Word if !self.sees_at(1, ".") => self.keyword_or_call()?.map_or_else(|| self.column(), Ok),
+            Kind::Word | Kind::Quoted => self.column(),
+            _ => Ok(Expr::Constant(self.next()?.value(self.sql, self.encoding)?.into_owned())),
+        }
+    }
+
+    /// From after the opening parenthesis.
+    pub(super) fn parenthesized(&mut self) -> Result<Expr> {
+        if self.sees_query() {
+            return self.closed_subquery(SubqueryUse::Scalar);
+        }
+        let mut items = self.list(Self::expr)?;
+        self.expect(")")?;
+        if items.len() == 1 { Ok(items.remove(0)) } else { apply(Operator::Row, items) }
+    }
+
+    fn sees_query(&self) -> bool {
+        self.sees("SELECT") || self.sees("WITH")
+    }
+
+    pub(super) fn closed_subquery(&mut self, kind: SubqueryUse) -> Result<Expr> {
+        let subquery = self.nested(|parser| parser.subquery(kind))?;
+        self.expect(")").map(|()| subquery)
+    }
+
+    /// `column`, `table.column` or `database.table.column`.
+    pub fn column_name(&mut self) -> Result<ColumnName> {
+        let (mut qualifier, mut name) =
+            (Vec::new(), if self.sees_at(1, ".") { self.word()? } else { self.identifier()? });
+        while qualifier.len() < 2 && self.accept(".") {
+            qualifier.push(std::mem::replace(&mut name, self.word()?));
+        }
+        Ok(ColumnName { qualifier, name })
+    }
+
+    fn column(&mut self) -> Result<Expr> {
+        let column = Expr::Column(self.column_name()?);
+        let unquotes = self.sees("->>");
+        if !self.accept_any(&["->", "->>"]) {
+            return if self.sees("(") { Err(Error::unsupported("stored functions")) } else { Ok(column) };
+        }
+        let extracted = call("JSON_EXTRACT", [column, Expr::Constant(self.string()?)])?;
+        if unquotes { call("JSON_UNQUOTE", [extracted]) } else { Ok(extracted) }
+    }
+
+    pub(super) fn string(&mut self) -> Result<Value> {
+        self.peek().filter(|token| matches!(token.kind, Kind::String(_))).ok_or_else(|| self.error())?;
+        Ok(self.next()?.value(self.sql, self.encoding)?.into_owned())
+    }
 }

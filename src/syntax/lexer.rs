@@ -19,6 +19,7 @@ pub(super) enum Kind {
     /// One or more adjacent strings, and the character set that an introducer such as `_binary` gave them.
     String(Option<Charset>),
     Hex(Option<Charset>),
+    Bits,
     Symbol,
 }
 
@@ -44,7 +45,7 @@ impl Token {
 
     #[inline]
     pub(super) fn is_literal(self) -> bool {
-        matches!(self.kind, Kind::Number | Kind::String(_) | Kind::Hex(_))
+        matches!(self.kind, Kind::Number | Kind::String(_) | Kind::Hex(_) | Kind::Bits)
     }
 }
 
@@ -76,7 +77,10 @@ impl<'a> Lexer<'a> {
             [b'\'' | b'"', ..] => (Kind::String(None), self.strings_end(start)?),
             [b'n' | b'N', b'\'', ..] => (Kind::String(Some(Charset::Utf8mb3)), self.strings_end(start + 1)?),
             [b'x' | b'X', b'\'', ..] => (Kind::Hex(None), self.quoted_hex_end(start)?),
-            [b'b' | b'B', b'\'', ..] => return Err(Error::unsupported("bit literals")),
+            [b'b' | b'B', b'\'', ..] => match self.span(start + 2, |byte| matches!(byte, b'0' | b'1')) {
+                end if self.sql.get(end) == Some(&b'\'') => (Kind::Bits, end + 1),
+                _ => return Err(self.error()),
+            },
             [b'`', ..] => (Kind::Quoted, self.quoted_end(start)?),
             [b'@', b'`' | b'\'' | b'"', ..] => (Kind::Variable, self.quoted_end(start + 1)?),
             [b'@', ..] => (Kind::Variable, self.span(start, |byte| is_word_byte(byte) || matches!(byte, b'@' | b'.'))),
@@ -84,7 +88,7 @@ impl<'a> Lexer<'a> {
             [b'.', b'0'..=b'9', ..] if !self.sql[..start].ends_with(b"`") => self.number_or_word(start)?,
             [b'_', ..] => self.introducer_or_word(start)?,
             [byte, ..] if is_word_byte(byte) => (Kind::Word, self.span(start, is_word_byte)),
-            [b'<', b'=', b'>', ..] => (Kind::Symbol, start + 3),
+            [b'<', b'=', b'>', ..] | [b'-', b'>', b'>', ..] => (Kind::Symbol, start + 3),
             [b'<' | b'>' | b'!' | b':', b'=', ..] | [b'<' | b'-', b'>', ..] => (Kind::Symbol, start + 2),
             [first @ (b'<' | b'>' | b'&' | b'|'), second, ..] if first == second => (Kind::Symbol, start + 2),
             _ => (Kind::Symbol, start + 1),
@@ -190,7 +194,11 @@ impl<'a> Lexer<'a> {
             [b'0', b'x', digits @ ..] if !digits.is_empty() && digits.iter().all(u8::is_ascii_hexdigit) => {
                 Ok((Kind::Hex(None), end))
             }
-            [b'0', b'b', b'0' | b'1', ..] => Err(Error::unsupported("bit literals")),
+            [b'0', b'b', digits @ ..]
+                if !digits.is_empty() && digits.iter().all(|digit| matches!(digit, b'0' | b'1')) =>
+            {
+                Ok((Kind::Bits, end))
+            }
             _ => Ok((Kind::Word, end)),
         }
     }

@@ -18,7 +18,7 @@ impl Encoding {
     /// A string that the client sent, as a literal or a parameter.
     #[inline]
     pub fn string(self, text: Cow<'_, [u8]>) -> Datum<'_> {
-        let (from, to) = (self.client.literal_collation().charset(), self.connection.charset());
+        let (from, to) = (self.client, self.connection.charset());
         let text = if from == to { text } else { from.convert_lossy(&text, to).into_owned().into() };
         Datum::Text(text, self.connection)
     }
@@ -38,6 +38,7 @@ impl Token {
             Kind::String(Some(charset)) => Datum::Text(unquote(text), charset.literal_collation()),
             Kind::Hex(None) => Datum::Hex(unhex(text).into()),
             Kind::Hex(Some(charset)) => Datum::Text(unhex(text).into(), charset.literal_collation()),
+            Kind::Bits => Datum::Hex(unbit(text).into()),
             // The only word that is lifted.
             Kind::Word | Kind::Quoted | Kind::Variable | Kind::Symbol => Datum::Null,
         })
@@ -95,4 +96,10 @@ fn unhex(text: &[u8]) -> Vec<u8> {
     let digits = text.rsplit(|byte| !byte.is_ascii_hexdigit()).next().unwrap_or_default();
     let nibble = |digit: u8| char::from(digit).to_digit(16).unwrap_or_default() as u8;
     digits.rchunks(2).rev().map(|pair| pair.iter().fold(0, |byte, &digit| byte << 4 | nibble(digit))).collect()
+}
+
+/// The bytes of `b'101'` or `0b101`.
+fn unbit(text: &[u8]) -> Vec<u8> {
+    let digits = text[2..].strip_suffix(b"'").unwrap_or(&text[2..]);
+    digits.rchunks(8).rev().map(|bits| bits.iter().fold(0, |byte, digit| byte << 1 | digit & 1)).collect()
 }

@@ -14,14 +14,17 @@ mod ddl_type;
 mod expression;
 mod lexer;
 mod literal;
+mod operator;
 mod parse;
+mod parser;
 mod privilege;
 mod query;
 mod reserved;
 mod script;
+mod show_warnings;
+mod special;
 pub mod statement;
 mod template;
-mod tokens;
 
 pub use account::{
     AccountName, AccountStatement, GivenSecret, Level, Transport, UserOptions, UserSpec, Who, may_hold_password,
@@ -32,10 +35,11 @@ pub use admin_purge::Purge;
 pub use admin_source::SourceOptions;
 pub use cursor::{TableReference, choose_database};
 pub use ddl::parse_ddl;
-pub use ddl_type::{find_charset, find_collation};
+pub use ddl_type::{checked_fraction, find_charset, find_collation};
 pub use lexer::{Token, strip_versioned_comments};
 pub use literal::Encoding;
 pub use parse::{parse, reject};
 pub use privilege::Privileges;
 pub use script::split_first_statement;
+pub use show_warnings::ShowWarnings;
 pub use template::Template;

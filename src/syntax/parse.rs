@@ -1,9 +1,9 @@
-//! Parses a statement: queries and changes of rows through sqlparser, session statements by hand.
+//! Parses a statement: queries and changes of rows through [`Parser`], session statements from the lexer.
 
-use super::lexer::{Kind, Lexer, Token, syntax_error};
+use super::lexer::{Kind, Lexer};
 use super::literal::Encoding;
-use super::statement::{ColumnName, Control, Expr, Select, Setting, Statement, Variable};
-use super::tokens::{self, Leaves, parse_tokens};
+use super::parser::{self, Parser};
+use super::statement::{ColumnName, Control, Expr, Setting, Statement, Variable};
 use super::{find_charset, find_collation};
 use crate::error::{Code, Error, Result};
 use crate::value::{Charset, Value};
@@ -15,26 +15,22 @@ const UNSUPPORTED_VERBS: &str = "ANALYZE BINLOG CACHE CALL CHECK CHECKSUM CLONE 
 
 /// The statement and the number of its `?`s. `None` if it is for `parse_ddl` or `parse_admin`, or for nobody.
 pub fn parse(sql: &[u8], encoding: Encoding) -> Result<Option<(Statement, usize)>> {
-    let (mut lexer, mut leaves) = (Lexer::new(sql), Leaves::default());
+    let (mut lexer, mut param_count) = (Lexer::new(sql), 0);
     let statement = if let Some(control) = control(&mut lexer, encoding.client)? {
         Statement::Control(control)
     } else if !lexer.clone().accept("SET PASSWORD") && lexer.accept("SET") {
-        Statement::Set(SetParser { lexer: &mut lexer, leaves: &mut leaves, encoding }.settings()?)
+        Statement::Set(SetParser { lexer: &mut lexer, param_count: &mut param_count, encoding }.settings()?)
     } else if ["SELECT", "INSERT", "UPDATE", "DELETE"].iter().any(|verb| lexer.clone().accept(verb)) {
         refuse_phrases(&lexer, &["UPDATE IGNORE", "UPDATE LOW_PRIORITY", "DELETE IGNORE", "DELETE LOW_PRIORITY"])?;
-        let mut tokens = tokens::collect(&mut lexer, false)?;
-        let into = take_into(sql, &mut tokens, encoding.client)?;
-        leaves.item_spans = tokens::item_spans(sql, &tokens);
-        let parsed = parse_tokens(sql, &tokens, encoding, &mut leaves, |parser| parser.parse_statement())?;
-        match leaves.statement(parsed, sql, encoding.client)? {
-            Statement::Select(select) => Statement::Select(Select { into, ..select }),
-            other => other,
-        }
+        let mut parser = Parser::new(sql, parser::collect(&mut lexer, false)?, encoding);
+        let statement = parser.whole(Parser::statement)?;
+        param_count = parser.param_count;
+        statement
     } else {
         return Ok(None);
     };
     lexer.expect_end()?;
-    Ok(Some((statement, leaves.param_count)))
+    Ok(Some((statement, param_count)))
 }
 
 /// The error for a statement that no parser took. `Ok` if it holds only comments, which MySQL accepts.
@@ -48,29 +44,6 @@ pub fn reject(sql: &[u8]) -> Result<()> {
     }
     refuse_phrases(&lexer, &UNSUPPORTED_VERBS.split_ascii_whitespace().collect::<Vec<_>>())?;
     lexer.clone().expect_end()
-}
-
-/// Takes `INTO @a, @b` out of a SELECT, since sqlparser knows only INTO a table.
-fn take_into(sql: &[u8], tokens: &mut Vec<Token>, charset: Charset) -> Result<Vec<String>> {
-    let start = tokens.iter().position(|token| token.is(sql, "INTO")).filter(|_| tokens[0].is(sql, "SELECT"));
-    let Some(start) = start else { return Ok(Vec::new()) };
-    let (mut names, mut end) = (Vec::new(), start);
-    while names.is_empty() || tokens.get(end).is_some_and(|token| token.is(sql, ",")) {
-        let token = *tokens.get(end + 1).ok_or_else(|| syntax_error(sql, sql.len()))?;
-        match (token.kind == Kind::Variable).then(|| tokens::variable(sql, token, charset)).transpose()? {
-            Some(Variable::User(name)) => names.push(name),
-            _ if token.is(sql, "OUTFILE") || token.is(sql, "DUMPFILE") => {
-                return Err(Error::unsupported("SELECT ... INTO a file"));
-            }
-            _ => return Err(syntax_error(sql, token.start as usize)),
-        }
-        end += 2;
-    }
-    if let Some(next) = tokens.get(end).filter(|next| !["FROM", "FOR", "LOCK"].iter().any(|word| next.is(sql, word))) {
-        return Err(syntax_error(sql, next.start as usize));
-    }
-    tokens.drain(start..end);
-    Ok(names)
 }
 
 fn refuse_phrases(lexer: &Lexer, phrases: &[&str]) -> Result<()> {
@@ -102,7 +75,7 @@ fn control(lexer: &mut Lexer, charset: Charset) -> Result<Option<Control>> {
 
 struct SetParser<'a, 'sql> {
     lexer: &'a mut Lexer<'sql>,
-    leaves: &'a mut Leaves,
+    param_count: &'a mut usize,
     encoding: Encoding,
 }
 
@@ -171,21 +144,24 @@ impl SetParser<'_, '_> {
     fn assignment(&mut self, scope: fn(String) -> Variable) -> Result<Setting<Expr>> {
         let (sql, charset) = (self.lexer.sql, self.encoding.client);
         let variable = match self.lexer.require()? {
-            token if token.kind == Kind::Variable => tokens::variable(sql, token, charset)?,
+            token if token.kind == Kind::Variable => parser::variable(sql, token, charset)?,
             token => scope(token.name(sql, charset)?.to_lowercase()),
         };
         if !self.lexer.accept("=") && !self.lexer.accept(":=") {
             return Err(self.lexer.error());
         }
         let is_system = !matches!(variable, Variable::User(_));
-        let tokens = tokens::collect(self.lexer, true)?;
+        let tokens = parser::collect(self.lexer, true)?;
         let value = match tokens[..] {
             [word] if is_system && (word.is(sql, "ON") || word.is(sql, "BINARY")) => {
                 Some(Expr::Constant(Value::text(word.name(sql, charset)?)))
             }
             _ => {
-                let parsed = parse_tokens(sql, &tokens, self.encoding, self.leaves, |parser| parser.parse_expr())?;
-                match self.leaves.expr(parsed)? {
+                let mut parser = Parser::new(sql, tokens, self.encoding);
+                parser.param_count = *self.param_count;
+                let parsed = parser.whole(Parser::expr)?;
+                *self.param_count = parser.param_count;
+                match parsed {
                     Expr::Default if is_system => None,
                     Expr::Column(ColumnName { qualifier, name }) if is_system && qualifier.is_empty() => {
                         Some(Expr::Constant(Value::text(name)))

@@ -1,6 +1,7 @@
 //! Queries, changes of rows and session statements, as parsed. Names are not yet looked up.
 
 use super::TableReference;
+pub use super::operator::{Arithmetic, Cast, Comparison, Operator};
 use crate::value::{Charset, Collation, Value};
 
 #[derive(Debug)]
@@ -105,47 +106,4 @@ pub enum Expr {
         distinct: bool,
         args: Vec<Expr>,
     },
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Operator {
-    /// Any number of operands.
-    And,
-    Or,
-    Not,
-    Compare(Comparison),
-    /// `<=>`
-    Same,
-    IsNull,
-    IsTrue,
-    IsFalse,
-    /// The value, then the bounds.
-    Between,
-    /// The value, then the list.
-    In,
-    /// The value, the pattern and perhaps an escape character.
-    Like,
-    Negate,
-    Arithmetic(Arithmetic),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Comparison {
-    Equal,
-    NotEqual,
-    Less,
-    LessOrEqual,
-    Greater,
-    GreaterOrEqual,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Arithmetic {
-    Add,
-    Subtract,
-    Multiply,
-    Divide,
-    /// DIV
-    Quotient,
-    Remainder,
 }

@@ -34,7 +34,7 @@ impl Template {
         self.push(sql, verb, false)?;
         let (mut lifting, mut rows_ahead) = (!verb.is(sql, "SELECT"), verb.is(sql, "INSERT"));
         while let Some(token) = lexer.next()? {
-            self.push(sql, token, lifting && token.is_literal())?;
+            self.push(sql, token, lifting && token.is_literal() && !self.awaits_syntax())?;
             if token.kind != Kind::Word {
                 continue;
             }
@@ -59,6 +59,29 @@ impl Template {
         self.literals.shrink_to(KEPT);
         self.rows.clear();
         self.rows.shrink_to(KEPT);
+    }
+
+    /// Whether a literal that comes next is part of the grammar, as in `DATE '...'`, `->'$.a'` or `DECIMAL(5,2)`.
+    #[inline]
+    fn awaits_syntax(&self) -> bool {
+        let ends_with = |text: &[u8], words: &str| {
+            let word = text.trim_ascii_end().rsplit(|byte| !byte.is_ascii_alphanumeric() && *byte != b'_').next();
+            word.is_some_and(|word| words.split(' ').any(|listed| listed.as_bytes().eq_ignore_ascii_case(word)))
+        };
+        let opens_type = |text: &[u8]| {
+            let name = text.trim_ascii_end().strip_suffix(b"(");
+            name.is_some_and(|name| ends_with(name, "BINARY CHAR CHARACTER DATETIME DEC DECIMAL FLOAT NCHAR TIME"))
+        };
+        match self.text.trim_ascii_end() {
+            [.., b'-', b'>'] | [.., b'-', b'>', b'>'] => true,
+            text @ [.., b'('] => opens_type(text),
+            [text @ .., b','] => {
+                let digits = text.iter().rev().take_while(|byte| matches!(byte, b'0'..=b'9' | b' ')).count();
+                digits > 0 && opens_type(&text[..text.len() - digits])
+            }
+            text @ [.., b'A'..=b'z'] => ends_with(text, "DATE TIME TIMESTAMP COLLATE USING CHARSET AS SEPARATOR"),
+            _ => false,
+        }
     }
 
     /// Whether the word just pushed starts the rows. A table may be named `value` too.
@@ -128,7 +151,11 @@ impl Template {
                     token = Token { kind: lexer.require()?.kind, start: token.start, end };
                 }
             }
-            self.push(sql, token, token.is_literal() || (starts_value && token.is(sql, "NULL")))?;
+            let lifted = match token.is_literal() {
+                true => (depth == 1 && starts_value) || !self.awaits_syntax(),
+                false => starts_value && token.is(sql, "NULL"),
+            };
+            self.push(sql, token, lifted)?;
             starts_value = token.text(sql) == b",";
             match token.text(sql) {
                 b"(" => depth += 1,

@@ -22,13 +22,7 @@ const BIGINT: ColumnType = ColumnType::Int { bytes: 8, unsigned: true };
 const NAME: ColumnType = ColumnType::Varchar { chars: 255, collation: Collation::Latin1SwedishCi };
 
 fn table(id: TableId, kind: TableKind, name: &str, columns: &[(&str, ColumnType)], key: &[usize]) -> TableSchema {
-    let column = |&(name, ty): &(&str, ColumnType)| Column {
-        name: name.into(),
-        ty,
-        nullable: false,
-        default: None,
-        auto_increment: false,
-    };
+    let column = |&(name, ty): &(&str, ColumnType)| Column::new(name, ty);
     let def = TableDef {
         name: TableName::new(DATABASE, name),
         collation: Collation::Latin1SwedishCi,

@@ -20,7 +20,7 @@ type Rows = BTreeMap<u8, Row>;
 
 async fn create_table(engine: &Arc<Engine>) -> Arc<Table> {
     let ty = ColumnType::Int { bytes: 1, unsigned: true };
-    let column = |name: &str| Column { name: name.into(), ty, nullable: false, default: None, auto_increment: false };
+    let column = |name: &str| Column::new(name, ty);
     let index = |column: usize| IndexDef { name: column.to_string(), columns: vec![column], unique: column == 2 };
     let (name, collation) = (TableName::new("d", "t"), Collation::Binary);
     let def = TableDef {

@@ -5,7 +5,6 @@ use std::borrow::Cow;
 use super::Collation;
 use crate::error::{Code, Error, Result};
 
-/// Columns are binary, latin1 or utf8mb4. Clients may also speak the other two.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Charset {
     Binary,
@@ -51,26 +50,30 @@ impl Charset {
         }
     }
 
-    /// The number of MySQL's default collation, which labels result columns.
+    /// The number of the default collation, which labels result columns.
     pub fn default_collation_id(self) -> u16 {
-        match self {
-            Self::Ascii => 11,
-            Self::Utf8mb3 => 33,
-            _ => self.literal_collation().id(),
-        }
+        self.literal_collation().id()
     }
 
-    /// `None` for a character set that columns cannot have.
-    pub fn default_collation(self) -> Option<Collation> {
-        Some(self.literal_collation()).filter(|collation| collation.charset() == self)
-    }
-
-    /// The default collation of this character set or, failing that, of the one that contains it.
+    /// The default collation.
     pub fn literal_collation(self) -> Collation {
         match self {
             Self::Binary => Collation::Binary,
-            Self::Ascii | Self::Latin1 => Collation::Latin1SwedishCi,
-            Self::Utf8mb3 | Self::Utf8mb4 => Collation::Utf8mb4AiCi,
+            Self::Ascii => Collation::AsciiGeneralCi,
+            Self::Latin1 => Collation::Latin1SwedishCi,
+            Self::Utf8mb3 => Collation::Utf8mb3GeneralCi,
+            Self::Utf8mb4 => Collation::Utf8mb4AiCi,
+        }
+    }
+
+    /// The collation that sorts by code point.
+    pub fn binary_collation(self) -> Collation {
+        match self {
+            Self::Binary => Collation::Binary,
+            Self::Ascii => Collation::AsciiBin,
+            Self::Latin1 => Collation::Latin1Bin,
+            Self::Utf8mb3 => Collation::Utf8mb3Bin,
+            Self::Utf8mb4 => Collation::Utf8mb4Bin,
         }
     }
 
@@ -82,7 +85,7 @@ impl Charset {
         }
     }
 
-    fn is_utf8(self) -> bool {
+    pub fn is_utf8(self) -> bool {
         self.max_char_bytes() > 1
     }
 
@@ -94,6 +97,21 @@ impl Charset {
         }
         let mut starts = (0..text.len()).filter(|&at| at == 0 || text[at] & 0xc0 != 0x80);
         text.split_at(starts.nth(chars).unwrap_or(text.len()))
+    }
+
+    /// Splits `text` after as many whole characters as fit in `bytes`.
+    pub(super) fn split_at_byte(self, text: &[u8], bytes: usize) -> (&[u8], &[u8]) {
+        let is_boundary = |&at: &usize| !self.is_utf8() || text.get(at).is_none_or(|byte| byte & 0xc0 != 0x80);
+        text.split_at((0..=bytes.min(text.len())).rfind(is_boundary).unwrap_or(0))
+    }
+
+    /// What a column keeps of text that [`Self::convert`] refuses: the part before any malformed byte.
+    pub fn salvage(self, text: &[u8], to: Charset) -> Vec<u8> {
+        if self == Self::Latin1 {
+            return self.convert_lossy(text, to).into();
+        }
+        let valid = text.utf8_chunks().next().map_or("", |chunk| chunk.valid());
+        Self::Utf8mb4.convert_lossy(valid.as_bytes(), to).into()
     }
 
     pub fn char_count(self, text: &[u8]) -> usize {

@@ -2,60 +2,113 @@
 
 use std::cmp::Ordering;
 
-use super::datum::split_number;
-use super::{Collation, Datum};
+use super::convert::split_number;
+use super::{Collation, DateTime, Datum, Decimal, Json, Rules, Time, Value};
 use crate::error::Result;
 
 impl Datum<'_> {
-    /// `None` if either is NULL. Two strings compare by `collation` or, without one, by the merger of
-    /// their own; anything else compares as numbers.
+    /// `None` if either is NULL. Two strings compare by `collation` or, without one, by the merger of their own. JSON, and
+    /// then a date or a time, makes the other value one of its kind. Anything else compares as numbers.
     #[inline]
-    pub fn compare(&self, other: &Datum, collation: Option<Collation>, strict: bool) -> Result<Option<Ordering>> {
+    pub fn compare(&self, other: &Datum, collation: Option<Collation>, rules: Rules) -> Result<Option<Ordering>> {
         match (self, other) {
             (Datum::Int(left), Datum::Int(right)) => Ok(Some(left.cmp(right))),
             (Datum::Null, _) | (_, Datum::Null) => Ok(None),
-            _ => self.compare_converted(other, collation, strict).map(Some),
+            _ => self.compare_converted(other, collation, rules).map(Some),
         }
     }
 
-    fn compare_converted(&self, other: &Datum, collation: Option<Collation>, strict: bool) -> Result<Ordering> {
+    fn compare_converted(&self, other: &Datum, collation: Option<Collation>, rules: Rules) -> Result<Ordering> {
         if let (Some(left), Some(right)) = (self.collation(), other.collation()) {
             let collation = collation.unwrap_or(left.merge(right));
             return Ok(collation.compare(&self.bytes_in(collation)?, &other.bytes_in(collation)?));
         }
-        let (left, right) = (self.comparand(strict)?, other.comparand(strict)?);
+        match (self, other) {
+            (Datum::Json(_), _) | (_, Datum::Json(_)) => {
+                return Ok(Json::from_datum(self)?.key().cmp(&Json::from_datum(other)?.key()));
+            }
+            (Datum::Date(_) | Datum::DateTime(..), _) | (_, Datum::Date(_) | Datum::DateTime(..)) => {
+                if let (Some(left), Some(right)) = (self.compared_date(rules)?, other.compared_date(rules)?) {
+                    return Ok(left.cmp(&right));
+                }
+            }
+            (Datum::Time(..), _) | (_, Datum::Time(..)) => {
+                if let (Some(left), Some(right)) = (self.compared_time(rules)?, other.compared_time(rules)?) {
+                    return Ok(left.cmp(&right));
+                }
+            }
+            _ => {}
+        }
+        let (left, right) = (self.comparand_beside(other, rules)?, other.comparand_beside(self, rules)?);
         Ok(match (left.exact(), right.exact()) {
-            (Some(left), Some(right)) => left.compare(right),
+            (Some(left), Some(right)) => left.compare(&right),
             // Adding zero makes the two zeros one.
-            _ => (left.to_f64(strict)? + 0.0).total_cmp(&(right.to_f64(strict)? + 0.0)),
+            _ => (left.to_f64(rules)? + 0.0).total_cmp(&(right.to_f64(rules)? + 0.0)),
         })
     }
 
+    /// `None` for a number that is no date. Such a string counts as the zero date.
+    pub(super) fn compared_date(&self, rules: Rules) -> Result<Option<DateTime>> {
+        match self.read_datetime(rules) {
+            Ok(reading) if !reading.truncated => Ok(Some(reading.value)),
+            _ if self.is_number() => Ok(None),
+            _ => Ok(Some(self.to_datetime(rules)?.map_or(DateTime::ZERO, |reading| reading.value))),
+        }
+    }
+
+    /// `None` for a number that is no time. Such a string counts as midnight.
+    pub(super) fn compared_time(&self, rules: Rules) -> Result<Option<Time>> {
+        match self.read_time(rules) {
+            Ok(reading) if !reading.truncated && reading.value == reading.value.clamped() => Ok(Some(reading.value)),
+            _ if self.is_number() => Ok(None),
+            _ => Ok(Some(self.to_time(rules)?.map_or(Time(0), |reading| reading.value))),
+        }
+    }
+
     /// The number that this value is compared as. A quoted integer stays exact, so it finds a BIGINT key.
-    pub fn comparand(&self, strict: bool) -> Result<Datum<'static>> {
+    pub fn comparand(&self, rules: Rules) -> Result<Value> {
         if let Datum::Text(text, _) = self
             && let (number, []) = split_number(text)
             && let Ok(integer @ Datum::Int(_)) = Datum::parse_number(number.as_bytes())
         {
             return Ok(integer);
         }
-        self.numeric(strict)
+        self.numeric(rules)
+    }
+
+    /// Beside a decimal, any quoted number stays exact.
+    pub(super) fn comparand_beside(&self, other: &Datum, rules: Rules) -> Result<Value> {
+        if let (Datum::Text(text, _), Datum::Decimal(_)) = (self, other)
+            && let (number, []) = split_number(text)
+            && let Some(number) = Decimal::parse(&number)
+        {
+            return Ok(Datum::Decimal(number));
+        }
+        self.comparand(rules)
     }
 
     /// Appends bytes that sort as the values of one expression do, NULL first, and are no prefix of another's.
     pub fn append_sort_key(&self, key: &mut Vec<u8>) {
         key.push((!self.is_null()).into());
-        match self {
-            Datum::Null => {}
-            Datum::Int(number) => key.extend_from_slice(&(number ^ i128::MIN).to_be_bytes()),
-            // All values of an expression have the same scale.
-            Datum::Decimal(number) => key.extend_from_slice(&(number.rounded().units() ^ i128::MIN).to_be_bytes()),
-            Datum::Double(number) => {
-                let bits = (number + 0.0).to_bits();
-                key.extend_from_slice(&(if *number < 0.0 { !bits } else { bits | 1 << 63 }).to_be_bytes());
-            }
-            Datum::Text(text, collation) => collation.append_key(text, key),
-            Datum::Hex(bytes) => Collation::Binary.append_key(bytes, key),
-        }
+        let bits = match self {
+            Datum::Null => return,
+            Datum::Int(number) => return key.extend_from_slice(&(number + (1 << 71)).to_be_bytes()[7..]),
+            Datum::Decimal(number) => return number.rounded().append_key(key),
+            Datum::Text(text, collation) => return collation.append_key(text, key),
+            Datum::Hex(bytes) => return Collation::Binary.append_key(bytes, key),
+            Datum::Json(bytes) => return Json::decode(bytes).unwrap_or_default().append_key(key),
+            Datum::Double(number) => ordered_bits(*number),
+            Datum::Float(number) => ordered_bits((*number).into()),
+            Datum::Member(.., number) | Datum::Bit(number, _) => *number,
+            Datum::Date(moment) | Datum::DateTime(moment, _) => moment.packed() as u64,
+            Datum::Time(time, _) => (time.0 ^ i64::MIN) as u64,
+        };
+        key.extend_from_slice(&bits.to_be_bytes());
     }
+}
+
+/// An integer that sorts as the double does. The two zeros are one.
+pub(super) fn ordered_bits(number: f64) -> u64 {
+    let bits = (number + 0.0).to_bits();
+    if number < 0.0 { !bits } else { bits | 1 << 63 }
 }

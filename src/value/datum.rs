@@ -1,9 +1,9 @@
-//! The values that expressions compute, and MySQL's conversions between strings and numbers.
+//! The values that expressions compute, and their form as text.
 
 use std::borrow::Cow;
 use std::fmt;
 
-use super::{Collation, Decimal};
+use super::{Collation, DateTime, Decimal, Json, Time};
 use crate::error::{Code, Error, Result};
 
 /// A value whose text may be borrowed from a row or a packet.
@@ -16,14 +16,47 @@ pub enum Datum<'a> {
     Decimal(Decimal),
     /// Always finite.
     Double(f64),
+    /// A double that shows only six digits.
+    Float(f32),
     /// In the collation's character set.
     Text(Cow<'a, [u8]>, Collation),
     /// A literal such as `x'41'`: a binary string that counts as an integer among numbers.
     Hex(Cow<'a, [u8]>),
+    /// Of an ENUM or a SET: a string that sorts by its number, and counts as that among numbers.
+    Member(Cow<'a, [u8]>, Collation, u64),
+    /// Of a BIT column: an integer that counts as this many bytes among strings.
+    Bit(u64, u8),
+    Date(DateTime),
+    /// With the digits after the point.
+    DateTime(DateTime, u8),
+    Time(Time, u8),
+    /// In the binary form.
+    Json(Cow<'a, [u8]>),
 }
 
 /// A value that owns its text.
 pub type Value = Datum<'static>;
+
+/// A copy of a datum whose bytes, if it has any, are `$copy` of `$bytes`.
+macro_rules! rebuild {
+    ($datum:expr, $bytes:ident => $copy:expr) => {
+        match $datum {
+            Datum::Null => Datum::Null,
+            Datum::Int(number) => Datum::Int(number.clone()),
+            Datum::Decimal(number) => Datum::Decimal(number.clone()),
+            Datum::Double(number) => Datum::Double(number.clone()),
+            Datum::Float(number) => Datum::Float(number.clone()),
+            Datum::Text($bytes, collation) => Datum::Text($copy, collation.clone()),
+            Datum::Hex($bytes) => Datum::Hex($copy),
+            Datum::Member($bytes, collation, number) => Datum::Member($copy, collation.clone(), number.clone()),
+            Datum::Bit(bits, length) => Datum::Bit(bits.clone(), length.clone()),
+            Datum::Date(date) => Datum::Date(date.clone()),
+            Datum::DateTime(moment, fraction) => Datum::DateTime(moment.clone(), fraction.clone()),
+            Datum::Time(time, fraction) => Datum::Time(time.clone(), fraction.clone()),
+            Datum::Json($bytes) => Datum::Json($copy),
+        }
+    };
+}
 
 impl<'a> Datum<'a> {
     /// A utf8mb4 string.
@@ -40,12 +73,13 @@ impl<'a> Datum<'a> {
         if let Ok(number) = text.parse::<u64>() {
             return Ok(Self::Int(number.into()));
         }
-        if text.contains(['e', 'E']) {
-            let illegal = || format!("Illegal double '{text:.192}' value found during parsing");
-            let number = text.parse().ok().filter(|number: &f64| number.is_finite());
-            return number.map(Self::Double).ok_or_else(|| Error::new(Code::ILLEGAL_DOUBLE, illegal()));
-        }
-        Decimal::parse(&text).map(Self::Decimal).ok_or_else(too_many_digits)
+        let number = match text.contains(['e', 'E']) {
+            true => text.parse().ok().filter(|number: &f64| number.is_finite()).map(Self::Double),
+            false => Decimal::parse(&text).map(Self::Decimal),
+        };
+        number.ok_or_else(|| {
+            Error::new(Code::ILLEGAL_DOUBLE, format!("Illegal double '{text:.192}' value found during parsing"))
+        })
     }
 
     #[inline]
@@ -54,29 +88,28 @@ impl<'a> Datum<'a> {
     }
 
     pub fn is_number(&self) -> bool {
-        matches!(self, Self::Int(_) | Self::Decimal(_) | Self::Double(_))
+        matches!(self, Self::Int(_) | Self::Decimal(_) | Self::Double(_) | Self::Float(_) | Self::Bit(..))
+    }
+
+    pub fn is_temporal(&self) -> bool {
+        matches!(self, Self::Date(_) | Self::DateTime(..) | Self::Time(..))
     }
 
     #[inline]
     pub fn borrowed(&self) -> Datum<'_> {
-        match self {
-            Self::Null => Datum::Null,
-            Self::Int(number) => Datum::Int(*number),
-            Self::Decimal(number) => Datum::Decimal(*number),
-            Self::Double(number) => Datum::Double(*number),
-            Self::Text(text, collation) => Datum::Text(Cow::Borrowed(text), *collation),
-            Self::Hex(bytes) => Datum::Hex(Cow::Borrowed(bytes)),
-        }
+        rebuild!(self, bytes => Cow::Borrowed(bytes))
     }
 
     pub fn into_owned(self) -> Value {
+        rebuild!(self, bytes => Cow::Owned(bytes.into_owned()))
+    }
+
+    /// The size of a string or a document, and zero for other values, which are small.
+    #[inline]
+    pub fn byte_count(&self) -> usize {
         match self {
-            Self::Null => Datum::Null,
-            Self::Int(number) => Datum::Int(number),
-            Self::Decimal(number) => Datum::Decimal(number),
-            Self::Double(number) => Datum::Double(number),
-            Self::Text(text, collation) => Datum::Text(text.into_owned().into(), collation),
-            Self::Hex(bytes) => Datum::Hex(bytes.into_owned().into()),
+            Self::Text(bytes, _) | Self::Hex(bytes) | Self::Member(bytes, ..) | Self::Json(bytes) => bytes.len(),
+            _ => 0,
         }
     }
 
@@ -84,68 +117,56 @@ impl<'a> Datum<'a> {
     #[inline]
     pub fn collation(&self) -> Option<Collation> {
         match self {
-            Self::Text(_, collation) => Some(*collation),
+            Self::Text(_, collation) | Self::Member(_, collation, _) => Some(*collation),
             Self::Hex(_) => Some(Collation::Binary),
             _ => None,
         }
     }
 
-    /// A string's own bytes, or a number in ASCII.
+    /// The collation that [`Self::bytes`] are in.
+    #[inline]
+    pub fn text_collation(&self) -> Collation {
+        match self {
+            Self::Json(_) => Collation::Utf8mb4Bin,
+            Self::Bit(..) => Collation::Binary,
+            _ => self.collation().unwrap_or(Collation::AsciiGeneralCi),
+        }
+    }
+
+    /// A string's own bytes, or anything else as text.
     #[inline]
     pub fn bytes(&self) -> Cow<'_, [u8]> {
         match self {
-            Self::Text(bytes, _) | Self::Hex(bytes) => Cow::Borrowed(bytes),
+            Self::Text(bytes, _) | Self::Hex(bytes) | Self::Member(bytes, ..) => Cow::Borrowed(bytes),
+            Self::Bit(bits, length) => bits.to_be_bytes()[8 - usize::from(*length)..].to_vec().into(),
             _ => self.to_string().into_bytes().into(),
+        }
+    }
+
+    /// As [`Self::bytes`], and borrowed for as long as the value was.
+    pub fn into_bytes(self) -> Cow<'a, [u8]> {
+        match self {
+            Self::Text(bytes, _) | Self::Hex(bytes) | Self::Member(bytes, ..) => bytes,
+            _ => self.bytes().into_owned().into(),
         }
     }
 
     /// The value as text in the character set of `to`, or error 1267 if that cannot hold it.
     #[inline]
     pub fn bytes_in(&self, to: Collation) -> Result<Cow<'_, [u8]>> {
-        match self {
-            Self::Text(text, from) if from.charset() != to.charset() && *from != Collation::Binary => {
-                from.charset().convert(text, to.charset()).ok_or_else(|| {
-                    let message = format!("Illegal mix of collations ({}) and ({})", to.name(), from.name());
-                    Error::new(Code::MIXED_COLLATIONS, message)
-                })
-            }
-            _ => Ok(self.bytes()),
+        let (text, from) = (self.bytes(), self.text_collation());
+        if from.charset() == to.charset() || from == Collation::Binary {
+            return Ok(text);
         }
-    }
-
-    /// The value as a number or NULL. A string counts as the double it begins with; if more follows,
-    /// that is an error in a `strict` statement, one that changes rows.
-    pub fn numeric(&self, strict: bool) -> Result<Value> {
-        Ok(match self {
-            Self::Text(text, _) => {
-                let (number, rest) = split_number(text);
-                if strict && !rest.is_empty() {
-                    let message = format!("Truncated incorrect DOUBLE value: '{:.128}'", self.to_string());
-                    return Err(Error::new(Code::TRUNCATED_VALUE, message));
-                }
-                Datum::Double(number.parse().unwrap_or(0f64).clamp(f64::MIN, f64::MAX))
+        let converted = match from.charset().convert(&text, to.charset()) {
+            Some(Cow::Owned(converted)) => converted,
+            Some(Cow::Borrowed(_)) => return Ok(text),
+            None => {
+                let message = format!("Illegal mix of collations ({}) and ({})", to.name(), from.name());
+                return Err(Error::new(Code::MIXED_COLLATIONS, message));
             }
-            Self::Hex(bytes) if bytes.len() > 8 => return Err(Error::unsupported("a hexadecimal number over 64 bits")),
-            Self::Hex(bytes) => Datum::Int(bytes.iter().fold(0, |number, &byte| number << 8 | i128::from(byte))),
-            _ => self.borrowed().into_owned(),
-        })
-    }
-
-    /// `None` unless this is an integer or a decimal.
-    pub fn exact(&self) -> Option<Decimal> {
-        match *self {
-            Self::Int(number) => Some(number.into()),
-            Self::Decimal(number) => Some(number),
-            _ => None,
-        }
-    }
-
-    /// NULL counts as zero.
-    pub fn to_f64(&self, strict: bool) -> Result<f64> {
-        Ok(match self.numeric(strict)? {
-            Datum::Double(number) => number,
-            number => number.exact().map_or(0.0, Decimal::to_f64),
-        })
+        };
+        Ok(converted.into())
     }
 }
 
@@ -162,38 +183,20 @@ impl fmt::Display for Datum<'_> {
             Self::Null => f.write_str("NULL"),
             Self::Int(number) => write!(f, "{number}"),
             Self::Decimal(number) => write!(f, "{number}"),
-            Self::Double(number) if *number == 0.0 || (1e-15..1e15).contains(&number.abs()) => write!(f, "{number}"),
-            Self::Double(number) => write!(f, "{number:e}"),
-            Self::Text(text, collation) => f.write_str(&collation.charset().decode_lossy(text)),
-            Self::Hex(bytes) => f.write_str(&String::from_utf8_lossy(bytes)),
+            Self::Double(number) => {
+                let size = number.abs();
+                let is_plain = size == 0.0 || (1e-15..1e15).contains(&size) || (size > 1.0 && size.fract() != 0.0);
+                if is_plain { write!(f, "{number}") } else { write!(f, "{number:e}") }
+            }
+            Self::Float(number) => Self::Double(format!("{number:.5e}").parse().unwrap_or_default()).fmt(f),
+            Self::Text(text, collation) | Self::Member(text, collation, _) => {
+                f.write_str(&collation.charset().decode_lossy(text))
+            }
+            Self::Hex(_) | Self::Bit(..) => f.write_str(&String::from_utf8_lossy(&self.bytes())),
+            Self::Date(date) => write!(f, "{}", date.display(None)),
+            Self::DateTime(moment, fraction) => write!(f, "{}", moment.display(Some(*fraction))),
+            Self::Time(time, fraction) => write!(f, "{}", time.display(*fraction)),
+            Self::Json(bytes) => write!(f, "{}", Json::decode(bytes).unwrap_or_default()),
         }
     }
-}
-
-pub fn too_many_digits() -> Error {
-    Error::unsupported("a decimal of more than 38 digits, or 30 after the point")
-}
-
-/// The length of the unsigned number that `text` begins with, or zero.
-#[inline]
-pub fn number_length(text: &[u8]) -> usize {
-    let digits_end = |from: usize| from + text[from..].iter().take_while(|byte| byte.is_ascii_digit()).count();
-    let whole = digits_end(0);
-    let end = if text.get(whole) == Some(&b'.') { digits_end(whole + 1) } else { whole };
-    match text[end..] {
-        _ if whole == 0 && end <= 1 => 0,
-        [b'e' | b'E', b'0'..=b'9', ..] | [b'e' | b'E', b'+' | b'-', b'0'..=b'9', ..] => digits_end(end + 2),
-        _ => end,
-    }
-}
-
-/// The signed number that `text` begins with, and the rest, without surrounding spaces.
-pub(super) fn split_number(text: &[u8]) -> (Cow<'_, str>, &[u8]) {
-    let text = text.trim_ascii();
-    let sign = usize::from(matches!(text.first(), Some(b'+' | b'-')));
-    let (number, rest) = match number_length(&text[sign..]) {
-        0 => text.split_at(0),
-        length => text.split_at(sign + length),
-    };
-    (String::from_utf8_lossy(number), rest)
 }

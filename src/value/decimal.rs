@@ -1,115 +1,343 @@
-//! Exact fractions of up to 38 digits, for literals, division, SUM and AVG.
+//! Exact fractions, and DECIMAL's form in a row.
+//!
+//! ```text
+//! field: digits before the point | digits after it
+//! ```
+//!
+//! Each side is cut into groups of nine digits, counted from the point, and each group is a big-endian integer in as few
+//! bytes as hold it. A negative number has all bits inverted. Then the top bit is flipped, so fields sort as bytes.
 
 use std::cmp::Ordering;
 use std::fmt;
 
-/// `units / 10^scale`. Operations return `None` when the result has too many digits.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+use dashu_int::ops::{Abs, DivRem, UnsignedAbs};
+use dashu_int::{IBig, UBig};
+
+/// `units / 10^scale`. Numbers of up to 38 digits need no allocation.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Decimal {
-    units: i128,
+    units: IBig,
     scale: u8,
     /// The digits shown after the point: fewer than `scale` after a division.
     shown: u8,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Rounding {
+    /// Halves go away from zero.
+    Nearest,
+    Truncate,
+    Floor,
+    Ceiling,
+}
+
 impl From<i128> for Decimal {
+    #[inline]
     fn from(units: i128) -> Self {
-        Self { units, scale: 0, shown: 0 }
+        Self::new(units, 0)
     }
 }
 
+#[inline]
+fn power(exponent: usize) -> IBig {
+    if exponent <= 19 { 10u64.pow(exponent as u32).into() } else { IBig::from(10).pow(exponent) }
+}
+
+/// The sizes in digits of a field's groups, in order.
+fn groups(precision: u8, scale: u8) -> impl DoubleEndedIterator<Item = usize> {
+    let (whole, scale) = (usize::from(precision.saturating_sub(scale)), usize::from(scale));
+    [whole % 9].into_iter().chain(std::iter::repeat_n(9, whole / 9 + scale / 9)).chain([scale % 9])
+}
+
+const GROUP_BYTES: [usize; 10] = [0, 1, 1, 2, 2, 3, 3, 4, 4, 4];
+
 impl Decimal {
+    pub const MAX_PRECISION: u8 = 65;
     pub const MAX_SCALE: u8 = 30;
     /// The digits that a division adds: MySQL's `div_precision_increment`.
     pub const DIVISION_SCALE: u8 = 4;
+    /// The digits that MySQL computes with.
+    const WORKING_DIGITS: u8 = 81;
 
-    /// Reads an optional sign, then digits with an optional point.
+    #[inline]
+    pub fn new(units: i128, scale: u8) -> Self {
+        Self { units: units.into(), scale, shown: scale }
+    }
+
+    /// Reads a sign, digits, a point and an exponent. `None` if it is no number, or has too many digits before the point.
     pub fn parse(text: &str) -> Option<Self> {
-        let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
-        let scale = u8::try_from(fraction.len()).ok().filter(|&scale| scale <= Self::MAX_SCALE)?;
-        Some(Self { units: [whole, fraction].concat().parse().ok()?, scale, shown: scale })
+        let (mantissa, exponent) = match text.split_once(['e', 'E']) {
+            Some((mantissa, exponent)) => (mantissa, exponent.parse::<f64>().ok()?.clamp(-1e12, 1e12) as i64),
+            None => (text, 0),
+        };
+        let unsigned = mantissa.strip_prefix(['+', '-']).unwrap_or(mantissa);
+        let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
+        let digits = || whole.bytes().chain(fraction.bytes());
+        if digits().next().is_none() || !digits().all(|digit| digit.is_ascii_digit()) {
+            return None;
+        }
+        let zeros = digits().take_while(|&digit| digit == b'0').count();
+        let is_zero = zeros == whole.len() + fraction.len();
+        let before_point = if is_zero { 0 } else { whole.len() as i64 - zeros as i64 + exponent };
+        let room = i64::from(Self::WORKING_DIGITS) - before_point.max(0);
+        let scale = u8::try_from((fraction.len() as i64 - exponent).max(0).min(room)).ok()?;
+        let kept =
+            digits().skip(zeros).chain(std::iter::repeat(b'0')).take((before_point + i64::from(scale)).max(0) as usize);
+        let units = kept.fold(IBig::ZERO, |units, digit| units * 10u8 + (digit - b'0'));
+        Some(Self { units: if text.starts_with('-') { -units } else { units }, scale, shown: scale })
     }
 
-    pub fn units(self) -> i128 {
-        self.units
+    /// The shortest decimal that reads back as `number`.
+    pub fn from_f64(number: f64) -> Option<Self> {
+        Self::parse(&format!("{number:e}"))
     }
 
-    pub fn shown_scale(self) -> u8 {
+    /// The greatest value of DECIMAL(precision, scale), or the least.
+    pub fn limit(precision: u8, scale: u8, negative: bool) -> Self {
+        let units = power(precision.into()) - 1u8;
+        Self { units: if negative { -units } else { units }, scale, shown: scale }
+    }
+
+    pub fn shown_scale(&self) -> u8 {
         self.shown
     }
 
+    pub fn is_negative(&self) -> bool {
+        self.units < IBig::ZERO
+    }
+
+    pub fn is_zero(&self) -> bool {
+        self.units.is_zero()
+    }
+
+    /// The number of digits before the point.
+    pub fn whole_digits(&self) -> u8 {
+        let digits = if self.is_zero() { 0 } else { self.units.ilog(&UBig::from(10u8)) + 1 };
+        digits.saturating_sub(self.scale.into()) as u8
+    }
+
+    /// Whether it has at most this many digits before the point.
+    #[inline]
+    pub fn fits(&self, whole_digits: u8) -> bool {
+        (&self.units).abs() < power(usize::from(whole_digits) + usize::from(self.scale))
+    }
+
     /// The number as it is shown.
-    pub fn rounded(self) -> Self {
-        self.rescale(self.shown).unwrap_or(self)
+    pub fn rounded(&self) -> Self {
+        self.rescale(self.shown)
     }
 
-    fn one(self) -> i128 {
-        10i128.pow(self.scale.into())
+    pub fn rescale(&self, scale: u8) -> Self {
+        self.round_to(scale.into(), Rounding::Nearest)
     }
 
-    pub fn floor(self) -> i128 {
-        self.units.div_euclid(self.one())
+    /// With `places` digits after the point. Negative places leave zeros before it.
+    pub fn round_to(&self, places: i32, rounding: Rounding) -> Self {
+        let places = places.clamp(-100, Self::WORKING_DIGITS.into());
+        let (scale, dropped) = (places.max(0) as u8, i32::from(self.scale) - places);
+        if dropped <= 0 {
+            return Self { units: self.units_at(scale), scale, shown: scale };
+        }
+        let divisor = power(dropped as usize);
+        let (kept, rest) = (&self.units).div_rem(&divisor);
+        let away = match rounding {
+            Rounding::Nearest => rest.abs() * 2u8 >= divisor,
+            Rounding::Truncate => false,
+            Rounding::Floor => rest < IBig::ZERO,
+            Rounding::Ceiling => rest > IBig::ZERO,
+        };
+        let units = if away { kept + self.units.signum() } else { kept };
+        Self { units: units * power((-places).max(0) as usize), scale, shown: scale }
     }
 
-    /// Halves round away from zero.
-    pub fn round(self) -> i128 {
-        self.rescale(0).map_or(self.units, Self::units)
+    /// `scale` is at least the number's own.
+    #[inline]
+    fn units_at(&self, scale: u8) -> IBig {
+        if scale == self.scale { self.units.clone() } else { &self.units * power((scale - self.scale).into()) }
     }
 
-    fn rescale(self, scale: u8) -> Option<Self> {
-        let factor = 10i128.checked_pow(scale.abs_diff(self.scale).into())?;
-        let units =
-            if scale < self.scale { divide_rounding(self.units, factor) } else { self.units.checked_mul(factor) };
-        Some(Self { units: units?, scale, shown: self.shown.min(scale) })
+    /// Saturates far beyond every integer type.
+    pub fn to_integer(&self, rounding: Rounding) -> i128 {
+        const LIMIT: i128 = 1 << 100;
+        let beyond = if self.is_negative() { -LIMIT } else { LIMIT };
+        i128::try_from(self.round_to(0, rounding).units).map_or(beyond, |number| number.clamp(-LIMIT, LIMIT))
     }
 
-    pub fn to_f64(self) -> f64 {
-        self.units as f64 / self.one() as f64
+    pub fn round(&self) -> i128 {
+        self.to_integer(Rounding::Nearest)
     }
 
-    /// Applies `operation` to the units of both at a common scale.
-    pub fn aligned(self, other: Self, operation: fn(i128, i128) -> Option<i128>) -> Option<Self> {
+    /// The number in millionths.
+    pub fn to_micros(&self) -> i128 {
+        Self { units: self.rescale(6).units, scale: 0, shown: 0 }.round()
+    }
+
+    pub fn to_f64(&self) -> f64 {
+        match i64::try_from(&self.units) {
+            // Both operands are exact, so the quotient is rounded correctly.
+            Ok(units) if units.unsigned_abs() < 1 << 53 && self.scale <= 19 => {
+                units as f64 / 10u64.pow(self.scale.into()) as f64
+            }
+            _ => format!("{}e-{}", self.units, self.scale).parse().unwrap_or_default(),
+        }
+    }
+
+    pub fn negated(&self) -> Self {
+        Self { units: -&self.units, ..*self }
+    }
+
+    /// `None` if there are too many digits before the point. Those after it give way.
+    #[inline]
+    fn checked(units: IBig, scale: usize, shown: u8) -> Option<Self> {
+        let number = Self { units, scale: scale as u8, shown: shown.min(Self::MAX_SCALE).min(scale as u8) };
+        if scale <= 40 && i128::try_from(&number.units).is_ok() {
+            return Some(number);
+        }
+        let room = Self::WORKING_DIGITS.checked_sub(number.whole_digits().checked_next_multiple_of(9)?)?;
+        let kept = number.round_to(number.scale.min(room).into(), Rounding::Truncate);
+        Some(Self { shown: number.shown.min(room), ..kept })
+    }
+
+    #[inline]
+    fn aligned(&self, other: &Self, operation: impl FnOnce(IBig, IBig) -> IBig) -> Option<Self> {
         let scale = self.scale.max(other.scale);
-        let units = operation(self.rescale(scale)?.units, other.rescale(scale)?.units)?;
-        Some(Self { units, scale, shown: self.shown.max(other.shown) })
+        Self::checked(operation(self.units_at(scale), other.units_at(scale)), scale.into(), self.shown.max(other.shown))
     }
 
-    pub fn checked_mul(self, other: Self) -> Option<Self> {
-        let (units, scale) = (self.units.checked_mul(other.units)?, self.scale + other.scale);
-        Self { units, scale, shown: self.shown + other.shown }.rescale(scale.min(Self::MAX_SCALE))
+    pub fn checked_add(&self, other: &Self) -> Option<Self> {
+        self.aligned(other, |left, right| left + right)
+    }
+
+    pub fn checked_sub(&self, other: &Self) -> Option<Self> {
+        self.aligned(other, |left, right| left - right)
+    }
+
+    pub fn checked_rem(&self, other: &Self) -> Option<Self> {
+        if other.is_zero() { None } else { self.aligned(other, |left, right| left % right) }
+    }
+
+    pub fn checked_mul(&self, other: &Self) -> Option<Self> {
+        let scale = usize::from(self.scale) + usize::from(other.scale);
+        Self::checked(&self.units * &other.units, scale, self.shown + other.shown)
     }
 
     /// As in MySQL, a quotient keeps whole groups of nine digits, more than are shown, for what is computed from it.
-    pub fn checked_div(self, other: Self) -> Option<Self> {
+    pub fn checked_div(&self, other: &Self) -> Option<Self> {
         let groups = |scale: u8| scale.next_multiple_of(9);
         let least = self.scale + other.scale + Self::DIVISION_SCALE;
-        let scale = groups(least).max(groups(self.scale) + groups(other.scale)).min(Self::MAX_SCALE);
-        let units = self.rescale(scale + other.scale)?.units.checked_div(other.units)?;
-        Some(Self { units, scale, shown: (self.shown + Self::DIVISION_SCALE).min(scale) })
+        let scale = groups(least).max(groups(self.scale) + groups(other.scale)).min(Self::WORKING_DIGITS);
+        let units = (!other.is_zero()).then(|| self.units_at(scale + other.scale) / &other.units)?;
+        Self::checked(units, scale.into(), self.shown + Self::DIVISION_SCALE)
     }
 
-    pub fn compare(self, other: Self) -> Ordering {
-        let parts = |number: Self| {
-            let fraction = number.units.rem_euclid(number.one());
-            (number.floor(), fraction * 10i128.pow((Self::MAX_SCALE - number.scale).into()))
+    #[inline]
+    pub fn compare(&self, other: &Self) -> Ordering {
+        let scale = self.scale.max(other.scale);
+        self.units_at(scale).cmp(&other.units_at(scale))
+    }
+
+    /// Appends bytes that sort as the numbers do, whatever their scales, and are no prefix of another's.
+    pub fn append_key(&self, key: &mut Vec<u8>) {
+        let mut buffer = itoa::Buffer::new();
+        let (long, size) = (&mut String::new(), (&self.units).unsigned_abs());
+        let digits = match u128::try_from(&size) {
+            Ok(size) => buffer.format(size),
+            Err(_) => {
+                *long = size.to_string();
+                long
+            }
         };
-        parts(self).cmp(&parts(other))
+        append_digits_key(self.is_negative(), digits, digits.len() as i16 - i16::from(self.scale), key);
+    }
+
+    pub(super) fn field_bytes(precision: u8, scale: u8) -> u8 {
+        groups(precision, scale).map(|digits| GROUP_BYTES[digits] as u8).sum()
+    }
+
+    /// The number must have this scale, and fit.
+    pub(super) fn append_field(&self, precision: u8, scale: u8, field: &mut Vec<u8>) {
+        let (start, mut rest) = (field.len(), (&self.units).unsigned_abs());
+        for digits in groups(precision, scale).rev() {
+            let group: u32;
+            (rest, group) = rest.div_rem(10u32.pow(digits as u32));
+            let group = if self.is_negative() { !group } else { group };
+            field.extend_from_slice(&group.to_le_bytes()[..GROUP_BYTES[digits]]);
+        }
+        field[start..].reverse();
+        field[start] ^= 0x80;
+    }
+
+    pub(super) fn from_field(field: &[u8], precision: u8, scale: u8) -> Self {
+        let negative = field.first().is_some_and(|first| first & 0x80 == 0);
+        let mask = if negative { 0xff } else { 0 };
+        let mut bytes = field.iter().enumerate().map(|(at, byte)| byte ^ mask ^ if at == 0 { 0x80 } else { 0 });
+        let groups = groups(precision, scale).map(|digits| {
+            let group = bytes.by_ref().take(GROUP_BYTES[digits]).fold(0, |group, byte| group << 8 | u32::from(byte));
+            (10u32.pow(digits as u32), group)
+        });
+        let units: IBig = match precision {
+            ..=18 => groups.fold(0, |units, (shift, group)| units * u64::from(shift) + u64::from(group)).into(),
+            _ => groups.fold(IBig::ZERO, |units, (shift, group)| units * shift + group),
+        };
+        Self { units: if negative { -units } else { units }, scale, shown: scale }
     }
 }
 
-fn divide_rounding(units: i128, divisor: i128) -> Option<i128> {
-    let round_away = (units % divisor).abs() >= divisor - divisor / 2;
-    (units / divisor).checked_add(if round_away { units.signum() } else { 0 })
+/// The key of `0.digits * 10^exponent`, where `digits` has no leading zero unless it is zero.
+pub(super) fn append_digits_key(negative: bool, digits: &str, exponent: i16, key: &mut Vec<u8>) {
+    let (digits, start) = (digits.trim_end_matches('0'), key.len());
+    if digits.is_empty() {
+        return key.push(0x80);
+    }
+    key.extend_from_slice(&(0xc000u16.wrapping_add_signed(exponent)).to_be_bytes());
+    key.extend_from_slice(digits.as_bytes());
+    key.push(0);
+    if negative {
+        key[start..].iter_mut().for_each(|byte| *byte = !*byte);
+    }
 }
 
 impl fmt::Display for Decimal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let number = self.rounded();
-        let (size, one) = (number.units.unsigned_abs(), number.one().unsigned_abs());
-        write!(f, "{}{}", if number.units < 0 { "-" } else { "" }, size / one)?;
-        if self.shown > 0 {
-            write!(f, ".{:0width$}", size % one, width = self.shown.into())?;
+        f.write_str(if number.is_negative() { "-" } else { "" })?;
+        let (whole, fraction) = number.units.abs().div_rem(power(self.shown.into()));
+        let width = self.shown.into();
+        match (u64::try_from(&whole), u64::try_from(&fraction)) {
+            _ if width == 0 => write!(f, "{whole}"),
+            (Ok(whole), Ok(fraction)) => write!(f, "{whole}.{fraction:0width$}"),
+            _ => write!(f, "{whole}.{fraction:0width$}"),
         }
-        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fields_are_as_mysqls_manual_shows_them() {
+        for (text, expected) in [
+            ("1234567890.1234", [0x81, 0x0d, 0xfb, 0x38, 0xd2, 0x04, 0xd2]),
+            ("-1234567890.1234", [0x7e, 0xf2, 0x04, 0xc7, 0x2d, 0xfb, 0x2d]),
+        ] {
+            let mut field = Vec::new();
+            Decimal::parse(text).unwrap().append_field(14, 4, &mut field);
+            assert_eq!(field, expected);
+            assert_eq!(Decimal::from_field(&field, 14, 4).to_string(), text);
+        }
+    }
+
+    #[test]
+    fn keys_sort_as_numbers_of_any_scale() {
+        let key = |text| {
+            let mut key = Vec::new();
+            Decimal::parse(text).unwrap().append_key(&mut key);
+            key
+        };
+        let keys =
+            ["-1e60", "-10", "-1.5", "-1", "-0.001", "0", "1e-30", "0.1", "0.11", "1", "9.9", "10", "1e60"].map(key);
+        assert!(keys.windows(2).all(|pair| pair[0] < pair[1]));
+        assert_eq!(key("1.50"), key("1.5"));
     }
 }

@@ -20,7 +20,7 @@ fn def(change: impl FnOnce(&mut TableDef)) -> TableDef {
     let mut def = TableDef {
         name: TableName::new("d", "t"),
         collation: Collation::Binary,
-        columns: vec![Column { name: "id".into(), ty, nullable: false, default: None, auto_increment: false }],
+        columns: vec![Column::new("id", ty)],
         primary_key: vec![0],
         indexes: Vec::new(),
         first_auto_increment: 1,

@@ -10,8 +10,8 @@ use crate::tables::{Row, image, table_and_rows};
 
 /// MySQL's order for the characters that `tables` draws from, worked out without keys or weights.
 fn compare_text(collation: Collation, texts: [&[u8]; 2]) -> Ordering {
-    let ignores_case = matches!(collation, Collation::Latin1SwedishCi | Collation::Utf8mb4AiCi);
-    let pads = !matches!(collation, Collation::Binary | Collation::Utf8mb4AiCi);
+    let ignores_case = collation.name().ends_with("_ci");
+    let pads = collation != Collation::Binary && !collation.name().contains("0900");
     let fold = |char: char| match char {
         _ if !ignores_case => char,
         'é' | 'É' => 'E',

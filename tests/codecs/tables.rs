@@ -5,7 +5,7 @@ use std::sync::Arc;
 use epochline::schema::{Column, DatabaseDef, Ddl, RowLayout, TableDef, TableName};
 use epochline::store::Table;
 use epochline::txn::{DdlText, Engine};
-use epochline::value::{Collation, ColumnType, Datum, Storage};
+use epochline::value::{Charset, Collation, ColumnType, Datum, Storage};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -27,13 +27,7 @@ fn column_type() -> impl Strategy<Value = ColumnType> {
 
 /// The first column is the primary key.
 pub fn table(most_columns: usize) -> impl Strategy<Value = TableDef> {
-    let column = |(at, (ty, nullable))| Column {
-        name: format!("c{at}"),
-        ty,
-        nullable: nullable && at > 0,
-        default: None,
-        auto_increment: false,
-    };
+    let column = |(at, (ty, nullable))| Column { nullable: nullable && at > 0, ..Column::new(format!("c{at}"), ty) };
     vec((column_type(), any::<bool>()), 1..=most_columns).prop_map(move |columns| TableDef {
         name: TableName::new("d", "t"),
         collation: Collation::Utf8mb4AiCi,
@@ -53,7 +47,11 @@ fn field(ty: ColumnType) -> BoxedStrategy<Vec<u8>> {
         (ColumnType::Char { chars, collation } | ColumnType::Varchar { chars, collation }, _) => (collation, chars),
         (_, Storage::Prefixed { max_bytes, .. }) => (ty.collation().unwrap(), (max_bytes / 2).min(300)),
     };
-    let alphabet = if collation == Collation::Binary { "\0\u{1} aÿ" } else { "\t  0aAeéÉz" };
+    let alphabet = match collation.charset() {
+        Charset::Binary => "\0\u{1} aÿ",
+        Charset::Ascii => "\t  0aAez",
+        _ => "\t  0aAeéÉz",
+    };
     let fit = move |(text, copies): (Vec<char>, usize)| {
         let text = text.repeat(copies).into_iter().take(most as usize);
         let value = match collation {

@@ -41,7 +41,7 @@ pub(super) fn create_table(def: &TableDef, next_auto_increment: u64) -> String {
 
 /// MySQL leaves out a character set's default collation, but for utf8mb4's, which has changed between versions.
 fn spelt_out(collation: Collation) -> Option<&'static str> {
-    let implied = collation.charset().default_collation() == Some(collation) && collation != Collation::Utf8mb4AiCi;
+    let implied = collation.charset().literal_collation() == collation && collation != Collation::Utf8mb4AiCi;
     (!implied).then(|| collation.name())
 }
 
@@ -50,7 +50,7 @@ fn text_collation(ty: ColumnType) -> Option<Collation> {
 }
 
 fn column_definition(column: &Column, table_collation: Collation) -> String {
-    let mut sql = format!("{} {}", quote_identifier(&column.name), type_name(column.ty));
+    let mut sql = format!("{} {}", quote_identifier(&column.name), column.type_name());
     if let Some(collation) = text_collation(column.ty).filter(|&collation| collation != table_collation) {
         sql += &format!(" CHARACTER SET {} COLLATE {}", collation.charset().name(), collation.name());
     }
@@ -85,21 +85,6 @@ fn key_definition(def: &TableDef, (name, columns, unique): Key) -> String {
     }
 }
 
-fn type_name(ty: ColumnType) -> String {
-    let choose = |text, binary| if is_binary(ty) { binary } else { text };
-    match ty {
-        ColumnType::Int { bytes, unsigned } => {
-            let size = ["tiny", "small", "medium", ""].get(usize::from(bytes) - 1).unwrap_or(&"big");
-            format!("{size}int{}", if unsigned { " unsigned" } else { "" })
-        }
-        ColumnType::Char { chars, .. } => format!("{}({chars})", choose("char", "binary")),
-        ColumnType::Varchar { chars, .. } => format!("{}({chars})", choose("varchar", "varbinary")),
-        ColumnType::Text { length_bytes, .. } => {
-            format!("{}{}", ["tiny", "", "medium", "long"][usize::from(length_bytes) - 1], choose("text", "blob"))
-        }
-    }
-}
-
 /// SHOW [FULL] COLUMNS.
 pub(super) fn columns(def: &TableDef, full: bool) -> Report {
     let keys = keys(def);
@@ -116,7 +101,7 @@ pub(super) fn columns(def: &TableDef, full: bool) -> Report {
         });
         let mut row = vec![
             text(&column.name),
-            text(type_name(column.ty)),
+            text(column.type_name()),
             text(if column.nullable { "YES" } else { "NO" }),
             text(key),
             Field::Text(default),

@@ -13,7 +13,8 @@ use crate::mysql::{MAX_ALLOWED_PACKET, SERVER_VERSION};
 use crate::replica::Tuning;
 use crate::syntax::{find_charset, find_collation};
 use crate::txn::ReadOnly;
-use crate::value::{SqlMode, Value};
+use crate::value::temporal::SECOND;
+use crate::value::{SqlMode, Value, Zone};
 
 pub(super) struct Variable {
     pub name: &'static str,
@@ -209,7 +210,22 @@ pub(super) const VARIABLES: &[Variable] = &[
     fixed("sql_require_primary_key", Switch(true)),
     fixed("sql_safe_updates", Switch(false)),
     fixed("sql_select_limit", Number(u64::MAX)),
-    fixed("time_zone", Text("+00:00")),
+    Variable {
+        name: "time_zone",
+        scope: Scope::Default,
+        home: Home::Session {
+            get: |session| Owned(session.time_zone.name()),
+            set: |session, value| Zone::find(&value.text()?).map(|zone| session.time_zone = zone),
+        },
+    },
+    Variable {
+        name: "timestamp",
+        scope: Scope::Session,
+        home: Home::Session {
+            get: |session| Number(session.clock.map_or(0, |micros| (micros / SECOND) as u64)),
+            set: |session, value| value.moment().map(|micros| session.clock = micros),
+        },
+    },
     fixed("transaction_isolation", Text("READ-COMMITTED")),
     fixed("transaction_read_only", Switch(false)),
     seconds!("interactive_timeout", interactive_timeout),

@@ -8,7 +8,7 @@ use super::Admin;
 use super::variable_table::{Home, Reading, SWITCH_SETTINGS, VARIABLES, Variable};
 use crate::error::{Code, Error, Result};
 use crate::txn::TxnOptions;
-use crate::value::{Charset, Collation, SqlMode, Value};
+use crate::value::{Charset, Collation, Rules, Settings, SqlMode, Value, Zone};
 
 /// `@@name`, `@@SESSION.name` or `@@GLOBAL.name`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,6 +47,9 @@ pub struct Variables {
     pub foreign_key_checks: bool,
     /// In MySQL too, switching it off only permits the engine to skip checks.
     pub unique_checks: bool,
+    pub time_zone: Zone,
+    /// `timestamp`, in microseconds.
+    pub clock: Option<i64>,
     /// `@name`s, in lower case.
     pub user: HashMap<String, Value>,
 }
@@ -72,8 +75,17 @@ impl Default for Variables {
             sql_notes: true,
             foreign_key_checks: true,
             unique_checks: true,
+            time_zone: Zone::default(),
+            clock: None,
             user: HashMap::new(),
         }
+    }
+}
+
+impl Variables {
+    pub fn settings(&self) -> Settings {
+        let Self { sql_mode: mode, connection_collation: collation, sql_notes: keeps_notes, clock, .. } = *self;
+        Settings { zone: self.time_zone.clone(), mode, collation, keeps_notes, clock }
     }
 }
 
@@ -216,6 +228,16 @@ impl Assignment {
         match self.value {
             Value::Int(number) => Ok(number.clamp(min.into(), max.into()) as u64),
             _ => Err(self.wrong_type()),
+        }
+    }
+
+    /// Microseconds since 1970, given in seconds. Zero is none.
+    pub fn moment(&self) -> Result<Option<i64>> {
+        self.value.is_number().then_some(()).ok_or_else(|| self.wrong_type())?;
+        match self.value.to_micros(Rules::LENIENT)?.0 {
+            0 => Ok(None),
+            micros @ 1_000_000..=32_536_771_199_999_999 => Ok(Some(micros as i64)),
+            _ => Err(self.wrong_value()),
         }
     }
 

@@ -1,0 +1,168 @@
+//! A cursor over the tokens of a query or a change of rows. Each part of the grammar adds its rules to [`Parser`].
+
+use super::lexer::{Kind, Lexer, Token, syntax_error};
+use super::literal::{Encoding, unquote};
+use super::reserved::is_reserved;
+use super::statement::Variable;
+use crate::error::{Code, Error, Result};
+use crate::value::Charset;
+
+const MAX_TOKENS: usize = 500_000;
+/// Bounds the recursion of the parser, the planner and the evaluator.
+pub(super) const MAX_DEPTH: usize = 64;
+
+pub(super) struct Parser<'a> {
+    pub sql: &'a [u8],
+    pub tokens: Vec<Token>,
+    pub position: usize,
+    pub encoding: Encoding,
+    /// The `?`s met so far.
+    pub param_count: usize,
+    depth: usize,
+}
+
+impl<'a> Parser<'a> {
+    pub fn new(sql: &'a [u8], tokens: Vec<Token>, encoding: Encoding) -> Self {
+        Self { sql, tokens, position: 0, encoding, param_count: 0, depth: 0 }
+    }
+
+    pub fn peek(&self) -> Option<Token> {
+        self.peek_at(0)
+    }
+
+    pub fn peek_at(&self, ahead: usize) -> Option<Token> {
+        self.tokens.get(self.position + ahead).copied()
+    }
+
+    /// The next token, or a syntax error at the end.
+    pub fn next(&mut self) -> Result<Token> {
+        let token = self.peek().ok_or_else(|| self.error())?;
+        self.position += 1;
+        Ok(token)
+    }
+
+    pub fn at_end(&self) -> bool {
+        self.position >= self.tokens.len()
+    }
+
+    pub fn sees_at(&self, ahead: usize, text: &str) -> bool {
+        self.peek_at(ahead).is_some_and(|token| token.is(self.sql, text))
+    }
+
+    /// Whether `phrase` comes next: keywords and symbols, set apart by spaces.
+    pub fn sees(&self, phrase: &str) -> bool {
+        self.peek().is_some_and(|token| self.sql[token.start as usize].eq_ignore_ascii_case(&phrase.as_bytes()[0]))
+            && phrase.split(' ').enumerate().all(|(ahead, part)| self.sees_at(ahead, part))
+    }
+
+    pub fn accept(&mut self, phrase: &str) -> bool {
+        let seen = self.sees(phrase);
+        if seen {
+            self.position += phrase.split(' ').count();
+        }
+        seen
+    }
+
+    pub fn accept_any(&mut self, phrases: &[&str]) -> bool {
+        phrases.iter().any(|phrase| self.accept(phrase))
+    }
+
+    pub fn expect(&mut self, phrase: &str) -> Result<()> {
+        if self.accept(phrase) { Ok(()) } else { Err(self.error()) }
+    }
+
+    /// Error 1235 if one of `features` comes next.
+    pub fn refuse(&self, features: &[&str]) -> Result<()> {
+        features.iter().find(|feature| self.sees(feature)).map_or(Ok(()), |feature| Err(Error::unsupported(feature)))
+    }
+
+    /// A syntax error at the next token.
+    pub fn error(&self) -> Error {
+        syntax_error(self.sql, self.peek().map_or(self.sql.len(), |token| token.start as usize))
+    }
+
+    pub fn sees_identifier(&self) -> bool {
+        self.peek().is_some_and(|token| match token.kind {
+            Kind::Word => !is_reserved(&String::from_utf8_lossy(token.text(self.sql))),
+            kind => kind == Kind::Quoted,
+        })
+    }
+
+    pub fn identifier(&mut self) -> Result<String> {
+        if self.sees_identifier() { self.word() } else { Err(self.error()) }
+    }
+
+    /// An identifier, a reserved word or a string.
+    pub fn word(&mut self) -> Result<String> {
+        self.next()?.name(self.sql, self.encoding.client)
+    }
+
+    /// One or more items with commas between them.
+    pub fn list<T>(&mut self, mut item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
+        let mut items = vec![item(self)?];
+        while self.accept(",") {
+            items.push(item(self)?);
+        }
+        Ok(items)
+    }
+
+    /// Runs a rule that may recur.
+    pub fn nested<T>(&mut self, rule: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        if self.depth == MAX_DEPTH {
+            return Err(too_deep());
+        }
+        self.depth += 1;
+        let result = rule(self);
+        self.depth -= 1;
+        result
+    }
+
+    /// Runs a rule that must use up the tokens.
+    pub fn whole<T>(&mut self, rule: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        rule(self).and_then(|parsed| if self.at_end() { Ok(parsed) } else { Err(self.error()) })
+    }
+}
+
+pub(super) fn too_deep() -> Error {
+    Error::new(Code::TOO_DEEP, "The expression is nested too deeply")
+}
+
+/// The tokens up to the end of the statement or, for `one_item`, to a comma outside parentheses.
+pub(super) fn collect(lexer: &mut Lexer, one_item: bool) -> Result<Vec<Token>> {
+    let (mut tokens, mut depth) = (Vec::new(), 0);
+    while let Some(token) = lexer.clone().next()? {
+        match token.text(lexer.sql) {
+            b";" => break,
+            b"," if one_item && depth == 0 => break,
+            b"(" => depth += 1,
+            b")" => depth -= 1,
+            _ => {}
+        }
+        if tokens.len() == MAX_TOKENS {
+            return Err(Error::new(Code::PARSER_CAPACITY, format!("The statement has over {MAX_TOKENS} tokens")));
+        }
+        tokens.push(lexer.require()?);
+    }
+    Ok(tokens)
+}
+
+pub(super) fn variable(sql: &[u8], token: Token, charset: Charset) -> Result<Variable> {
+    let text = &token.text(sql)[1..];
+    if matches!(text, [b'`' | b'\'' | b'"', ..]) {
+        return Ok(Variable::User(charset.decode(&unquote(text))?.to_lowercase()));
+    }
+    let name = charset.decode(text)?.to_lowercase();
+    let (scope, name): (fn(String) -> Variable, _) = match name.strip_prefix('@') {
+        None => (Variable::User, name.as_str()),
+        Some(system) => match system.split_once('.') {
+            Some(("global", name)) => (Variable::Global, name),
+            Some(("session" | "local", name)) => (Variable::Session, name),
+            Some(("persist" | "persist_only", _)) => return Err(Error::unsupported("SET PERSIST")),
+            _ => (Variable::System, system),
+        },
+    };
+    if name.is_empty() || name.contains('@') {
+        return Err(syntax_error(sql, token.start as usize));
+    }
+    Ok(scope(name.into()))
+}
