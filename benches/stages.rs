@@ -14,6 +14,7 @@ use epochline::replica::{Applier, Group, Grouper, Tuning};
 use epochline::runtime::{self, Backend, Cores, SegmentWriter};
 use epochline::sql::admin::Admin;
 use epochline::sql::{Login, Services, Session};
+use epochline::stamp::{Provenance, Stamp};
 use epochline::store::{Edit, RowRef, Table};
 use epochline::suma::{Change, EpochChanges, Limits, Piece, Suma};
 use epochline::txn::{Cadence, Engine, TxnOptions, system};
@@ -110,16 +111,29 @@ impl Fixture {
             let mut changes = Vec::new();
             for _ in 0..COMMIT_ROWS {
                 let image = row(&self.table, self.rng.random_range(0..TABLE_ROWS));
-                Change::Update { before: &image[..], after: &image[..] }.encode(0, &mut changes);
+                Change::Update { before: &image[..], after: &image[..] }.encode(
+                    Provenance::LOCAL,
+                    &mut { Stamp::PENDING },
+                    &mut changes,
+                );
             }
-            Piece { lsn, table: self.table.schema.clone(), changes: changes.into(), passive: false }
+            Piece {
+                lsn,
+                stamp: Stamp { time: lsn, server_id: 2 },
+                format: Default::default(),
+                table: self.table.schema.clone(),
+                changes: changes.into(),
+                passive: false,
+            }
         };
         let pieces = (0..u64::from(EPOCH_ROWS) / COMMIT_ROWS as u64).map(piece).collect();
-        EpochChanges { epoch: Epoch(1), partitions: vec![pieces], ddl: None }
+        EpochChanges { epoch: Epoch(1), partitions: vec![pieces], ..Default::default() }
     }
 
     fn encode(&self, changes: &EpochChanges, out: &mut EventBuffer) {
-        let mut encoder = EpochEncoder::new(Identity { server_id: 1, history: 1 }, changes, Epoch::NONE).unwrap();
+        let mut encoder =
+            EpochEncoder::new(Identity { server_id: 1, history: 1 }, changes, Epoch::NONE, &Default::default())
+                .unwrap();
         encoder.begin(&self.engine.catalog().system_table(system::APPLY_STATUS).schema, 1, 0, out);
         while encoder.fill(usize::MAX, out) {}
     }
@@ -189,7 +203,7 @@ fn epochs(criterion: &mut Criterion, fixture: &mut Fixture) {
         for piece in changes.pieces() {
             suma.add(0, epoch, Piece { table: piece.table.clone(), changes: piece.changes.clone(), ..*piece });
         }
-        suma.complete(epoch, None).await;
+        suma.complete(EpochChanges { epoch, ..Default::default() }).await;
         let received = subscription.next().await;
         subscription.acknowledge(received.epoch);
     };
@@ -208,8 +222,8 @@ fn epochs(criterion: &mut Criterion, fixture: &mut Fixture) {
     // Without its marker an epoch can be applied again and again.
     let mut groups: Vec<_> = (0..50).map(|_| receive(fixture.encoded_epoch())).collect();
     groups.iter_mut().for_each(|group| drop(group.events.remove(2)));
-    let tuning = Tuning { allow_batching: true.into(), batch_bytes: (2 << 20).into(), allow_skip_epoch: false.into() };
-    let mut applier = Applier::new(fixture.engine.clone(), &fixture.cores, 2, 1, Arc::new(tuning));
+    let tuning = Tuning::default();
+    let mut applier = Applier::new(fixture.engine.clone(), &fixture.cores, 1, &[], Arc::new(tuning));
     let mut groups = groups.iter().cycle();
     let mut apply = async || {
         let lsn = applier.apply(groups.next().unwrap(), std::future::pending).await.unwrap();

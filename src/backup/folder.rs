@@ -166,7 +166,7 @@ pub async fn download(client: &mut Client, folder: &Path, mut progress: impl FnM
         match decoder.decode(record).map_err(damaged_stream)? {
             Part::Head(head) => user_tables.extend(head.tables.iter().map(|table| table.id)),
             Part::Rows { table, rows } if user_tables.contains(&table) => manifest.rows += rows.iter().count() as u64,
-            Part::Rows { .. } | Part::End => {}
+            Part::Rows { .. } | Part::Tombstones(_) | Part::End => {}
         }
         progress(&manifest);
         asked = Instant::now();

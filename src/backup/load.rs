@@ -6,12 +6,12 @@ use std::sync::Arc;
 
 use super::Backup;
 use crate::error::{Code, Error, Result};
-use crate::recovery::image::{ImageHead, Part, Rows};
+use crate::recovery::image::{ImageHead, Part, Rows, Tombstones};
 use crate::runtime::{Cores, about};
-use crate::schema::{DatabaseDef, Ddl, TableDef, TableId};
-use crate::store::{Batch, Growth, Key, Operation, Table};
-use crate::suma::RESTORED;
-use crate::txn::{DdlText, Engine};
+use crate::schema::{DatabaseDef, Ddl, TableDef, TableId, TableKind};
+use crate::stamp::ADOPTED;
+use crate::store::{Batches, Growth, Images, Judge, Operation, Source, Table};
+use crate::txn::{DdlText, Engine, Issuer, Sealed, system};
 
 /// About the size of each transaction.
 const COMMIT_BYTES: usize = 4 << 20;
@@ -22,10 +22,11 @@ pub struct Describe {
     pub table: fn(&TableDef) -> String,
 }
 
-/// Rows that are not committed yet: for each table, a batch for each partition.
+/// Rows that are not committed yet.
 #[derive(Default)]
 struct Pending {
-    tables: BTreeMap<TableId, (Arc<Table>, Vec<Batch>)>,
+    tables: BTreeMap<TableId, Batches>,
+    tombstones: Vec<Sealed>,
     bytes: usize,
     key: Vec<u8>,
 }
@@ -42,11 +43,18 @@ pub async fn load(
     while let Some(part) = parts.next().map_err(about(&backup.image))? {
         match part {
             Part::Head(head) => tables = create_schema(engine, head, &describe).await.map_err(io::Error::other)?,
-            // The system tables describe the source's binlog and its sources, so they stay behind.
             Part::Rows { table, rows } => {
-                if let Some(table) = tables.get(&table) {
-                    progress(pending.add(table, &rows).map_err(about(&backup.image))?);
+                let Some(table) = tables.get(&table) else { continue };
+                let count = pending.add(table, &rows).map_err(about(&backup.image))?;
+                match table.kind() {
+                    TableKind::User => progress(count),
+                    // The rules say how the rows that follow are logged.
+                    _ => pending.commit(engine, cores).await.map_err(io::Error::other)?,
                 }
+            }
+            Part::Tombstones(tombstones) => {
+                let Some(table) = tables.get(&tombstones.table) else { continue };
+                pending.bury(table, tombstones);
             }
             Part::End => pending.commit(engine, cores).await.map_err(io::Error::other)?,
         }
@@ -63,12 +71,16 @@ async fn create_schema(
     head: ImageHead,
     describe: &Describe,
 ) -> Result<BTreeMap<TableId, Arc<Table>>> {
-    let commit = async |ddl, text| engine.begin_applying().commit_schema_change(ddl, text, RESTORED, Vec::new()).await;
+    engine.observe_time(head.clock.min(crate::stamp::MAX_TIME));
+    let issuer = Issuer { origin: ADOPTED, stamp: None };
+    let commit = async |ddl, text| engine.begin_applying().commit_schema_change(ddl, text, issuer, Vec::new()).await;
     for def in head.databases {
         let text = DdlText { sql: (describe.database)(&def), database: Some(def.name.clone()) };
         commit(Ddl::CreateDatabase { def, if_not_exists: false }, text).await?;
     }
-    let mut tables = BTreeMap::new();
+    // The other system tables describe the source's binlog and its sources, so they stay behind.
+    let mut tables =
+        BTreeMap::from([system::RULES, system::CONFLICTS].map(|id| (id, engine.catalog().system_table(id))));
     for table in head.tables {
         let name = table.def.name.clone();
         let text = DdlText { sql: (describe.table)(&table.def), database: Some(name.database.clone()) };
@@ -81,35 +93,44 @@ async fn create_schema(
 impl Pending {
     /// Returns the number of rows.
     fn add(&mut self, table: &Arc<Table>, rows: &Rows) -> io::Result<u64> {
-        let new = || (table.clone(), (0..table.partitions()).map(|_| Batch::default()).collect());
-        let (_, batches) = self.tables.entry(table.schema.id).or_insert_with(new);
-        let mut count = 0;
-        for (_, _, range) in rows.iter() {
+        let batches = self.tables.entry(table.schema.id).or_insert_with(|| Batches::new(table));
+        let (mut count, source) = (0, Source { buffer: rows.bytes.clone(), origin: ADOPTED, ..Source::default() });
+        for (_, _, stamp, range) in rows.iter() {
             let image = &rows.bytes[range.clone()];
             if table.layout().measure(image) != Some(image.len()) {
                 return Err(io::Error::other(format!("a row does not fit the columns of '{}'", table.def().name)));
             }
-            let key = Key::new(table.schema.primary_key_of(image, &mut self.key));
-            batches[table.partition_of(key)].push(Operation::Write, key, &rows.bytes, range, RESTORED);
+            let key = table.schema.primary_key_of(image, &mut self.key);
+            batches.push(Operation::Write, key, &source, Images { before: 0..0, after: range }, stamp);
             count += 1;
         }
         self.bytes += rows.bytes.len();
         Ok(count)
     }
 
+    fn bury(&mut self, table: &Table, mut tombstones: Tombstones) {
+        tombstones.table = table.schema.id;
+        tombstones.load(table);
+        let record = tombstones.record();
+        self.bytes += record.len();
+        self.tombstones.push(Sealed::unlogged(record.into()));
+    }
+
     /// Each partition is written on its own core. Unique keys need no check, as the image is one snapshot.
     async fn commit(&mut self, engine: &Arc<Engine>, cores: &Cores) -> Result<()> {
         let (mut txn, mut work, mut tables) = (engine.begin_applying(), Vec::new(), Vec::new());
-        for (table, batches) in std::mem::take(self).tables.into_values() {
+        let Pending { tables: rows, tombstones: mut sealed, .. } = std::mem::take(self);
+        for mut batches in rows.into_values() {
+            let table = batches.table.clone();
             tables.push(table.clone());
-            for (partition, batch) in batches.into_iter().enumerate().filter(|(_, batch)| !batch.is_empty()) {
+            for (partition, batch) in batches.take() {
                 work.push((txn.share(&table, partition).await?, batch));
             }
         }
         let mut jobs = Vec::new();
         for (share, batch) in work {
             jobs.push(cores.spawn(share.partition(), move || async move {
-                share.apply(&batch).await?;
+                share.apply(&batch, &Judge::default()).await?;
                 Ok(share.seal().await)
             }));
         }
@@ -118,7 +139,7 @@ impl Pending {
         for job in jobs {
             outcomes.push(job.await.unwrap_or_else(|_| Err(Error::new(Code::SHUTTING_DOWN, "A core has stopped"))));
         }
-        let sealed: Vec<_> = outcomes.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
+        sealed.extend(outcomes.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten());
         tables.iter().try_for_each(|table| table.check_memory(Growth::Passing))?;
         if !sealed.is_empty() {
             let lsn = txn.commit_sealed(&sealed, None).await?;

@@ -17,7 +17,7 @@ use crate::binlog::event::{HEADER_BYTES, Header, kind};
 use crate::epoch::Epoch;
 use crate::replica::{Applier, Group};
 use crate::runtime::about;
-use crate::suma::RESTORED;
+use crate::stamp::ADOPTED;
 use crate::txn::Engine;
 
 /// The last epoch to apply.
@@ -159,8 +159,8 @@ impl<'a> Epochs<'a> {
 /// Under the source's id, these changes would be skipped by a replica that has that id.
 fn mark_as_restored(event: &mut Bytes) -> crate::error::Result<()> {
     let header = Header::decode(event)?;
-    if matches!(header.kind, kind::WRITE_ROWS | kind::UPDATE_ROWS | kind::DELETE_ROWS | kind::QUERY) {
-        *event = [&Header { server_id: RESTORED, ..header }.encode(), &event[HEADER_BYTES..]].concat().into();
+    if matches!(header.kind, kind::WRITE_ROWS | kind::UPDATE_ROWS | kind::DELETE_ROWS | kind::QUERY | kind::IGNORABLE) {
+        *event = [&Header { server_id: ADOPTED, ..header }.encode(), &event[HEADER_BYTES..]].concat().into();
     }
     Ok(())
 }

@@ -3,16 +3,13 @@
 //! Beside each column's type number and metadata, it has optional fields that each list one property of all the
 //! columns that have it: signedness, collations, and the members of ENUMs and SETs.
 
-use crate::mysql::{Put, Reader, type_code};
+use crate::mysql::{Put, type_code};
 use crate::value::ColumnType;
 
-const SIGNEDNESS: u8 = 1;
-/// The most common collation, then the position and the collation of each column with another.
-const DEFAULT_COLLATION: u8 = 2;
-const COLUMN_COLLATIONS: u8 = 3;
-const SET_MEMBERS: u8 = 5;
-const ENUM_MEMBERS: u8 = 6;
-const MEMBER_DEFAULT_COLLATION: u8 = 10;
+pub(super) const SIGNEDNESS: u8 = 1;
+pub(super) const COLUMN_COLLATIONS: u8 = 3;
+pub(super) const SET_MEMBERS: u8 = 5;
+pub(super) const ENUM_MEMBERS: u8 = 6;
 const MEMBER_COLLATIONS: u8 = 11;
 
 const TIMESTAMP2: u8 = 17;
@@ -76,66 +73,4 @@ pub(super) fn optional_metadata(types: impl Iterator<Item = ColumnType> + Clone)
         listed(SET_MEMBERS),
         listed(ENUM_MEMBERS),
     ]
-}
-
-/// The types of a source's table. What the source left out is empty, and matches anything.
-#[derive(Clone, Copy, Default)]
-pub(super) struct SourceTypes<'a> {
-    metadata: &'a [u8],
-    /// By tag.
-    fields: [&'a [u8]; 12],
-    /// How many numbers, strings, and ENUMs or SETs were matched so far.
-    counts: [usize; 3],
-}
-
-impl<'a> SourceTypes<'a> {
-    pub fn new(metadata: &'a [u8]) -> Self {
-        Self { metadata, ..Self::default() }
-    }
-
-    pub fn add_field(&mut self, tag: u8, bytes: &'a [u8]) {
-        self.fields.get_mut(usize::from(tag)).into_iter().for_each(|field| *field = bytes);
-    }
-
-    /// Whether the fields of the source's next column, whose type number is `code`, mean the same in type `own`.
-    pub fn next_matches(&mut self, code: u8, own: ColumnType) -> bool {
-        let (own_code, own_metadata) = type_and_metadata(own);
-        own_code == code
-            && self.metadata.split_off(..own_metadata.len()) == Some(&own_metadata)
-            && own.is_unsigned().is_none_or(|own| self.next_unsigned().is_none_or(|source| source == own))
-            && own
-                .collation()
-                .is_none_or(|it| self.next_collation(has_members(own)).is_none_or(|id| id == u64::from(it.id())))
-            && members(own).is_none_or(|(tag, entry)| {
-                let listed = &mut self.fields[usize::from(tag)];
-                listed.is_empty() || listed.split_off(..entry.len()) == Some(&entry)
-            })
-    }
-
-    fn next_position(&mut self, kind: usize) -> usize {
-        self.counts[kind] += 1;
-        self.counts[kind] - 1
-    }
-
-    fn next_unsigned(&mut self) -> Option<bool> {
-        let at = self.next_position(0);
-        self.fields[usize::from(SIGNEDNESS)].get(at / 8).map(|byte| byte << (at % 8) & 0x80 != 0)
-    }
-
-    fn next_collation(&mut self, of_members: bool) -> Option<u64> {
-        let at = self.next_position(1 + usize::from(of_members));
-        let tags = if of_members {
-            [MEMBER_COLLATIONS, MEMBER_DEFAULT_COLLATION]
-        } else {
-            [COLUMN_COLLATIONS, DEFAULT_COLLATION]
-        };
-        let [mut each, mut exceptions] = tags.map(|tag| Reader(self.fields[usize::from(tag)]));
-        let Ok(default) = exceptions.varint() else {
-            let id = each.varint().ok();
-            self.fields[usize::from(tags[0])] = each.0;
-            return id;
-        };
-        let mut pairs = std::iter::from_fn(|| exceptions.varint().ok().zip(exceptions.varint().ok()));
-        Some(pairs.find(|&(position, _)| position == at as u64).map_or(default, |(_, id)| id))
-    }
 }

@@ -1,22 +1,30 @@
 //! Turns an epoch into a binlog transaction. It does no I/O, and works in steps so that its caller can.
 //!
 //! ```text
-//! Anonymous_Gtid | BEGIN | marker | table maps | the status row | rows, in commit order | COMMIT
+//! Anonymous_Gtid | BEGIN | marker | table maps | the status row | notes and rows, in commit order | COMMIT
 //! Anonymous_Gtid | marker | the statement                                                  (DDL)
 //! ```
 
 use std::collections::BTreeMap;
+use std::iter::Peekable;
+use std::sync::atomic::Ordering::Relaxed;
 
+use super::epoch_rows::{EpochRows, Row, event_kind};
 use super::event::{EventBuffer, flag, kind};
-use super::order::{Logged, order};
-use super::{Marker, Query, control, rows, table_map};
+use super::notes::{self, NotesWriter};
+use super::rows::Extra;
+use super::{Marker, Query, control, marker, rows, table_map};
 use crate::epoch::Epoch;
-use crate::schema::{TableKind, TableSchema};
-use crate::suma::{Change, Changes, EpochChanges, Piece, RESTORED};
+use crate::schema::{TableId, TableKind, TableSchema};
+use crate::stamp::{ADOPTED, Marks};
+use crate::suma::{Changes, EpochChanges};
+use crate::txn::LogSwitches;
 use crate::txn::system::StatusRow;
 
 /// MySQL's `binlog_row_event_max_size`. One larger row gets an event to itself.
 const ROWS_EVENT_BYTES: usize = 8192;
+/// Of the rows that one event of notes is about.
+const NOTED_BYTES: usize = 64 << 10;
 
 /// Whose binlog it is.
 #[derive(Clone, Copy)]
@@ -25,37 +33,61 @@ pub struct Identity {
     pub history: u128,
 }
 
+/// What rows must have in common to share an event, besides their columns.
+#[derive(Clone, Copy, PartialEq)]
+struct Heading {
+    table: TableId,
+    kind: u8,
+    server_id: u32,
+    extra: Extra,
+    is_hidden: bool,
+}
+
 pub struct EpochEncoder<'a> {
     server_id: u32,
     changes: &'a EpochChanges,
     pub marker: Marker,
-    /// Those still to be encoded, last first.
-    pieces: Vec<&'a Piece>,
-    /// The rows that come next, last first, and their table.
-    rows: Vec<Logged<'a>>,
-    table: Option<&'a TableSchema>,
-    /// The table, type and origin of the open rows event.
-    open: Option<(u32, u8, u32)>,
+    logs_transaction_ids: bool,
+    logs_empty_updates: bool,
+    tables: BTreeMap<TableId, &'a TableSchema>,
+    rows: Peekable<EpochRows<'a>>,
+    /// The body of the event with the epoch's status row, until the transaction is complete.
+    status_event: Vec<u8>,
+    /// Of the open rows event. That of the status row has none, as readers expect it alone.
+    open: Option<Option<Heading>>,
+    open_columns: [Vec<bool>; 2],
+    columns: [Vec<bool>; 2],
 }
 
 impl<'a> EpochEncoder<'a> {
     /// `None` if the epoch has nothing to log.
-    pub fn new(identity: Identity, changes: &'a EpochChanges, previous: Epoch) -> Option<Self> {
+    pub fn new(identity: Identity, changes: &'a EpochChanges, previous: Epoch, switches: &LogSwitches) -> Option<Self> {
         if changes.ddl.is_none() && changes.pieces().all(|piece| piece.passive) {
             return None;
         }
-        let mut pieces: Vec<_> = changes.pieces().filter(|_| changes.ddl.is_none()).collect();
-        pieces.sort_by_key(|piece| (piece.lsn, piece.table.id));
-        pieces.reverse();
-
+        let (rows, mut tables) = (EpochRows::new(changes), BTreeMap::new());
         let mut counts = [0, 0, 0, u32::from(changes.ddl.is_some())];
-        for piece in pieces.iter().filter(|piece| piece.table.kind == TableKind::User) {
-            for (_, change) in Changes::new(&piece.changes) {
+        for piece in rows.pieces.iter().filter(|piece| piece.table.kind != TableKind::ApplyStatus) {
+            tables.insert(piece.table.id, &*piece.table);
+            for (_, change) in Changes::new(&piece.changes).filter(|(by, _)| !by.marks.has(Marks::GHOST)) {
                 counts[usize::from(event_kind(&change) - kind::WRITE_ROWS)] += 1;
             }
         }
-        let marker = Marker { history: identity.history, epoch: changes.epoch, previous, counts };
-        Some(Self { server_id: identity.server_id, changes, marker, pieces, rows: Vec::new(), table: None, open: None })
+        let EpochChanges { epoch, clock, horizon, .. } = *changes;
+        let truncated = changes.ddl.as_ref().and_then(|ddl| ddl.stamp);
+        Some(Self {
+            server_id: identity.server_id,
+            changes,
+            marker: Marker { history: identity.history, epoch, previous, counts, clock, horizon, truncated },
+            logs_transaction_ids: switches.transaction_id.load(Relaxed),
+            logs_empty_updates: switches.empty_update.load(Relaxed),
+            tables,
+            rows: rows.peekable(),
+            status_event: Vec::new(),
+            open: None,
+            open_columns: Default::default(),
+            columns: Default::default(),
+        })
     }
 
     /// Encodes all up to the first user row. `sequence` counts the file's transactions from 1.
@@ -66,88 +98,110 @@ impl<'a> EpochEncoder<'a> {
         if ddl.is_none() {
             self.bracket(b"BEGIN", out);
         }
-        out.event(kind::IGNORABLE, own, flag::IGNORABLE, |body| self.marker.encode(body));
+        out.event(kind::IGNORABLE, own, flag::IGNORABLE, |body| {
+            self.marker.encode(body);
+            self.tables.values().for_each(|table| marker::add_defaulted_columns(table, body));
+        });
         if let Some(ddl) = ddl {
             let query = Query { database: ddl.database.as_deref().unwrap_or("").as_bytes(), sql: ddl.sql.as_bytes() };
             return out.event(kind::QUERY, self.header_id(ddl.origin), 0, |body| query.encode(body));
         }
 
-        let mut tables = BTreeMap::new();
-        for table in self.pieces.iter().map(|piece| &*piece.table).filter(|table| table.id != status_table.id) {
-            tables.insert(table.id, table);
+        for table in self.tables.values().copied().chain([status_table]) {
+            begin_event(kind::TABLE_MAP, own, table.kind == TableKind::Rules, out);
+            table_map::encode(table.id.into(), &table.def, &mut out.bytes);
+            out.end();
         }
-        for table in tables.into_values().chain([status_table]) {
-            out.event(kind::TABLE_MAP, own, 0, |body| table_map::encode(table.id.into(), &table.def, body));
+        let (id, columns, body) = (status_table.id.into(), status_table.def.columns.len(), &mut self.status_event);
+        rows::encode_front(kind::WRITE_ROWS, id, Extra::default(), columns, &self.columns, body);
+        body.extend(
+            StatusRow { server_id: own, epoch: self.marker.epoch, ..StatusRow::default() }.encode(&status_table.layout),
+        );
+        self.open_status_event(out);
+    }
+
+    fn open_status_event(&mut self, out: &mut EventBuffer) {
+        self.close_event(out);
+        out.begin(kind::WRITE_ROWS, self.server_id, 0);
+        out.bytes.extend(&self.status_event);
+        self.open = Some(None);
+    }
+
+    fn close_event(&mut self, out: &mut EventBuffer) {
+        if self.open.take().is_some() {
+            out.end();
         }
-        let status = StatusRow { server_id: own, epoch: self.marker.epoch, ..StatusRow::default() };
-        self.row(status_table, kind::WRITE_ROWS, own, [&status.encode(&status_table.layout), &[]], out);
-        // Readers expect the epoch's own status row alone in its event.
-        self.open = Some((0, 0, 0));
     }
 
     /// Encodes rows until `out` holds `bytes` or more, and returns true; or until the transaction is
     /// complete, and returns false. Either way `out` ends with a whole event.
     pub fn fill(&mut self, bytes: usize, out: &mut EventBuffer) -> bool {
-        while let Some((table, (origin, change))) = self.next_row() {
-            let (event_kind, images) = match change {
-                // Applied status rows are logged as writes.
-                Change::Update { after, .. } if table.kind == TableKind::ApplyStatus => {
-                    (kind::WRITE_ROWS, [after, &[]])
-                }
-                Change::Update { before, after } => (kind::UPDATE_ROWS, [before, after]),
-                Change::Write { after: image } | Change::Delete { before: image } => {
-                    (event_kind(&change), [image, &[]])
-                }
-                Change::DeleteKey { .. } => unreachable!("a logged delete has its before-image"),
-            };
-            self.row(table, event_kind, self.header_id(origin), images, out);
-            if out.bytes.len() >= bytes && !(self.rows.is_empty() && self.pieces.is_empty()) {
-                self.open = None;
-                out.end();
+        let (mut noted, mut notes) = (Vec::new(), NotesWriter::default());
+        while let Some(server_id) = self.take_rows(bytes.min(NOTED_BYTES), &mut noted, &mut notes) {
+            if !notes.is_empty() {
+                self.close_event(out);
+                out.event(kind::IGNORABLE, server_id, flag::IGNORABLE, |body| notes.finish(body));
+            }
+            noted.drain(..).for_each(|row| self.row(&row, server_id, out));
+            if out.bytes.len() >= bytes && self.rows.peek().is_some() {
+                self.close_event(out);
                 return true;
             }
         }
-        if self.open.take().is_some() {
+        if !self.status_event.is_empty() {
+            // The statement must end in an event that every reader sees.
+            if self.open.is_none_or(|heading| heading.is_some_and(|heading| heading.is_hidden)) {
+                self.open_status_event(out);
+            }
             out.body()[rows::FLAGS_AT] = rows::STATEMENT_END;
-            out.end();
+            self.close_event(out);
             self.bracket(b"COMMIT", out);
+            self.status_event.clear();
         }
         false
     }
 
-    #[inline]
-    fn next_row(&mut self) -> Option<(&'a TableSchema, Logged<'a>)> {
-        let read = |piece: &'a Piece| {
-            Changes::new(&piece.changes).map(|(origin, change)| (origin, change.within(&piece.changes)))
-        };
-        while self.rows.is_empty() {
-            let piece = self.pieces.pop()?;
-            self.table = Some(&piece.table);
-            self.rows.extend(read(piece));
-            if piece.table.unique_mask != 0 {
-                while let Some(more) =
-                    self.pieces.pop_if(|more| (more.lsn, more.table.id) == (piece.lsn, piece.table.id))
-                {
-                    self.rows.extend(read(more));
-                }
-                self.rows = order(&piece.table, std::mem::take(&mut self.rows));
+    /// Takes the next rows that are logged under one server id, notes them, and returns that id.
+    fn take_rows(&mut self, max_bytes: usize, rows: &mut Vec<Row<'a>>, notes: &mut NotesWriter) -> Option<u32> {
+        let (origin, mut bytes) = (self.rows.peek()?.by.origin, 0);
+        while let Some(row) = self.rows.next_if(|row| row.by.origin == origin && bytes <= max_bytes) {
+            if row.is_empty_update() && !self.logs_empty_updates {
+                continue;
             }
-            self.rows.reverse();
+            if row.table().kind != TableKind::ApplyStatus {
+                let (_, hidden_key) = row.table().layout.split_hidden_key(row.images().1[0]);
+                notes.add(row.by.marks, row.by.stamp, hidden_key);
+            }
+            bytes += row.change.bytes();
+            rows.push(row);
         }
-        self.table.zip(self.rows.pop())
+        Some(self.header_id(origin))
     }
 
     #[inline]
-    fn row(&mut self, table: &TableSchema, event_kind: u8, server_id: u32, images: [&[u8]; 2], out: &mut EventBuffer) {
-        let wanted = Some((table.id, event_kind, server_id));
-        if self.open != wanted || out.body().len() + images[0].len() + images[1].len() > ROWS_EVENT_BYTES {
-            if std::mem::replace(&mut self.open, wanted).is_some() {
-                out.end();
-            }
-            out.begin(event_kind, server_id, 0);
-            rows::encode_front(event_kind, table.id.into(), table.def.columns.len(), &mut out.bytes);
+    fn row(&mut self, row: &Row, server_id: u32, out: &mut EventBuffer) {
+        let (table, (kind, images)) = (row.table(), row.images());
+        let has_id = self.logs_transaction_ids && table.kind != TableKind::ApplyStatus;
+        let conflict_flags = Marks(row.by.marks.0 & Marks::CONFLICT_FLAGS.0);
+        let extra = Extra { transaction_id: has_id.then_some(row.piece.stamp.time), conflict_flags };
+        let heading = Heading { table: table.id, kind, server_id, extra, is_hidden: row.is_hidden() };
+        row.choose_columns(&mut self.columns);
+        if self.open != Some(Some(heading))
+            || self.columns != self.open_columns
+            || out.body().len() + images[0].len() + images[1].len() > ROWS_EVENT_BYTES
+        {
+            self.close_event(out);
+            self.open = Some(Some(heading));
+            self.open_columns.clone_from(&self.columns);
+            begin_event(kind, server_id, heading.is_hidden, out);
+            rows::encode_front(kind, table.id.into(), extra, table.def.columns.len(), &self.columns, &mut out.bytes);
         }
-        images.into_iter().for_each(|image| out.bytes.extend_from_slice(image));
+        for (image, columns) in images.into_iter().zip(&self.columns).filter(|(image, _)| !image.is_empty()) {
+            match columns.is_empty() {
+                true => out.bytes.extend_from_slice(table.layout.split_hidden_key(image).0),
+                false => table.layout.project(image, columns, &mut out.bytes),
+            }
+        }
     }
 
     fn bracket(&self, sql: &[u8], out: &mut EventBuffer) {
@@ -155,14 +209,15 @@ impl<'a> EpochEncoder<'a> {
     }
 
     fn header_id(&self, origin: u32) -> u32 {
-        if origin == 0 || origin == RESTORED { self.server_id } else { origin }
+        if origin == 0 || origin == ADOPTED { self.server_id } else { origin }
     }
 }
 
-fn event_kind<B>(change: &Change<B>) -> u8 {
-    match change {
-        Change::Write { .. } => kind::WRITE_ROWS,
-        Change::Update { .. } => kind::UPDATE_ROWS,
-        Change::Delete { .. } | Change::DeleteKey { .. } => kind::DELETE_ROWS,
+fn begin_event(event_kind: u8, server_id: u32, is_hidden: bool, out: &mut EventBuffer) {
+    if is_hidden {
+        out.begin(kind::IGNORABLE, server_id, flag::IGNORABLE);
+        notes::begin_hidden(event_kind, &mut out.bytes);
+    } else {
+        out.begin(event_kind, server_id, 0);
     }
 }

@@ -6,11 +6,14 @@ use super::{BinlogConfig, Marker};
 use crate::epoch::Epoch;
 use crate::error::Result;
 use crate::runtime;
+use crate::schema::KeyRange;
 use crate::store::{Access, Edit, Lsn, Scan, View};
+use crate::txn::system::StatusRow;
 use crate::txn::{Catalog, Engine, TxnOptions, system};
 
 const FILE_COLUMN: usize = 1;
 const EPOCH_COLUMN: usize = 2;
+const END_COLUMN: usize = 10;
 const ROWS_PER_REMOVAL: usize = 1000;
 
 /// A logged epoch.
@@ -31,6 +34,24 @@ pub(super) fn last_row(catalog: &Catalog) -> Option<(Epoch, String)> {
 
 pub(super) fn last_epoch(catalog: &Catalog) -> Epoch {
     last_row(catalog).map_or(Epoch::NONE, |(epoch, _)| epoch)
+}
+
+/// Whether a status row under this server's id is about this binlog, and not about that of an earlier history.
+pub fn is_own_epoch(engine: &Arc<Engine>, status: &StatusRow) -> bool {
+    let (table, snapshot) = (engine.catalog().system_table(system::BINLOG_INDEX), engine.snapshot(None));
+    let first_from = |epoch: Epoch| {
+        let mut start = Vec::new();
+        table.primary_key().append_part(0, Some(&epoch.0.to_le_bytes()), &mut start);
+        let mut scan = snapshot.scan(&table, Access::Primary(KeyRange { start, end: None }), false);
+        scan.next_row()
+            .map(|row| [EPOCH_COLUMN, END_COLUMN].map(|column| system::number(table.layout(), row.image, column)))
+    };
+    match first_from(status.epoch) {
+        Some([epoch, end]) if epoch == status.epoch.0 => end == status.end_pos,
+        // Its row was purged with its file, or is still on its way.
+        Some(later) => first_from(Epoch::NONE) == Some(later),
+        None => status.epoch <= engine.last_loggable_epoch(),
+    }
 }
 
 pub(super) async fn insert(engine: &Arc<Engine>, file: &str, entries: &[Entry]) -> Result<()> {

@@ -10,6 +10,8 @@ use super::event::malformed;
 use crate::epoch::Epoch;
 use crate::error::{Error, Result};
 use crate::mysql::{Put, Reader};
+use crate::schema::{TableDef, TableSchema};
+use crate::stamp::{MAX_TIME, Stamp, Time};
 
 const MAGIC: &[u8] = b"EPLN";
 const VERSION: u8 = 1;
@@ -17,6 +19,10 @@ const VERSION: u8 = 1;
 const HISTORY: u8 = 1;
 const EPOCHS: u8 = 2;
 const COUNTS: u8 = 3;
+const TIMES: u8 = 4;
+const TRUNCATED: u8 = 5;
+/// One for each table that needs it: its id u32, then a bitmap of its NOT NULL columns with a default.
+const DEFAULTED: u8 = 6;
 
 /// One opens each epoch's transaction. Another opens each file: its `epoch` is the last one that
 /// earlier files have dealt with.
@@ -29,6 +35,36 @@ pub struct Marker {
     pub previous: Epoch,
     /// Inserts, updates, deletes and schema changes, as in `mysql.ndb_binlog_index`.
     pub counts: [u32; 4],
+    /// No stamp in the epoch is later. 0 if its rows have none.
+    pub clock: Time,
+    /// No later epoch brings a write from before this time.
+    pub horizon: Time,
+    /// The stamp of its TRUNCATE.
+    pub truncated: Option<Stamp>,
+}
+
+pub fn defaulted_bitmap(def: &TableDef) -> Vec<u8> {
+    let defaulted: Vec<_> =
+        def.columns.iter().map(|column| !column.nullable && (column.default.is_some() || column.default_now)).collect();
+    let mut bitmap = Vec::new();
+    super::rows::put_bitmap(&defaulted, &mut bitmap);
+    bitmap
+}
+
+/// Adds to an encoded marker what a reader needs to know before it drops a column that it lacks.
+pub(super) fn add_defaulted_columns(table: &TableSchema, out: &mut Vec<u8>) {
+    let bitmap = defaulted_bitmap(&table.def);
+    if bitmap.iter().any(|&byte| byte != 0) {
+        out.push(DEFAULTED);
+        out.put_counted(&[&table.id.to_le_bytes(), &bitmap[..]].concat());
+    }
+}
+
+pub fn defaulted_columns(marker: &[u8], table_id: u64) -> &[u8] {
+    let mut fields = Reader(marker.get(MAGIC.len() + 1..).unwrap_or_default());
+    let fields = std::iter::from_fn(|| Some((fields.u8().ok()?, fields.counted().ok()?)));
+    let mut tables = fields.filter(|&(tag, _)| tag == DEFAULTED);
+    tables.find_map(|(_, field)| field.strip_prefix(&(table_id as u32).to_le_bytes())).unwrap_or_default()
 }
 
 impl Marker {
@@ -37,12 +73,14 @@ impl Marker {
         out.push(VERSION);
         let epochs = [self.epoch.0, self.previous.0].map(u64::to_le_bytes);
         let counts = self.counts.map(u32::to_le_bytes);
+        let (times, truncated) = ([self.clock, self.horizon].map(u64::to_le_bytes), self.truncated.map(Stamp::encode));
         let fields = [
             (HISTORY, &self.history.to_le_bytes()[..]),
             (EPOCHS, epochs.as_flattened()),
             (COUNTS, counts.as_flattened()),
+            (TIMES, times.as_flattened()),
         ];
-        for (tag, bytes) in fields {
+        for (tag, bytes) in fields.into_iter().chain(truncated.as_ref().map(|stamp| (TRUNCATED, &stamp[..]))) {
             out.push(tag);
             out.put_counted(bytes);
         }
@@ -62,12 +100,18 @@ impl Marker {
                     HISTORY => marker.history = u128::from(field.uint(8)?) | u128::from(field.uint(8)?) << 64,
                     EPOCHS => (marker.epoch, marker.previous) = (Epoch(field.uint(8)?), Epoch(field.uint(8)?)),
                     COUNTS => marker.counts = [field.u32()?, field.u32()?, field.u32()?, field.u32()?],
+                    TIMES => (marker.clock, marker.horizon) = (field.uint(8)?, field.uint(8)?),
+                    TRUNCATED => marker.truncated = Stamp::decode(field.take(Stamp::BYTES)?),
                     _ => {}
                 }
             }
-            Ok(Some(marker))
+            Ok(marker)
         };
-        read(Reader(fields)).map_err(|_: Error| malformed("an epoch marker ends too soon"))
+        let marker = read(Reader(fields)).map_err(|_: Error| malformed("an epoch marker ends too soon"))?;
+        if marker.clock.max(marker.truncated.map_or(0, |stamp| stamp.time)) > MAX_TIME - (1 << 56) {
+            return Err(malformed("an epoch marker has an impossible time"));
+        }
+        Ok(Some(marker))
     }
 }
 
@@ -77,7 +121,15 @@ mod tests {
 
     #[test]
     fn unknown_fields_are_skipped_and_a_later_version_is_not() {
-        let marker = Marker { history: 7 << 64 | 3, epoch: Epoch::new(5, 1), previous: Epoch(9), counts: [1, 2, 3, 0] };
+        let marker = Marker {
+            history: 7 << 64 | 3,
+            epoch: Epoch::new(5, 1),
+            previous: Epoch(9),
+            counts: [1, 2, 3, 0],
+            clock: 8,
+            horizon: 6,
+            truncated: Some(Stamp::ZERO),
+        };
         let mut body = Vec::new();
         marker.encode(&mut body);
         body.extend([200, 2, 0xaa, 0xbb]);

@@ -2,15 +2,16 @@
 //! row, as InnoDB does, meets no false duplicate.
 //!
 //! Deletes come first and inserts last. An update follows those whose old values it takes. Where updates
-//! wait for each other in a circle, as in a swap, one of them becomes a delete and an insert.
+//! wait for each other in a circle, as in a swap, one of them becomes a delete and an insert. Epochline's
+//! applier gets that one whole, hidden, and skips the two.
 
 use hashbrown::{HashMap, HashSet};
 
 use crate::schema::TableSchema;
+use crate::stamp::{Marks, Provenance};
 use crate::suma::Change;
 
-/// A change with its origin.
-pub(super) type Logged<'a> = (u32, Change<&'a [u8]>);
+pub(super) type Logged<'a> = (Provenance, Change<&'a [u8]>);
 
 #[derive(Clone, Copy, PartialEq)]
 enum State {
@@ -24,11 +25,11 @@ pub(super) fn order<'a>(table: &TableSchema, changes: Vec<Logged<'a>>) -> Vec<Lo
         return changes;
     }
     let (mut ordered, mut updates, mut inserts) = (Vec::with_capacity(changes.len()), Vec::new(), Vec::new());
-    for (origin, change) in changes {
+    for (by, change) in changes {
         match change {
-            Change::Update { before, after } => updates.push((origin, before, after)),
-            Change::Write { .. } => inserts.push((origin, change)),
-            Change::Delete { .. } | Change::DeleteKey { .. } => ordered.push((origin, change)),
+            Change::Update { before, after } => updates.push((by, before, after)),
+            Change::Write { .. } => inserts.push((by, change)),
+            Change::Delete { .. } | Change::DeleteKey { .. } => ordered.push((by, change)),
         }
     }
 
@@ -51,7 +52,7 @@ pub(super) fn order<'a>(table: &TableSchema, changes: Vec<Logged<'a>>) -> Vec<Lo
     for first in 0..updates.len() {
         path.push(first);
         while let Some(&at) = path.last() {
-            let (origin, before, after) = updates[at];
+            let (by, before, after) = updates[at];
             if states[at] == State::Released {
                 path.pop();
                 continue;
@@ -61,13 +62,14 @@ pub(super) fn order<'a>(table: &TableSchema, changes: Vec<Logged<'a>>) -> Vec<Lo
             match needed.find(|&holder| holder != at && states[holder] != State::Released) {
                 Some(holder) if states[holder] == State::Waiting => path.push(holder),
                 Some(holder) => {
-                    let (origin, before, after) = updates[holder];
-                    ordered.push((origin, Change::Delete { before }));
-                    inserts.push((origin, Change::Write { after }));
+                    let (by, before, after) = updates[holder];
+                    ordered.push((by.marked(Marks::HIDDEN), Change::Update { before, after }));
+                    ordered.push((by.marked(Marks::SHADOW), Change::Delete { before }));
+                    inserts.push((by.marked(Marks::SHADOW), Change::Write { after }));
                     states[holder] = State::Released;
                 }
                 None => {
-                    ordered.push((origin, Change::Update { before, after }));
+                    ordered.push((by, Change::Update { before, after }));
                     states[at] = State::Released;
                 }
             }
@@ -86,6 +88,6 @@ fn repeats_a_row(table: &TableSchema, changes: &[Logged]) -> bool {
         Change::DeleteKey { key } => <[u8]>::to_vec(key),
     };
     let mut seen = HashSet::new();
-    changes.iter().any(|(origin, _)| *origin != changes[0].0)
+    changes.iter().any(|(by, _)| by.origin != changes[0].0.origin)
         && !changes.iter().all(|&(_, change)| seen.insert(key_of(change)))
 }

@@ -91,7 +91,7 @@ impl Tail {
                     false
                 }
                 kind::IGNORABLE => {
-                    marker = Marker::decode(body).map_err(io::Error::other)?;
+                    marker = marker.or(Marker::decode(body).map_err(io::Error::other)?);
                     open.is_none()
                 }
                 kind::QUERY if !in_rows && Query::decode(body).is_ok_and(|query| query.sql == b"BEGIN") => {

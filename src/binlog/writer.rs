@@ -127,7 +127,7 @@ impl Writer {
 
         let (covered, last_logged) = (tail.covered, tail.last_logged);
         let opening =
-            Marker { history: config.identity.history, epoch: covered, previous: last_logged, counts: [0; 4] };
+            Marker { history: config.identity.history, epoch: covered, previous: last_logged, ..Marker::default() };
         let file = OpenFile::create(&config, &space, number, opening).await?;
         *published.list.lock() = tail.list;
         let mut writer = Self { config, tuning, engine, published, space, file, last_logged, covered };
@@ -165,7 +165,9 @@ impl Writer {
 
     pub async fn log(&mut self, changes: &EpochChanges) -> io::Result<()> {
         self.covered = changes.epoch;
-        let Some(mut encoder) = EpochEncoder::new(self.config.identity, changes, self.last_logged) else {
+        let Some(mut encoder) =
+            EpochEncoder::new(self.config.identity, changes, self.last_logged, &self.engine.switches)
+        else {
             return Ok(());
         };
         let (file, status_table) = (&mut self.file, self.engine.catalog().system_table(system::APPLY_STATUS));
@@ -211,7 +213,7 @@ impl Writer {
         let rotate = control::rotate(&self.config.name(number), MAGIC.len() as u64);
         self.file.end_with(&self.space, kind::ROTATE, identity.server_id, &rotate).await?;
         let opening =
-            Marker { history: identity.history, epoch: self.covered, previous: self.last_logged, counts: [0; 4] };
+            Marker { history: identity.history, epoch: self.covered, previous: self.last_logged, ..Marker::default() };
         let next = OpenFile::create(&self.config, &self.space, number, opening).await?;
         let before = std::mem::replace(&mut self.file, next);
         // Each attempt writes a new draft whole, so none rests on an earlier one's sync.

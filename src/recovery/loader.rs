@@ -8,7 +8,9 @@ use bytes::Bytes;
 use super::image::Rows;
 use crate::epoch::Epoch;
 use crate::schema::TableId;
-use crate::store::{Batch, Key, Lsn, Operation, RowRef, Table, TxnState};
+use crate::store::{
+    Batch, Batches, Commit, Findings, Images, Judge, Key, Lsn, Operation, RowRef, Source, Table, TxnState,
+};
 use crate::suma::{Change, Changes};
 
 /// Collected before the threads are set to work.
@@ -16,8 +18,8 @@ const ROUND_ROWS: usize = 1 << 18;
 
 pub(super) struct Loader {
     partitions: usize,
-    /// A batch for each partition. A row carries its epoch, so epochs do not share batches.
-    pending: BTreeMap<(Epoch, TableId), (Arc<Table>, Vec<Batch>)>,
+    /// A row carries its epoch, so epochs do not share batches.
+    pending: BTreeMap<(Epoch, TableId), (Commit, Batches)>,
     rows: usize,
     key: Vec<u8>,
 }
@@ -28,12 +30,14 @@ impl Loader {
     }
 
     /// `None` if the changes are malformed. Those that are `for_binlog` need all their images.
-    pub fn add(&mut self, table: &Arc<Table>, bytes: &Bytes, epoch: Epoch, for_binlog: bool) -> Option<()> {
-        let new = || (table.clone(), (0..self.partitions).map(|_| Batch::default()).collect());
-        let (_, batches) = self.pending.entry((epoch, table.schema.id)).or_insert_with(new);
+    pub fn add(&mut self, table: &Arc<Table>, bytes: &Bytes, commit: Commit, for_binlog: bool) -> Option<()> {
+        let new = || (commit, Batches::new(table));
+        let (last_commit, batches) = self.pending.entry((commit.epoch, table.schema.id)).or_insert_with(new);
+        *last_commit = commit;
+        let mut source = Source { buffer: bytes.clone(), ..Source::default() };
         let mut changes = Changes::new(bytes);
         let is_row = |image: &[u8]| table.layout().measure(image) == Some(image.len());
-        for (origin, change) in &mut changes {
+        for (by, change) in &mut changes {
             let (operation, image, key) = match change {
                 Change::Update { before, .. } if !is_row(&bytes[before.clone()]) => return None,
                 Change::DeleteKey { .. } if for_binlog => return None,
@@ -42,12 +46,19 @@ impl Loader {
                 Change::DeleteKey { key } => (Operation::Delete, 0..0, Some(&bytes[key])),
             };
             let row = &bytes[image.clone()];
-            let key = Key::new(match key {
+            let key = match key {
                 Some(key) => key,
                 None if is_row(row) => table.schema.primary_key_of(row, &mut self.key),
                 None => return None,
-            });
-            batches[table.partition_of(key)].push(operation, key, bytes, image, origin);
+            };
+            let images = if operation == Operation::Delete {
+                Images { before: image, after: 0..0 }
+            } else {
+                Images { before: 0..0, after: image }
+            };
+            let stamp = Some(by.stamp.or_commit(commit.stamp)).filter(|stamp| stamp.time <= crate::stamp::MAX_TIME)?;
+            source.origin = by.origin;
+            batches.push(operation, key, &source, images, stamp);
             self.rows += 1;
         }
         if self.rows >= ROUND_ROWS {
@@ -61,8 +72,8 @@ impl Loader {
         self.rows = 0;
         if !pending.is_empty() {
             in_parallel(self.partitions, |partition| {
-                for (&(epoch, _), (table, batches)) in pending {
-                    load(table, partition, &batches[partition], epoch);
+                for (commit, batches) in pending.values() {
+                    load(&batches.table, partition, &batches.by_partition[partition], *commit);
                 }
             });
         }
@@ -87,14 +98,14 @@ pub(super) fn load_rows(partitions: usize, records: &[(usize, Arc<Table>, Rows)]
         let mut key = Vec::new();
         for (offset, table, rows) in records {
             let mut fragment = table.latch(partition);
-            for (gci, author, image) in rows.iter() {
+            for (gci, author, stamp, image) in rows.iter() {
                 let image = &rows.bytes[image];
                 if table.layout().measure(image) != Some(image.len()) {
                     return Err(*offset);
                 }
                 let key = Key::new(table.schema.primary_key_of(image, &mut key));
                 if table.partition_of(key) == partition {
-                    fragment.load(key, RowRef { image, gci, author });
+                    fragment.load(key, RowRef { image, gci, author }, stamp);
                 }
             }
         }
@@ -103,11 +114,13 @@ pub(super) fn load_rows(partitions: usize, records: &[(usize, Arc<Table>, Rows)]
     in_parallel(partitions, load_partition).into_iter().collect()
 }
 
-fn load(table: &Table, partition: usize, batch: &Batch, epoch: Epoch) {
+fn load(table: &Table, partition: usize, batch: &Batch, commit: Commit) {
     let state = TxnState::new(false);
     let writer = table.latch(partition).join(&state);
-    assert!(table.apply(partition, writer, batch, &mut (0..batch.len())).is_ok(), "nobody else writes during recovery");
-    state.commit(0, epoch);
+    let applied =
+        table.apply(partition, writer, (batch, &Judge::default()), &mut (0..batch.len()), &mut Findings::default());
+    assert!(applied.is_ok(), "nobody else writes during recovery");
+    state.commit(0, commit);
     let mut fragment = table.latch(partition);
     fragment.finish(writer);
     fragment.purge(Lsn::MAX, usize::MAX);

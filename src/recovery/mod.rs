@@ -8,6 +8,7 @@ mod files;
 pub mod image;
 mod loader;
 mod replay;
+mod tombstones;
 
 use std::io;
 use std::ops::Range;
@@ -22,9 +23,10 @@ use replay::Replay;
 use crate::binlog::Backlog;
 use crate::epoch::Epoch;
 use crate::runtime::{self, File, Segment};
+use crate::stamp::Time;
 use crate::txn::redo::format::{FIRST_RECORD_AT, Header, Record};
 use crate::txn::redo::{Durability, Redo};
-use crate::txn::{Catalog, Engine, EngineConfig, GCI_LEASE};
+use crate::txn::{Catalog, Engine, EngineConfig, GCI_LEASE, Resumption};
 
 pub struct Restart<'a> {
     pub folder: &'a Path,
@@ -46,6 +48,8 @@ pub struct Recovered {
     header: Header,
     /// For each redo file that was replayed, the bytes that are not known to be on disk.
     unproven: Vec<(PathBuf, Range<u64>)>,
+    clock: Time,
+    horizon: Time,
 }
 
 fn map(path: &Path) -> io::Result<Bytes> {
@@ -99,8 +103,8 @@ pub fn read(restart: Restart) -> io::Result<Recovered> {
             false => stopped = Some((path, end.offset)),
         }
     }
-    let (catalog, backlog) = replay.finish();
-    Ok(Recovered { folder: folder.into(), catalog, backlog, last_checkpoint, first, header, unproven })
+    let (clock, horizon, (catalog, backlog)) = (replay.clock, replay.horizon, replay.finish());
+    Ok(Recovered { folder: folder.into(), catalog, backlog, last_checkpoint, first, header, unproven, clock, horizon })
 }
 
 impl Recovered {
@@ -128,6 +132,12 @@ impl Recovered {
         let unused = unused.map(|number| files::path(folder, REDO, number));
         unused.chain(files::outdated(folder, self.first)?).try_for_each(|path| files::remove(&path))?;
         let redo = Redo::resume(file, header, durability);
-        Ok((Engine::new(config, self.catalog, redo, first_gci, self.backlog.last_loggable), self.backlog))
+        let from = Resumption {
+            first_gci,
+            last_loggable: self.backlog.last_loggable,
+            clock: self.clock,
+            horizon: self.horizon,
+        };
+        Ok((Engine::new(config, self.catalog, redo, from), self.backlog))
     }
 }

@@ -2,11 +2,12 @@
 
 use bytes::Bytes;
 
-use super::image::{self, ImageDecoder, ImageHead, Part};
+use super::image::{self, ImageDecoder, ImageHead, Part, Tombstones};
 use super::loader::{self, Loader};
 use crate::binlog::Backlog;
 use crate::epoch::Epoch;
-use crate::store::{Lsn, TableCopy};
+use crate::stamp::Time;
+use crate::store::{Commit, Lsn, TableCopy};
 use crate::suma::{EpochChanges, Piece};
 use crate::txn::redo::format::{FIRST_RECORD_AT, Logging, Record};
 use crate::txn::{Catalog, SchemaChange, SchemaRecord};
@@ -18,6 +19,9 @@ pub struct Replay {
     backlog: Backlog,
     /// Gives the commit order.
     commits: Lsn,
+    /// The latest stamp's time, and the last commit's horizon.
+    pub clock: Time,
+    pub horizon: Time,
 }
 
 /// Where a redo file's last whole transaction ends.
@@ -35,6 +39,8 @@ impl Replay {
             binlog_covers,
             backlog: Backlog::default(),
             commits: 0,
+            clock: 0,
+            horizon: Time::MAX,
         }
     }
 
@@ -55,12 +61,20 @@ impl Replay {
                     let table = self.catalog.table_by_id(table).ok_or_else(|| damaged("rows of an unknown table"))?;
                     records.push((at, table.clone(), rows));
                 }
+                Part::Tombstones(tombstones) => self.bury(&tombstones).map_err(damaged)?,
                 Part::End => {}
             }
             at += size;
         }
         loader::load_rows(self.catalog.partitions(), &records)
             .map_err(|at| format!("damaged at offset {at}: a malformed row"))
+    }
+
+    fn bury(&self, tombstones: &Tombstones) -> Result<(), &'static str> {
+        self.catalog
+            .table_by_id(tombstones.table)
+            .map(|table| tombstones.load(table))
+            .ok_or("has tombstones of an unknown table")
     }
 
     fn create_schema(&mut self, head: ImageHead) -> Option<()> {
@@ -73,6 +87,7 @@ impl Replay {
             self.apply(&change, None)?;
         }
         self.catalog.raise_next_id(head.next_table_id);
+        self.clock = head.clock.min(crate::stamp::MAX_TIME);
         // Redo no longer has these epochs, so if the binlog lacks one, it is gone.
         self.backlog.has_gap = self.binlog_covers.is_some_and(|covered| head.last_loggable > covered);
         (self.backlog.last_epoch, self.backlog.last_loggable) = (head.epoch, head.last_loggable);
@@ -90,13 +105,14 @@ impl Replay {
             at += size;
             match record {
                 Record::End if records.is_empty() => return Ok(FileEnd { offset: at as u64, is_closed: true }),
-                Record::Commit(epoch) => {
+                Record::Commit(commit) => {
                     self.commits += 1;
                     for record in records.drain(..) {
-                        let replayed = self.replay(log, record, epoch);
+                        let replayed = self.replay(log, record, commit);
                         replayed.map_err(|problem| format!("damaged at offset {end}: the transaction {problem}"))?;
                     }
-                    (end, self.backlog.last_epoch) = (at as u64, epoch);
+                    (end, self.backlog.last_epoch) = (at as u64, commit.epoch);
+                    (self.clock, self.horizon) = (self.clock.max(commit.stamp.time), commit.horizon);
                 }
                 record => records.push(record),
             }
@@ -107,24 +123,34 @@ impl Replay {
         Ok(FileEnd { offset: end, is_closed: false })
     }
 
-    fn replay(&mut self, log: &Bytes, record: Record, epoch: Epoch) -> Result<(), String> {
+    fn replay(&mut self, log: &Bytes, record: Record, commit: Commit) -> Result<(), String> {
         match record {
-            Record::Changes { table, logging, entries } => {
+            Record::Changes { table, logging, format, entries } => {
                 let table = self.catalog.table_by_id(table).ok_or("changes an unknown table")?.clone();
                 let (changes, lsn) = (log.slice_ref(entries), self.commits);
-                self.loader.add(&table, &changes, epoch, logging.reaches_binlog()).ok_or("holds a malformed row")?;
-                if let Some(unlogged) = self.note_logging(logging, epoch) {
+                self.loader.add(&table, &changes, commit, logging.reaches_binlog()).ok_or("holds a malformed row")?;
+                if let Some(unlogged) = self.note_logging(logging, commit) {
                     let passive = logging == Logging::Passive;
-                    unlogged.partitions[0].push(Piece { lsn, table: table.schema.clone(), changes, passive });
+                    unlogged.partitions[0].push(Piece {
+                        lsn,
+                        stamp: commit.stamp,
+                        table: table.schema.clone(),
+                        format,
+                        changes,
+                        passive,
+                    });
                 }
             }
             Record::Schema(json) => {
                 let record: SchemaRecord =
                     serde_json::from_slice(json).map_err(|error| format!("holds an unreadable schema: {error}"))?;
                 self.change_schema(&record).ok_or("makes an impossible schema change")?;
-                if let Some(unlogged) = self.note_logging(record.logging(), epoch) {
+                if let Some(unlogged) = self.note_logging(record.logging(), commit) {
                     unlogged.ddl = record.logged;
                 }
+            }
+            Record::Tombstones(payload) => {
+                self.bury(&Tombstones::decode(log.slice_ref(payload)).ok_or("holds a malformed tombstone")?)?
             }
             Record::Commit(_) | Record::End => return Err("has no commit".into()),
         }
@@ -134,10 +160,11 @@ impl Replay {
     fn change_schema(&mut self, record: &SchemaRecord) -> Option<()> {
         let old = record.copies_rows().then(|| self.catalog.clone());
         record.changes.iter().try_for_each(|change| self.apply(change, old.as_ref()))?;
+        record.mark_truncation(&self.catalog);
         if let Some(old) = old {
             self.loader.flush();
             for (from, to) in record.copies(&old, &self.catalog) {
-                let mut copy = TableCopy::new(from, to);
+                let mut copy = TableCopy::new(from, to, record.truncated);
                 while copy.step() {}
             }
         }
@@ -145,7 +172,11 @@ impl Replay {
     }
 
     /// Returns the epoch to add the change to, if it belongs in the binlog and is not there.
-    fn note_logging(&mut self, logging: Logging, epoch: Epoch) -> Option<&mut EpochChanges> {
+    fn note_logging(
+        &mut self,
+        logging: Logging,
+        Commit { epoch, stamp, horizon }: Commit,
+    ) -> Option<&mut EpochChanges> {
         let backlog = &mut self.backlog;
         if logging.is_loggable() {
             backlog.last_loggable = epoch;
@@ -156,8 +187,10 @@ impl Replay {
             return None;
         }
         if backlog.epochs.last().is_none_or(|last| last.epoch != epoch) {
-            backlog.epochs.push(EpochChanges { epoch, partitions: vec![Vec::new()], ddl: None });
+            backlog.epochs.push(EpochChanges { epoch, partitions: vec![Vec::new()], ..EpochChanges::default() });
         }
-        backlog.epochs.last_mut()
+        let unlogged = backlog.epochs.last_mut()?;
+        (unlogged.clock, unlogged.horizon) = (stamp.time, horizon.min(stamp.time));
+        Some(unlogged)
     }
 }

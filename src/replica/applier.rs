@@ -5,81 +5,98 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::ledger::Ledger;
+use super::pass::Pass;
 use super::router::Router;
 use super::workers::{Step, Workers};
 use super::{Group, Tuning};
-use crate::binlog::event::{HEADER_BYTES, Header, flag, kind};
-use crate::binlog::{self, Marker, Position, Query};
+use crate::binlog::event::{HEADER_BYTES, Header, kind};
+use crate::binlog::{self, Marker};
+use crate::conflict::{Handlings, Journal, JournalEntries, Settlement, Stream};
+use crate::epoch::Epoch;
 use crate::error::{Code, Error, Result};
-use crate::mysql::quote_string;
 use crate::runtime::{self, Cores};
-use crate::schema::Ddl;
-use crate::store::{Growth, Lsn};
-use crate::syntax;
-use crate::txn::system::StatusRow;
-use crate::txn::{Catalog, DdlText, Engine, Sealed, Share, Transaction};
-use crate::value::Collation;
+use crate::stamp::Time;
+use crate::store::Lsn;
+use crate::txn::system::{self, StatusRow};
+use crate::txn::{Engine, Issuer, Transaction};
 
 const FULL_PAUSE: Duration = Duration::from_millis(250);
 
 pub struct Applier {
     engine: Arc<Engine>,
-    server_id: u32,
+    /// This server's id, then those of IGNORE_SERVER_IDS.
+    own_ids: Vec<u32>,
+    is_replaying: bool,
     tuning: Arc<Tuning>,
     ledger: Ledger,
+    journal: Journal,
+    handlings: Handlings,
     workers: Workers,
 }
 
-/// What a pass over a group's events has found and begun.
-struct Pass<'a> {
-    router: Router<'a>,
-    /// For each of the router's targets, its share of each partition that has had rows.
-    shares: Vec<Vec<Option<Share>>>,
-    rows: usize,
-    /// Whether the tables had room when it began. Its own versions do not count, or an epoch that
-    /// fitted on the source could never be applied.
-    has_memory: bool,
-    ddl: Option<(Ddl, DdlText, u32)>,
-}
-
-fn find_marker(group: &Group) -> Result<Option<Marker>> {
+/// The group's marker, decoded and as it came.
+fn find_marker(group: &Group) -> Result<Option<(Marker, &[u8])>> {
     const LATEST_PLACE: usize = 3;
     for event in group.events.iter().take(LATEST_PLACE) {
         if Header::decode(event)?.kind == kind::IGNORABLE {
-            return Marker::decode(&event[HEADER_BYTES..]);
+            let body = &event[HEADER_BYTES..];
+            return Ok(Marker::decode(body)?.map(|marker| (marker, body)));
         }
     }
     Ok(None)
 }
 
-/// The source's binlog lacks changes. `after` is where the incident ends.
-fn incident(body: &[u8], after: &Position) -> Error {
-    let message = format!(
-        "The incident LOST_EVENTS occurred on the source. Message: {}. Restore this replica from a new backup of the \
-         source, or accept the loss with: STOP REPLICA; CHANGE REPLICATION SOURCE TO SOURCE_LOG_FILE={}, \
-         SOURCE_LOG_POS={}; SET GLOBAL ndb_applier_allow_skip_epoch=ON; START REPLICA",
-        binlog::decode_incident(body),
-        quote_string(&after.file),
-        after.offset
-    );
-    Error::new(Code::REPLICA_INCIDENT, message)
+/// Stores the status rows that came from beyond the source. Returns the highest epoch among them that is this
+/// server's, and the highest under any of `own_ids`.
+fn take_status_rows(engine: &Arc<Engine>, router: &mut Router, source_id: u32, own_ids: &[u32]) -> Result<[Epoch; 2]> {
+    let (table, mut highest) = (engine.catalog().system_table(system::APPLY_STATUS), [Epoch::NONE; 2]);
+    for (origin, status) in std::mem::take(&mut router.status_rows) {
+        let is_own = status.server_id == own_ids[0];
+        if status.server_id == source_id || (is_own && !binlog::is_own_epoch(engine, &status)) {
+            continue;
+        }
+        if own_ids.contains(&status.server_id) && status.epoch <= engine.open_epoch() {
+            highest[usize::from(!is_own)..].iter_mut().for_each(|epoch| *epoch = status.epoch.max(*epoch));
+        }
+        router.add_own_row(system::APPLY_STATUS, status.encode(table.layout()), origin)?;
+    }
+    Ok(highest)
 }
 
-fn parse_ddl(query: &Query, catalog: &Catalog) -> Result<(Ddl, DdlText)> {
-    let text =
-        |bytes| str::from_utf8(bytes).map_err(|_| Error::unsupported("replicated statements that are not UTF-8"));
-    let (sql, database) = (text(query.sql)?, Some(text(query.database)?).filter(|name| !name.is_empty()));
-    let collation_of = |name: &str| catalog.database(name).map(|database| database.collation);
-    let ddl =
-        syntax::parse_ddl(&syntax::strip_versioned_comments(sql), database, collation_of, Collation::Utf8mb4AiCi)?;
-    let ddl = ddl.ok_or_else(|| Error::unsupported("statement-based replication"))?;
-    Ok((ddl, DdlText { sql: sql.into(), database: database.map(Into::into) }))
+/// Once all rows are routed: applies the rest, and settles their conflicts. Unique keys need only hold then.
+async fn settle(
+    engine: &Engine,
+    pass: &mut Pass<'_>,
+    txn: &mut Transaction,
+    source: (u32, Epoch),
+    journal: &Journal,
+) -> Result<JournalEntries> {
+    pass.start_round(txn).await?;
+    let applied = pass.workers.finish().await?.applied;
+    let unique: Vec<_> = txn.shares().filter(|share| share.table().schema.unique_mask != 0).collect();
+    let mut settlement = Settlement::new(engine, txn, source, &mut pass.router.counts, journal);
+    settlement.settle(&applied).await?;
+    pass.workers.start_round(unique.into_iter().map(|share| (share, Step::FindSuspects)).collect(), pass.rows).await?;
+    for (id, key) in pass.workers.finish().await?.suspects {
+        let target = pass.router.targets.iter().find(|target| target.table.schema.id == id).expect("it had rows");
+        settlement.settle_unique(&target.table, &target.handling, key).await?;
+    }
+    settlement.finish().await
 }
 
 impl Applier {
-    pub fn new(engine: Arc<Engine>, cores: &Cores, server_id: u32, channel: u64, tuning: Arc<Tuning>) -> Self {
+    pub fn new(engine: Arc<Engine>, cores: &Cores, channel: u64, ignored_ids: &[u32], tuning: Arc<Tuning>) -> Self {
         let (ledger, workers) = (Ledger::load(&engine, channel), Workers::start(cores, engine.partitions()));
-        Self { engine, server_id, tuning, ledger, workers }
+        let (own_ids, journal) = ([&[engine.server_id], ignored_ids].concat(), Journal::load(&engine));
+        let acknowledged =
+            own_ids.iter().map(|&id| ledger.last_epoch(id)).filter(|&epoch| epoch <= engine.open_epoch());
+        tuning.conflicts.lock().start(acknowledged.max().unwrap_or_default());
+        Self { engine, own_ids, is_replaying: false, tuning, ledger, journal, handlings: Handlings::default(), workers }
+    }
+
+    /// For the binlog of the data's own past: it judges nothing.
+    pub fn replaying(self) -> Self {
+        Self { is_replaying: true, ..self }
     }
 
     /// Applies all of a group or nothing. Returns the position in redo from which it is visible.
@@ -112,20 +129,33 @@ impl Applier {
 
     async fn attempt(&mut self, group: &Group, mut txn: Transaction) -> Result<Lsn> {
         let Some(first) = group.events.first() else { return Ok(0) };
-        let (source_id, marker) = (Header::decode(first)?.server_id, find_marker(group)?);
+        let (source_id, (marker, marker_body)) = (Header::decode(first)?.server_id, find_marker(group)?.unzip());
         let allow_skip = self.tuning.allow_skip_epoch.load(Relaxed);
         if !marker.as_ref().map_or(Ok(true), |marker| self.ledger.admits(source_id, marker, allow_skip))? {
             return Ok(0);
         }
-        let catalog = self.engine.catalog();
-        let has_memory = self.engine.has_spare_memory();
-        let mut pass =
-            Pass { has_memory, router: Router::new(&catalog, source_id), shares: Vec::new(), rows: 0, ddl: None };
-        let history = marker.map_or(0, |marker| marker.history);
+        let (engine, monitor, told) = (&self.engine, *self.tuning.conflicts.lock(), marker.unwrap_or_default());
+        let stream = match (self.is_replaying, told.clock) {
+            (true, _) => Stream::Replayed,
+            (false, 0) => Stream::Unstamped,
+            (false, _) => Stream::Stamped,
+        };
+        engine.observe_time(told.clock);
+        let catalog = self.handlings.update(engine, monitor.role, stream);
+        let mut pass = Pass {
+            judge: self.handlings.judge(engine.server_id, monitor.max_replicated_epoch.unwrap_or_default()),
+            router: Router::new(engine, &catalog, &mut self.handlings, marker_body.filter(|_| told.clock != 0)),
+            workers: &mut self.workers,
+            has_memory: engine.has_spare_memory(),
+            rows: 0,
+            ddl: None,
+        };
 
         let written = async {
-            self.read_events(group, &catalog, &mut pass, &mut txn).await?;
-            let epoch = marker.map(|marker| marker.epoch).or(pass.router.source_epoch);
+            pass.read_events(group, &catalog, &self.tuning, &self.own_ids, &mut txn).await?;
+            let own_row = pass.router.status_rows.iter().find(|(_, status)| status.server_id == source_id);
+            let epoch = marker.map(|marker| marker.epoch).or(own_row.map(|(_, status)| status.epoch));
+            let acknowledged = take_status_rows(engine, &mut pass.router, source_id, &self.own_ids)?;
             let status = StatusRow {
                 server_id: source_id,
                 epoch: epoch.unwrap_or_else(|| self.ledger.last_epoch(source_id)),
@@ -133,105 +163,28 @@ impl Applier {
                 start_pos: group.start,
                 end_pos: group.end.offset,
             };
-            for (table, image) in self.ledger.rows_for(&catalog, &status, history) {
-                pass.router.add_own_row(table, image);
+            for (table, image) in self.ledger.rows_for(&catalog, &status, told.history) {
+                pass.router.add_own_row(table, image, 0)?;
             }
-            self.last_rounds(&mut pass, &mut txn).await.map(|()| status)
+            let entries =
+                settle(engine, &mut pass, &mut txn, (source_id, epoch.unwrap_or_default()), &self.journal).await?;
+            pass.workers.start_round(txn.shares().map(|share| (share, Step::Seal)).collect(), pass.rows).await?;
+            Result::Ok((status, acknowledged, entries))
         };
-        let (status, sealed): (Result<StatusRow>, Result<Vec<Sealed>>) = (written.await, self.workers.finish().await);
-        let (status, sealed) = (status?, sealed?);
-        let lsn = match pass.ddl {
-            Some((ddl, text, origin)) => txn.commit_schema_change(ddl, text, origin, sealed).await.map(|()| 0)?,
-            None => txn.commit_sealed(&sealed, None).await?,
+        let (written, output) = (written.await, pass.workers.finish().await);
+        let ((status, [own_epoch, replicated_epoch], entries), sealed) = (written?, output?.sealed);
+        // A stream without stamps is applied in order, so it needs no tombstones.
+        txn.raise_horizon(if told.clock == 0 { Time::MAX } else { told.horizon }, own_epoch);
+        let (lsn, epoch) = match pass.ddl {
+            Some((ddl, text, origin)) => {
+                txn.commit_schema_change(ddl, text, Issuer { origin, stamp: told.truncated }, sealed).await?;
+                (0, engine.open_epoch())
+            }
+            None => (txn.commit_sealed(&sealed, None).await?, txn.epoch()),
         };
-        self.ledger.record(status, history);
+        self.tuning.conflicts.lock().add(&pass.router.counts, epoch, replicated_epoch);
+        self.ledger.record(status, told.history);
+        self.journal.record(entries);
         Ok(lsn)
-    }
-
-    async fn read_events<'a>(
-        &mut self,
-        group: &'a Group,
-        catalog: &Catalog,
-        pass: &mut Pass<'a>,
-        txn: &mut Transaction,
-    ) -> Result<()> {
-        let batching = self.tuning.allow_batching.load(Relaxed);
-        let batch_bytes = if batching { self.tuning.batch_bytes.load(Relaxed) } else { 0 };
-        let mut pending_bytes = 0;
-        for event in &group.events {
-            let (header, body) = (Header::decode(event)?, &event[HEADER_BYTES..]);
-            match header.kind {
-                kind::GTID | kind::ANONYMOUS_GTID | kind::XID => {}
-                kind::TABLE_MAP => pass.router.map_table(body)?,
-                // Our own changes have come back round.
-                _ if header.server_id == self.server_id => {}
-                kind::WRITE_ROWS | kind::UPDATE_ROWS | kind::DELETE_ROWS => {
-                    pass.router.add_rows(&header, event)?;
-                    pending_bytes += event.len();
-                    if pending_bytes >= batch_bytes {
-                        let (steps, rows) = pass.take_steps(txn).await?;
-                        self.workers.start_round(steps, rows).await?;
-                        pending_bytes = 0;
-                        runtime::yield_now().await;
-                    }
-                }
-                kind::QUERY => match Query::decode(body)? {
-                    Query { sql: b"BEGIN" | b"COMMIT", .. } => {}
-                    _ if !std::ptr::eq(event, &group.events[group.events.len() - 1])
-                        || !pass.router.targets.is_empty() =>
-                    {
-                        return Err(Error::unsupported("statement-based replication"));
-                    }
-                    query => {
-                        pass.ddl = Some(parse_ddl(&query, catalog).map(|(ddl, text)| (ddl, text, header.server_id))?)
-                    }
-                },
-                kind::INCIDENT => return Err(incident(body, &group.end)),
-                _ if header.flags & flag::IGNORABLE != 0 => {}
-                other => return Err(Error::unsupported(format_args!("binlog events of type {other}"))),
-            }
-        }
-        Ok(())
-    }
-
-    /// Applies the remaining rows and encodes the redo. Unique keys need only hold once all rows are in.
-    async fn last_rounds(&mut self, pass: &mut Pass<'_>, txn: &mut Transaction) -> Result<()> {
-        let (mut steps, _) = pass.take_steps(txn).await?;
-        for (shares, target) in pass.shares.iter().zip(&pass.router.targets) {
-            for share in shares.iter().flatten() {
-                // Asked for anew: how status rows are logged depends on all that the transaction wrote.
-                steps.push((txn.share(&target.table, share.partition()).await?, Step::Seal));
-            }
-        }
-        self.workers.start_round(steps, pass.rows).await?;
-
-        let tables = pass.shares.iter().zip(&pass.router.targets);
-        let unique = tables.filter(|(_, target)| target.table.schema.unique_mask != 0).flat_map(|(shares, _)| shares);
-        let checks = unique.flatten().map(|share| (share.clone(), Step::CheckUnique)).collect();
-        self.workers.start_round(checks, pass.rows).await
-    }
-}
-
-impl Pass<'_> {
-    /// The rows routed since the last call, as steps for the workers, and their number.
-    async fn take_steps(&mut self, txn: &mut Transaction) -> Result<(Vec<(Share, Step)>, usize)> {
-        let (mut steps, mut rows) = (Vec::new(), 0);
-        self.shares.resize_with(self.router.targets.len(), Vec::new);
-        for (target, shares) in self.router.targets.iter_mut().zip(&mut self.shares) {
-            shares.resize(target.batches.len(), None);
-            for (partition, batch) in target.batches.iter_mut().enumerate().filter(|(_, batch)| !batch.is_empty()) {
-                let share = match &shares[partition] {
-                    Some(share) => share,
-                    None => shares[partition].insert(txn.share(&target.table, partition).await?),
-                };
-                if !self.has_memory && !batch.only_deletes() {
-                    target.table.check_memory(Growth::Passing)?;
-                }
-                rows += batch.len();
-                steps.push((share.clone(), Step::Apply(std::mem::take(batch))));
-            }
-        }
-        self.rows += rows;
-        Ok((steps, rows))
     }
 }

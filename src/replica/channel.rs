@@ -15,8 +15,10 @@ use super::settings::Settings;
 use super::{Applier, ReceiverState, ReplicaStatus, SourceChange};
 use crate::binlog::Position;
 use crate::binlog::event::Header;
+use crate::conflict::{Monitor, Role};
 use crate::error::{Code, Error, Result};
 use crate::runtime::{self, Cores};
+use crate::stamp::Time;
 use crate::store::Lsn;
 use crate::txn::{Engine, system};
 
@@ -28,6 +30,7 @@ pub struct ReplicaConfig {
     pub allow_batching: bool,
     pub batch_bytes: usize,
     pub allow_skip_epoch: bool,
+    pub conflict_role: Role,
     pub net_timeout: Duration,
     pub relay_log_space_limit: u64,
     pub skip_start: bool,
@@ -40,6 +43,14 @@ pub struct Tuning {
     pub allow_batching: AtomicBool,
     pub batch_bytes: AtomicUsize,
     pub allow_skip_epoch: AtomicBool,
+    pub conflicts: Mutex<Monitor>,
+}
+
+impl Default for Tuning {
+    fn default() -> Self {
+        let (allow_skip_epoch, conflicts) = Default::default();
+        Self { allow_batching: true.into(), batch_bytes: (2 << 20).into(), allow_skip_epoch, conflicts }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -128,8 +139,11 @@ impl Replica {
             allow_batching: config.allow_batching.into(),
             batch_bytes: config.batch_bytes.into(),
             allow_skip_epoch: config.allow_skip_epoch.into(),
+            conflicts: Mutex::default(),
         };
+        tuning.conflicts.lock().role = config.conflict_role;
         let settings = Settings::load(&folder)?;
+        engine.set_source(settings.is_some(), false);
         let replica = Arc::new(Self {
             tuning: Arc::new(tuning),
             server_id,
@@ -175,8 +189,10 @@ impl Replica {
         self.expect_stopped(&mut tasks).await?;
         let known = self.settings.lock().clone();
         let (is_first, mut settings) = (known.is_none(), known.unwrap_or_else(Settings::new));
+        let source = (settings.host.clone(), settings.port);
         let moves = settings.change(change, &self.progress.lock().applied);
         settings.save(&self.folder).map_err(unsaved)?;
+        self.engine.set_source(true, source != (settings.host.clone(), settings.port));
         if moves || is_first {
             self.move_to(settings.start.clone());
         }
@@ -195,6 +211,11 @@ impl Replica {
         }
         *self.settings.lock() = settings.filter(|_| !all);
         self.move_to(Settings::oldest());
+        self.tuning.conflicts.lock().max_replicated_epoch = None;
+        if all {
+            self.engine.set_source(false, true);
+            self.engine.drop_tombstones(Time::MAX).await;
+        }
         system::delete_all(&self.engine, &[system::APPLY_STATUS, system::SOURCES]).await
     }
 
@@ -209,8 +230,8 @@ impl Replica {
         if threads.applier && !self.progress.lock().applier_running {
             Task::stop(&mut tasks.applier).await;
             self.report(|status| (status.applier_running, status.applier_error) = (true, None));
-            let (replica, channel) = (self.clone(), settings.channel);
-            tasks.applier = Task::start(&self.cores, self.cores.count() - 1, move |stop| replica.apply(channel, stop));
+            let (replica, settings) = (self.clone(), settings.clone());
+            tasks.applier = Task::start(&self.cores, self.cores.count() - 1, move |stop| replica.apply(settings, stop));
         }
         if threads.receiver && self.progress.lock().receiver == ReceiverState::Stopped {
             Task::stop(&mut tasks.receiver).await;
@@ -227,6 +248,11 @@ impl Replica {
         Ok(())
     }
 
+    pub fn change_role(&self, role: Role) -> Result<()> {
+        let status = self.progress.lock();
+        self.tuning.conflicts.lock().change_role(role, status.applier_running)
+    }
+
     /// The applier finishes the transaction that it is in, or rolls it back if that has to wait for a lock.
     pub async fn stop(&self, threads: Threads) {
         let mut tasks = self.tasks.lock().await;
@@ -239,7 +265,7 @@ impl Replica {
     }
 
     /// The applier's thread. It goes on to the next transaction while the last is still on its way to disk.
-    async fn apply(self: Arc<Self>, channel: u64, stop: Stop) {
+    async fn apply(self: Arc<Self>, settings: Settings, stop: Stop) {
         let (commits, mut pending) = runtime::ring::<(Lsn, Position, bool)>(PIPELINE_DEPTH);
         let publish = async {
             while let Some((lsn, end, is_transaction)) = pending.pop().await {
@@ -252,8 +278,13 @@ impl Replica {
         };
         let apply = async {
             let commits = commits;
-            let mut applier =
-                Applier::new(self.engine.clone(), &self.cores, self.server_id, channel, self.tuning.clone());
+            let mut applier = Applier::new(
+                self.engine.clone(),
+                &self.cores,
+                settings.channel,
+                &settings.ignored_ids,
+                self.tuning.clone(),
+            );
             loop {
                 let group = tokio::select! {
                     biased;

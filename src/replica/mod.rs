@@ -9,11 +9,14 @@ mod applier;
 mod channel;
 mod group;
 mod ledger;
+mod pass;
 mod receiver;
 mod relay;
+mod reshape;
 mod restored;
 mod router;
 mod settings;
+mod statement;
 mod status;
 mod workers;
 

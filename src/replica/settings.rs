@@ -24,6 +24,7 @@ pub struct SourceChange {
     pub connect_retry: Option<Duration>,
     pub heartbeat_period: Option<Duration>,
     pub retry_count: Option<u64>,
+    pub ignored_ids: Option<Vec<u32>>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -38,6 +39,9 @@ pub(super) struct Settings {
     pub retry_count: u64,
     /// `None` for half the network timeout; zero for no heartbeats.
     pub heartbeat_period: Option<Duration>,
+    /// Servers whose changes are dropped, as this server's own are.
+    #[serde(default)]
+    pub ignored_ids: Vec<u32>,
     /// Where to start, until an epoch has been applied under this `channel`.
     pub start: Position,
     /// Drawn anew whenever `start` is set. The applier stores it with its first epoch, so one look at
@@ -55,6 +59,7 @@ impl Settings {
             connect_retry: Duration::from_secs(1),
             retry_count: 0,
             heartbeat_period: None,
+            ignored_ids: Vec::new(),
             start: Self::oldest(),
             channel: runtime::random(),
         }
@@ -88,6 +93,7 @@ impl Settings {
         self.connect_retry = change.connect_retry.unwrap_or(self.connect_retry);
         self.retry_count = change.retry_count.unwrap_or(self.retry_count);
         self.heartbeat_period = change.heartbeat_period.or(self.heartbeat_period);
+        change.ignored_ids.into_iter().for_each(|ids| self.ignored_ids = ids);
         moves
     }
 

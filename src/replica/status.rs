@@ -22,6 +22,7 @@ pub struct ReplicaStatus {
     pub port: u16,
     pub connect_retry: Duration,
     pub retry_count: u64,
+    pub ignored_ids: Vec<u32>,
     pub receiver: ReceiverState,
     pub applier_running: bool,
     /// The end of the last whole transaction that was received.
@@ -59,6 +60,7 @@ impl Replica {
             port: settings.port,
             connect_retry: settings.connect_retry,
             retry_count: settings.retry_count,
+            ignored_ids: settings.ignored_ids,
             relay_file,
             relay_offset,
             relay_bytes,

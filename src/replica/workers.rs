@@ -1,32 +1,60 @@
 //! The applier's workers: one on each core, each writing the rows of its own partition.
 
+use std::sync::Arc;
+
+use crate::conflict::{Applied, Handling};
 use crate::error::{Code, Error, Result};
 use crate::runtime::{self, Consumer, Cores, Producer};
-use crate::store::Batch;
+use crate::schema::TableId;
+use crate::store::{Batch, Judge};
 use crate::txn::{Sealed, Share};
 
 /// Less work than this is done sooner than another core is woken.
 const MIN_SHARED_ROWS: usize = 128;
 
 pub(super) enum Step {
-    Apply(Batch),
+    Apply(Batch, Arc<Handling>, Judge),
+    FindSuspects,
     Seal,
-    CheckUnique,
+}
+
+/// What steps leave behind.
+#[derive(Default)]
+pub(super) struct Output {
+    pub applied: Vec<Applied>,
+    /// The keys of rows whose unique values may be taken.
+    pub suspects: Vec<(TableId, Vec<u8>)>,
+    pub sealed: Vec<Sealed>,
+}
+
+impl Output {
+    fn append(&mut self, mut more: Self) {
+        self.applied.append(&mut more.applied);
+        self.suspects.append(&mut more.suspects);
+        self.sealed.append(&mut more.sealed);
+    }
 }
 
 type Job = Vec<(Share, Step)>;
-type Outcome = Result<Vec<Sealed>>;
+type Outcome = Result<Output>;
 
 async fn run(job: Job) -> Outcome {
-    let mut sealed = Vec::new();
+    let mut output = Output::default();
     for (share, step) in job {
         match step {
-            Step::Apply(batch) => share.apply(&batch).await?,
-            Step::Seal => sealed.append(&mut share.seal().await),
-            Step::CheckUnique => share.check_unique().await?,
+            Step::Apply(batch, handling, judge) => {
+                let findings = share.apply(&batch, &judge).await?;
+                if judge.may_revert || !findings.verdicts.is_empty() {
+                    output.applied.push(Applied { share, handling, batch, findings });
+                }
+            }
+            Step::FindSuspects => output
+                .suspects
+                .extend(share.find_suspects().await.into_iter().map(|key| (share.table().schema.id, key))),
+            Step::Seal => output.sealed.append(&mut share.seal().await),
         }
     }
-    Ok(sealed)
+    Ok(output)
 }
 
 struct Worker {
@@ -38,7 +66,7 @@ struct Worker {
 /// The workers end when this is dropped.
 pub(super) struct Workers {
     workers: Vec<Worker>,
-    sealed: Vec<Sealed>,
+    output: Output,
 }
 
 impl Workers {
@@ -52,7 +80,7 @@ impl Workers {
             });
             Worker { jobs, outcomes, is_busy: false }
         };
-        Self { workers: (0..partitions).map(start).collect(), sealed: Vec::new() }
+        Self { workers: (0..partitions).map(start).collect(), output: Output::default() }
     }
 
     /// Waits for the round before, then starts these steps, in order within each partition.
@@ -60,7 +88,7 @@ impl Workers {
     pub async fn start_round(&mut self, steps: Job, rows: usize) -> Result<()> {
         self.wait().await?;
         if rows < MIN_SHARED_ROWS {
-            self.sealed.append(&mut run(steps).await?);
+            self.output.append(run(steps).await?);
             return Ok(());
         }
         let mut jobs: Vec<Job> = self.workers.iter().map(|_| Job::new()).collect();
@@ -79,15 +107,15 @@ impl Workers {
             let gone = || Err(Error::new(Code::SHUTTING_DOWN, "Server shutdown in progress"));
             let outcome = worker.outcomes.pop().await.unwrap_or_else(gone);
             worker.is_busy = false;
-            result = result.and(outcome.map(|mut sealed| self.sealed.append(&mut sealed)));
+            result = result.and(outcome.map(|output| self.output.append(output)));
         }
         result
     }
 
-    /// Waits for the last round, and returns the redo of all rounds.
+    /// Waits for the last round, and returns what all since the last call have left.
     pub async fn finish(&mut self) -> Outcome {
         let result = self.wait().await;
-        let sealed = std::mem::take(&mut self.sealed);
-        result.map(|()| sealed)
+        let output = std::mem::take(&mut self.output);
+        result.map(|()| output)
     }
 }

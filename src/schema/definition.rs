@@ -18,7 +18,7 @@ pub struct TableDef {
     /// The default for its columns.
     pub collation: Collation,
     pub columns: Vec<Column>,
-    /// Positions in `columns`: at least one, none nullable.
+    /// Positions in `columns`: none nullable. Without any, each row has a hidden key.
     pub primary_key: Vec<usize>,
     pub indexes: Vec<IndexDef>,
     /// The least value that AUTO_INCREMENT hands out.
@@ -108,7 +108,7 @@ impl TableDef {
 
     /// Whether a definition that was read from a file is one that the store can hold.
     pub fn is_well_formed(&self) -> bool {
-        let is_key = |key: &Vec<usize>| !key.is_empty() && key.iter().all(|&column| column < self.columns.len());
+        let is_key = |key: &Vec<usize>| key.iter().all(|&column| column < self.columns.len());
         let fits = |ty: ColumnType, field: &[u8]| match ty.storage() {
             Storage::Fixed { bytes } => field.len() == usize::from(bytes),
             Storage::Prefixed { max_bytes, .. } => field.len() <= max_bytes as usize,
@@ -116,7 +116,8 @@ impl TableDef {
         self.columns.iter().all(|column| column.ty.is_well_formed())
             && self.columns.iter().all(|column| column.default.as_ref().is_none_or(|field| fits(column.ty, field)))
             && self.indexes.len() < Self::MAX_INDEXES
-            && self.indexes.iter().map(|index| &index.columns).chain([&self.primary_key]).all(is_key)
+            && self.indexes.iter().map(|index| &index.columns).all(|key| !key.is_empty() && is_key(key))
+            && is_key(&self.primary_key)
     }
 
     /// The position of a column. Column names ignore case.

@@ -1,10 +1,12 @@
 //! Keys: byte strings that are equal and ordered exactly as the indexed columns are.
 //!
 //! A key is its parts in turn. A nullable part starts with 0 for NULL and 1 otherwise.
+//! A key without parts is the row's hidden key.
 
 use std::ops::Bound;
 
 use super::{RowLayout, TableDef};
+use crate::stamp::Stamp;
 use crate::value::{ColumnType, Storage};
 
 #[derive(Clone, Debug)]
@@ -29,6 +31,9 @@ impl KeyLayout {
     /// Appends the key of a row.
     #[inline]
     pub fn append(&self, layout: &RowLayout, image: &[u8], key: &mut Vec<u8>) {
+        if self.parts.is_empty() {
+            key.extend_from_slice(layout.split_hidden_key(image).1);
+        }
         for (position, part) in self.parts.iter().enumerate() {
             self.append_part(position, layout.field(image, part.column), key);
         }
@@ -49,6 +54,9 @@ impl KeyLayout {
     /// Whether two rows hold the same bytes in the key's columns.
     #[inline]
     pub fn same_fields(&self, layout: &RowLayout, left: &[u8], right: &[u8]) -> bool {
+        if self.parts.is_empty() {
+            return layout.split_hidden_key(left).1 == layout.split_hidden_key(right).1;
+        }
         self.parts.iter().all(|part| layout.field(left, part.column) == layout.field(right, part.column))
     }
 
@@ -62,7 +70,7 @@ impl KeyLayout {
             Storage::Fixed { bytes } => Some(usize::from(bytes) + usize::from(part.nullable)),
             Storage::Prefixed { .. } => None,
         };
-        self.parts.iter().map(part_bytes).sum()
+        if self.parts.is_empty() { Some(Stamp::BYTES) } else { self.parts.iter().map(part_bytes).sum() }
     }
 
     /// A row's key as error 1062 shows it.

@@ -3,14 +3,18 @@
 //! ```text
 //! NULL bitmap, a bit per column, unused bits clear | each field that is not NULL, in column order
 //! ```
+//!
+//! In a table without a primary key, the row's hidden key follows: a [`Stamp`] that no other row has.
 
 use super::Column;
+use crate::stamp::Stamp;
 use crate::value::Storage;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct RowLayout {
     columns: Box<[Slot]>,
     bitmap_bytes: usize,
+    hidden_key_bytes: usize,
 }
 
 /// `Storage` and nullability in a form that is read without a branch on the kind.
@@ -23,6 +27,27 @@ struct Slot {
 }
 
 impl Slot {
+    fn new(storage: Storage, nullable: bool) -> Self {
+        match storage {
+            Storage::Fixed { bytes } => Self { length_bytes: 0, nullable, bytes: bytes.into() },
+            Storage::Prefixed { length_bytes, max_bytes } => Self { length_bytes, nullable, bytes: max_bytes },
+        }
+    }
+
+    /// Appends the field at `position` of the image that begins at `start`.
+    #[inline(always)]
+    fn append(self, field: Option<&[u8]>, (start, position): (usize, usize), out: &mut Vec<u8>) {
+        match field {
+            None => out[start + position / 8] |= 1 << (position % 8),
+            Some(field) => {
+                debug_assert!(field.len() <= self.bytes as usize);
+                debug_assert!(self.length_bytes > 0 || field.len() == self.bytes as usize);
+                out.extend_from_slice(&(field.len() as u32).to_le_bytes()[..self.length_bytes.into()]);
+                out.extend_from_slice(field);
+            }
+        }
+    }
+
     /// Splits this column's field off the front of `bytes`.
     #[inline(always)]
     fn split(self, bytes: &[u8]) -> Option<(&[u8], &[u8])> {
@@ -45,14 +70,47 @@ fn is_null(bitmap: &[u8], column: usize) -> bool {
 
 impl RowLayout {
     pub fn new<'a>(columns: impl IntoIterator<Item = &'a Column>) -> Self {
-        let slot = |column: &Column| match column.ty.storage() {
-            Storage::Fixed { bytes } => Slot { length_bytes: 0, nullable: column.nullable, bytes: bytes.into() },
-            Storage::Prefixed { length_bytes, max_bytes } => {
-                Slot { length_bytes, nullable: column.nullable, bytes: max_bytes }
-            }
-        };
-        let columns: Box<[Slot]> = columns.into_iter().map(slot).collect();
-        Self { bitmap_bytes: columns.len().div_ceil(8), columns }
+        Self::of(columns.into_iter().map(|column| (column.ty.storage(), column.nullable)))
+    }
+
+    /// From each column's storage, and whether it may be NULL.
+    pub fn of(columns: impl Iterator<Item = (Storage, bool)>) -> Self {
+        let columns: Box<[Slot]> = columns.map(|(storage, nullable)| Slot::new(storage, nullable)).collect();
+        Self { bitmap_bytes: columns.len().div_ceil(8), columns, hidden_key_bytes: 0 }
+    }
+
+    pub fn with_hidden_key(self, has_one: bool) -> Self {
+        Self { hidden_key_bytes: if has_one { Stamp::BYTES } else { 0 }, ..self }
+    }
+
+    #[inline]
+    pub fn has_hidden_key(&self) -> bool {
+        self.hidden_key_bytes != 0
+    }
+
+    /// A stored image's columns, and its hidden key.
+    #[inline]
+    pub fn split_hidden_key<'a>(&self, image: &'a [u8]) -> (&'a [u8], &'a [u8]) {
+        image.split_at(image.len() - self.hidden_key_bytes)
+    }
+
+    /// Appends the row `old` with the `taken` columns of `new`.
+    pub fn merge(&self, old: &[u8], new: &[u8], taken: &[bool], out: &mut Vec<u8>) {
+        let mut builder = self.builder(out);
+        for ((old, new), &is_taken) in self.fields(old).zip(self.fields(new)).zip(taken) {
+            builder.push(if is_taken { new } else { old });
+        }
+        out.extend_from_slice(self.split_hidden_key(old).1);
+    }
+
+    /// Appends the binlog image that has only the `present` columns of a row.
+    pub fn project(&self, image: &[u8], present: &[bool], out: &mut Vec<u8>) {
+        let start = out.len();
+        out.resize(start + present.iter().filter(|&&is_present| is_present).count().div_ceil(8), 0);
+        let fields = self.fields(image).zip(&self.columns).zip(present).filter(|(_, is_present)| **is_present);
+        for (position, ((field, slot), _)) in fields.enumerate() {
+            slot.append(field, (start, position), out);
+        }
     }
 
     /// The length of the image at the front of untrusted `bytes`, or `None` if no valid one is there.
@@ -73,7 +131,7 @@ impl RowLayout {
             }
             rest = after;
         }
-        Some(bytes.len() - rest.len())
+        Some(bytes.len() - rest.get(self.hidden_key_bytes..)?.len())
     }
 
     /// Each column's field in order, `None` for NULL.
@@ -129,16 +187,7 @@ impl RowBuilder<'_> {
     /// Appends the next column's field, which the caller has already fitted to the column's type.
     #[inline]
     pub fn push(&mut self, field: Option<&[u8]>) {
-        let slot = self.layout.columns[self.column];
-        match field {
-            None => self.out[self.start + self.column / 8] |= 1 << (self.column % 8),
-            Some(field) => {
-                debug_assert!(field.len() <= slot.bytes as usize);
-                debug_assert!(slot.length_bytes > 0 || field.len() == slot.bytes as usize);
-                self.out.extend_from_slice(&(field.len() as u32).to_le_bytes()[..slot.length_bytes.into()]);
-                self.out.extend_from_slice(field);
-            }
-        }
+        self.layout.columns[self.column].append(field, (self.start, self.column), self.out);
         self.column += 1;
     }
 }

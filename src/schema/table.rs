@@ -14,6 +14,18 @@ pub enum TableKind {
     BinlogIndex,
     /// The server's own state: never logged, and hidden from SQL.
     Internal,
+    /// `mysql.ndb_replication`: logged, but where only Epochline looks, as other readers lack the table.
+    Rules,
+    /// `epochline.conflicts`: never logged.
+    Conflicts,
+}
+
+impl TableKind {
+    /// Whether clients write it and other clusters follow, so that its rows have stamps and tombstones.
+    #[inline]
+    pub fn is_replicated(self) -> bool {
+        matches!(self, Self::User | Self::Rules)
+    }
 }
 
 #[derive(Debug)]
@@ -35,7 +47,7 @@ impl TableSchema {
         Self {
             id,
             kind,
-            layout: RowLayout::new(&def.columns),
+            layout: RowLayout::new(&def.columns).with_hidden_key(def.primary_key.is_empty()),
             primary_key: KeyLayout::new(&def, &def.primary_key),
             index_keys: def.indexes.iter().map(|index| KeyLayout::new(&def, &index.columns)).collect(),
             unique_mask: def.indexes.iter().enumerate().map(|(at, index)| u64::from(index.unique) << at).sum(),

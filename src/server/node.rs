@@ -3,12 +3,15 @@
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use crate::binlog::{Binlog, BinlogConfig, Identity, Retention, Tail};
+use crate::conflict;
 use crate::recovery::{self, Checkpointer, Restart};
 use crate::replica::{Replica, ReplicaConfig, Threads};
 use crate::runtime::Cores;
+use crate::schema::LogFormat;
 use crate::suma::Limits;
 use crate::txn::{Cadence, Durability, Engine, EngineConfig, LogPolicy};
 
@@ -32,6 +35,9 @@ pub struct NodeConfig {
     pub retention: Retention,
     pub log_replica_updates: bool,
     pub log_apply_status: bool,
+    pub log_format: LogFormat,
+    pub log_transaction_id: bool,
+    pub log_empty_update: bool,
     pub replica: ReplicaConfig,
 }
 
@@ -60,6 +66,7 @@ impl Node {
             binlog: binlog_config.is_some(),
             replica_updates: config.log_replica_updates,
             apply_status: config.log_apply_status,
+            format: config.log_format,
         };
         let buffer_limits =
             Limits { max_epochs: config.max_buffered_epochs, max_bytes: config.max_buffered_epoch_bytes };
@@ -75,7 +82,11 @@ impl Node {
         Replica::verify(&config.datadir)?;
         // Nothing is damaged, so the folder may be changed from here on.
         let last_checkpoint = recovered.last_checkpoint;
-        let (engine, backlog) = recovered.open(EngineConfig { log, buffer_limits }, config.durability)?;
+        let (engine, backlog) =
+            recovered.open(EngineConfig { server_id: config.server_id, log, buffer_limits }, config.durability)?;
+        engine.set_rule_book(conflict::rule_book);
+        engine.switches.transaction_id.store(config.log_transaction_id, Relaxed);
+        engine.switches.empty_update.store(config.log_empty_update, Relaxed);
 
         // The writer shares the clock's core, so that handing it an epoch wakes nobody.
         let mut binlog = None;

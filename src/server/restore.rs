@@ -110,7 +110,8 @@ impl Restore<'_> {
         };
         backup::load(self.backup, &engine, cores, describe, loaded).await?;
 
-        let applier = Applier::new(engine.clone(), cores, 0, 0, replica.tuning.clone());
+        engine.set_source(true, true);
+        let applier = Applier::new(engine.clone(), cores, 0, &[], replica.tuning.clone()).replaying();
         let applied = || {
             epochs += 1;
             progress(Stage::Epochs, epochs, epoch_count)

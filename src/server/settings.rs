@@ -7,9 +7,11 @@ use std::time::Duration;
 use super::node::NodeConfig;
 use super::options::{self, Definition, Kind, choice, number};
 use crate::binlog::Retention;
+use crate::conflict::Role;
 use crate::mysql::TlsFiles;
 use crate::replica::ReplicaConfig;
 use crate::runtime::{self, Backend};
+use crate::schema::LogFormat;
 use crate::txn::Durability;
 use crate::value::Value;
 
@@ -57,6 +59,10 @@ pub struct Settings {
     retention: Retention,
     log_replica_updates: bool,
     log_apply_status: bool,
+    log_transaction_id: bool,
+    log_empty_update: bool,
+    log_format: LogFormat,
+    conflict_role: Role,
     skip_replica_start: bool,
     allow_batching: bool,
     batch_bytes: usize,
@@ -178,6 +184,26 @@ const OPTIONS: &[Definition<Settings>] = &[
     ),
     switch("log-replica-updates", true, "Log what the applier changes", |it, on| it.log_replica_updates = on),
     switch("ndb-log-apply-status", true, "Log applied mysql.ndb_apply_status rows", |it, on| it.log_apply_status = on),
+    switch("ndb-log-transaction-id", false, "Log transaction ids, which the *_TRANS functions need", |it, on| {
+        it.log_transaction_id = on
+    }),
+    switch("ndb-log-update-as-write", false, "Log an update as a write of its after-image", |it, on| {
+        it.log_format.update_as_write = on
+    }),
+    switch("ndb-log-updated-only", false, "Log only the key and the changed columns", |it, on| {
+        it.log_format.updated_only = on
+    }),
+    switch("ndb-log-update-minimal", false, "Log only the key as an update's before-image", |it, on| {
+        it.log_format.minimal = on
+    }),
+    switch("ndb-log-empty-update", false, "Log partial updates that change no column", |it, on| {
+        it.log_empty_update = on
+    }),
+    value(
+        ["ndb-applier-conflict-role", "NONE|PRIMARY|SECONDARY|PASS", "NONE"],
+        "This cluster's part in NDB$EPOCH2 and NDB$EPOCH2_TRANS",
+        |it, text| choice(text, &Role::ALL.map(|role| (role.name(), role))).map(|role| it.conflict_role = role),
+    ),
     switch("skip-replica-start", false, "Wait for START REPLICA after a start", |it, on| it.skip_replica_start = on),
     switch("replica-allow-batching", true, "Apply row events in batches", |it, on| it.allow_batching = on),
     value(["ndb-replica-batch-size", "SIZE", "2M"], "The size of such a batch", |it, text| {
@@ -239,10 +265,14 @@ impl Settings {
             retention: self.retention,
             log_replica_updates: self.log_replica_updates,
             log_apply_status: self.log_apply_status,
+            log_format: self.log_format,
+            log_transaction_id: self.log_transaction_id,
+            log_empty_update: self.log_empty_update,
             replica: ReplicaConfig {
                 allow_batching: self.allow_batching,
                 batch_bytes: self.batch_bytes,
                 allow_skip_epoch: self.allow_skip_epoch,
+                conflict_role: self.conflict_role,
                 net_timeout: Duration::from_secs(self.replica_net_timeout_s),
                 relay_log_space_limit: self.relay_log_bytes,
                 skip_start: self.skip_replica_start,
@@ -297,6 +327,9 @@ impl Settings {
             ("log_bin_basename", node.log_bin.as_deref().map_or(Value::Null, in_datadir)),
             ("log_replica_updates", int(self.log_replica_updates.into())),
             ("ndb_log_apply_status", int(self.log_apply_status.into())),
+            ("ndb_log_update_as_write", int(self.log_format.update_as_write.into())),
+            ("ndb_log_updated_only", int(self.log_format.updated_only.into())),
+            ("ndb_log_update_minimal", int(self.log_format.minimal.into())),
             ("skip_replica_start", int(self.skip_replica_start.into())),
             ("replica_net_timeout", int(self.replica_net_timeout_s)),
             ("relay_log_space_limit", int(self.relay_log_bytes)),

@@ -41,7 +41,7 @@ pub(super) fn admin(access: &Access, statement: &AdminStatement, current: Option
 /// Lists are open to all, and leave out the rows that the reader may not see.
 fn show(access: &Access, show: &Show, current: Option<&str>) -> Result<()> {
     match show {
-        Show::ReplicaStatus { .. } | Show::BinaryLogStatus | Show::BinaryLogs => {
+        Show::ReplicaStatus { .. } | Show::BinaryLogStatus | Show::BinaryLogs | Show::ConflictRules { .. } => {
             access.check_any(P::SUPER | P::REPLICATION_CLIENT)
         }
         Show::Tables { database, .. } => access.check_enters(choose_database(database.as_deref(), current)?),

@@ -123,7 +123,7 @@ impl Session {
         };
         let transaction = engine.begin(self.transaction_options());
         let interrupt = transaction.interrupter();
-        let mut change = std::pin::pin!(transaction.commit_schema_change(ddl, text, 0, Vec::new()));
+        let mut change = std::pin::pin!(transaction.commit_schema_change(ddl, text, Default::default(), Vec::new()));
         // It may have committed, so it is never abandoned: only its wait for the table's writers is ended.
         tokio::select! {
             biased;

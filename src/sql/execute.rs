@@ -124,6 +124,7 @@ impl Session {
         let (options, engine) = (self.transaction_options(), &self.services.engine);
         let transaction = self.transaction.get_or_insert_with(|| engine.begin(options));
         transaction.set_lock_wait(self.variables.lock_wait);
+        transaction.track_reads(self.variables.log_exclusive_reads);
         let savepoint = transaction.savepoint();
         Ok((Writer { engine, table, transaction, buffers: &mut self.write_buffers }, savepoint))
     }
@@ -141,6 +142,8 @@ impl Session {
     async fn end_statement<T>(&mut self, result: Result<T>, savepoint: Savepoint) -> Result<T> {
         self.write_buffers.recycle();
         let stays_open = self.in_transaction();
+        let result =
+            result.and_then(|done| self.transaction.as_ref().map_or(Ok(()), Transaction::check_rules).map(|()| done));
         match (&result, &mut self.transaction) {
             (Err(error), _) if error.code() == Code::DEADLOCK => self.rollback(),
             (Ok(_), _) if !stays_open => self.commit().await?,

@@ -1,57 +1,132 @@
-//! Many changes to one fragment, applied with their cache misses overlapped.
+//! Many changes to one fragment, to be applied together.
 //!
-//! The applier, recovery and table copies all write this way. Images stay in the buffers they arrived in.
+//! The applier, recovery and restore all write this way. Images stay in the buffers they arrived in.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::{Blocker, Fragment, Key, WriterId};
-
-/// Rows whose buckets, slots and images are requested together, one step at a time.
-const WAVE_ROWS: usize = 32;
+use super::{Key, Table};
+use crate::stamp::{Marks, Stamp};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Operation {
-    /// Inserts the row, or overwrites it.
     Write,
-    /// Overwrites the row if it exists.
     Update,
-    /// Deletes the row if it exists.
     Delete,
+}
+
+/// Which columns some changes brought. Their images hold defaults or blanks in the others.
+#[derive(Debug)]
+pub struct Shape {
+    pub before: Box<[bool]>,
+    pub after: Box<[bool]>,
+    /// The source has columns that it left out of the after-images.
+    pub is_partial: bool,
+    /// Each column that the after-images lack has a default.
+    pub can_insert: bool,
+}
+
+/// What the changes of one event have in common.
+#[derive(Clone, Default)]
+pub struct Source {
+    pub buffer: Bytes,
+    pub origin: u32,
+    pub marks: Marks,
+    /// The id of the transaction that made them.
+    pub transaction: u64,
+    /// Rises from one event to the next.
+    pub ordinal: u32,
+    /// `None` if they have all columns.
+    pub shape: Option<Arc<Shape>>,
+}
+
+/// Where a change's images lie in its source's buffer. One that it lacks is empty.
+#[derive(Clone, Default)]
+pub struct Images {
+    pub before: Range<usize>,
+    pub after: Range<usize>,
 }
 
 struct Item {
     hash: u64,
     key: Range<u32>,
-    buffer: u32,
-    image: Range<u32>,
-    origin: u32,
+    source: u32,
+    before: Range<u32>,
+    after: Range<u32>,
+    stamp: Stamp,
     operation: Operation,
+}
+
+/// One change of a batch.
+#[derive(Clone, Copy)]
+pub struct Incoming<'a> {
+    pub operation: Operation,
+    pub key: Key<'a>,
+    pub before: &'a [u8],
+    pub after: &'a [u8],
+    pub stamp: Stamp,
+    pub source: &'a Source,
+}
+
+impl<'a> Incoming<'a> {
+    /// An image with the row's key.
+    pub fn image(&self) -> &'a [u8] {
+        if self.operation == Operation::Delete { self.before } else { self.after }
+    }
 }
 
 #[derive(Default)]
 pub struct Batch {
     items: Vec<Item>,
     keys: Vec<u8>,
-    buffers: Vec<Bytes>,
+    sources: Vec<Source>,
+}
+
+/// Changes to one table, with a batch for each partition.
+pub struct Batches {
+    pub table: Arc<Table>,
+    pub by_partition: Vec<Batch>,
+}
+
+impl Batches {
+    pub fn new(table: &Arc<Table>) -> Self {
+        Self { table: table.clone(), by_partition: (0..table.partitions()).map(|_| Batch::default()).collect() }
+    }
+
+    /// A delete needs an image only to leave a tombstone where the row is missing.
+    #[inline]
+    pub fn push(&mut self, operation: Operation, key: &[u8], source: &Source, images: Images, stamp: Stamp) {
+        let key = Key::new(key);
+        self.by_partition[self.table.partition_of(key)].push(operation, key, source, images, stamp);
+    }
+
+    /// Takes out each batch that has changes, with its partition.
+    pub fn take(&mut self) -> Vec<(usize, Batch)> {
+        self.by_partition.iter_mut().map(std::mem::take).enumerate().filter(|(_, batch)| !batch.is_empty()).collect()
+    }
 }
 
 impl Batch {
-    /// Adds a change whose image is `buffer[image]`; a delete needs none.
     #[inline]
-    pub fn push(&mut self, operation: Operation, key: Key, buffer: &Bytes, image: Range<usize>, origin: u32) {
-        if !self.buffers.last().is_some_and(|last| std::ptr::eq::<[u8]>(&**last, &**buffer)) {
-            self.buffers.push(buffer.clone());
+    fn push(&mut self, operation: Operation, key: Key, source: &Source, images: Images, stamp: Stamp) {
+        let is_same = |last: &Source| {
+            std::ptr::eq::<[u8]>(&*last.buffer, &*source.buffer)
+                && (last.origin, last.marks, last.ordinal) == (source.origin, source.marks, source.ordinal)
+        };
+        if !self.sources.last().is_some_and(is_same) {
+            self.sources.push(source.clone());
         }
-        let key_start = self.keys.len() as u32;
+        let (key_start, narrow) = (self.keys.len(), |range: Range<usize>| range.start as u32..range.end as u32);
         self.keys.extend_from_slice(key.bytes);
         self.items.push(Item {
             hash: key.hash,
-            key: key_start..self.keys.len() as u32,
-            buffer: self.buffers.len() as u32 - 1,
-            image: image.start as u32..image.end as u32,
-            origin,
+            key: narrow(key_start..self.keys.len()),
+            source: self.sources.len() as u32 - 1,
+            before: narrow(images.before),
+            after: narrow(images.after),
+            stamp,
             operation,
         });
     }
@@ -68,67 +143,23 @@ impl Batch {
         self.items.iter().all(|item| item.operation == Operation::Delete)
     }
 
-    /// The hash of a change's key.
-    pub fn hash(&self, at: usize) -> u64 {
-        self.items[at].hash
+    /// The hash of a change's key, and its transaction.
+    #[inline]
+    pub fn touch(&self, at: usize) -> (u64, u64) {
+        (self.items[at].hash, self.sources[self.items[at].source as usize].transaction)
     }
 
     #[inline]
-    fn key(&self, item: &Item) -> Key<'_> {
-        Key { hash: item.hash, bytes: &self.keys[item.key.start as usize..item.key.end as usize] }
-    }
-
-    #[inline]
-    fn image(&self, item: &Item) -> &[u8] {
-        &self.buffers[item.buffer as usize][item.image.start as usize..item.image.end as usize]
-    }
-}
-
-impl Fragment {
-    /// Applies the changes in `range`, moving its start past each, until one meets a locked row.
-    /// Raises `auto_increment` to the highest such value written.
-    pub(super) fn apply(
-        &mut self,
-        writer: WriterId,
-        batch: &Batch,
-        range: &mut Range<usize>,
-        auto_increment: &mut u64,
-    ) -> Result<(), Blocker> {
-        self.versions[writer].undos.reserve(batch.len() - range.start);
-        for wave in batch.items[range.clone()].chunks(WAVE_ROWS) {
-            self.prefetch(batch, wave);
-            for item in wave {
-                let key = batch.key(item);
-                let row = self.find(key);
-                self.claim(writer, key, row)?;
-                match (item.operation, row.filter(|&id| self.rows[id].live)) {
-                    (Operation::Write, _) | (Operation::Update, Some(_)) => {
-                        let image = batch.image(item);
-                        self.put(writer, key, row, image, item.origin);
-                        *auto_increment = self.schema.auto_increment_of(image).max(*auto_increment);
-                    }
-                    (Operation::Delete, Some(id)) => self.delete(writer, id, item.origin),
-                    (_, None) => {}
-                }
-                range.start += 1;
-            }
-        }
-        Ok(())
-    }
-
-    #[inline]
-    fn prefetch(&self, batch: &Batch, wave: &[Item]) {
-        for item in wave {
-            self.by_hash.prefetch(item.hash);
-            let image = batch.image(item);
-            crate::runtime::prefetch(&image[..image.len().min(256)]);
-        }
-        let mut likely_rows = [None; WAVE_ROWS];
-        for (item, likely) in wave.iter().zip(&mut likely_rows) {
-            *likely = self.by_hash.find(item.hash, |_| true).inspect(|&id| self.rows.prefetch_slot(id));
-        }
-        for id in likely_rows.into_iter().flatten() {
-            self.rows.prefetch_image(id, 64);
+    pub fn get(&self, at: usize) -> Incoming<'_> {
+        let (item, wide) = (&self.items[at], |range: &Range<u32>| range.start as usize..range.end as usize);
+        let source = &self.sources[item.source as usize];
+        Incoming {
+            operation: item.operation,
+            key: Key { hash: item.hash, bytes: &self.keys[wide(&item.key)] },
+            before: &source.buffer[wide(&item.before)],
+            after: &source.buffer[wide(&item.after)],
+            stamp: item.stamp,
+            source,
         }
     }
 }

@@ -1,20 +1,18 @@
 //! The rows of one table in one partition: finding, locking, changing, undoing and purging them.
 
 use std::collections::VecDeque;
-use std::ops::Range;
 use std::sync::Arc;
 
 use hashbrown::HashMap;
-use smallvec::SmallVec;
 
 use super::hash_index::HashIndex;
 use super::memory::{Memory, Meter};
 use super::ordered_index::OrderedIndex;
 use super::rows::{Row, Rows};
-use super::txn_state::UNCOMMITTED;
 use super::versions::{Link, Undo, Versions};
-use super::{Blocker, Key, Lsn, RowId, RowRef, TxnState, View, WriterId};
-use crate::schema::TableSchema;
+use super::{Blocker, Key, Lsn, RowId, RowRef, Tombstones, TxnState, View, WriterId};
+use crate::schema::{LogFormat, TableSchema};
+use crate::stamp::{Provenance, Stamp, Time};
 
 /// How many rows ahead a pass over an undo list prefetches.
 const LOOK_AHEAD: usize = 8;
@@ -27,6 +25,11 @@ pub struct Fragment {
     pub(super) by_hash: HashIndex,
     pub(super) by_primary_key: OrderedIndex,
     pub(super) indexes: Box<[OrderedIndex]>,
+    pub tombstones: Tombstones,
+    /// That of the last commit that was purged.
+    horizon: Time,
+    /// Kept here, where a commit reads it under a latch that it holds anyway.
+    pub format: LogFormat,
     /// Who waits for a key, by its hash, in order of arrival. Without it one core could starve another.
     queues: HashMap<u64, VecDeque<Arc<TxnState>>>,
     pub(super) scratch: Vec<u8>,
@@ -35,14 +38,6 @@ pub struct Fragment {
     meter: Meter,
     /// Whether the table is on its partition's list of those with versions left to purge.
     pub awaits_sweep: bool,
-}
-
-/// What a transaction did to one row in all. At least one image is there.
-pub struct NetChange<'a> {
-    pub row: RowId,
-    pub before: Option<&'a [u8]>,
-    pub after: Option<&'a [u8]>,
-    pub origin: u32,
 }
 
 pub enum UniqueCheck {
@@ -74,6 +69,9 @@ impl Fragment {
             by_hash: HashIndex::new(),
             by_primary_key: OrderedIndex::new(&schema.primary_key),
             indexes: schema.index_keys.iter().map(OrderedIndex::new).collect(),
+            tombstones: Tombstones::default(),
+            horizon: Time::MAX,
+            format: LogFormat::FULL,
             queues: HashMap::new(),
             scratch: Vec::new(),
             version_bytes: 0,
@@ -88,7 +86,8 @@ impl Fragment {
         const HASH_BYTES_PER_ROW: usize = 16;
         let indexes: usize = self.indexes.iter().map(|index| index.bytes).sum();
         let rows = self.rows.count() * (size_of::<Row>() + HASH_BYTES_PER_ROW);
-        self.meter.set((self.version_bytes + rows + self.by_primary_key.bytes + indexes) as u64);
+        self.meter
+            .set((self.version_bytes + rows + self.by_primary_key.bytes + indexes + self.tombstones.bytes) as u64);
     }
 
     pub(super) fn stop_counting_memory(&mut self) {
@@ -104,13 +103,37 @@ impl Fragment {
     }
 
     /// Adds a row that every reader sees, to a table that nobody uses yet and that lacks the key.
-    pub fn load(&mut self, key: Key, RowRef { image, gci, author }: RowRef) {
-        let id = self.add_slot(key, Row { image: image.into(), gci, author, live: true, link: None });
+    pub fn load(&mut self, key: Key, RowRef { image, gci, author }: RowRef, stamp: Stamp) {
+        let id = self.add_slot(key, Row { image: image.into(), gci, author, stamp, live: true, link: None });
         for (at, index) in self.indexes.iter_mut().enumerate() {
             index.add(self.schema.index_key_of(at, image, &mut self.scratch), id);
         }
         self.version_bytes += allocation(image);
         self.report_memory();
+    }
+
+    /// Notes a delete that every reader sees. It needs no tombstone if it is from before `horizon`.
+    pub fn bury(&mut self, key: Key, stamp: Stamp, horizon: Time) {
+        self.tombstones.bury(key, stamp, horizon);
+        self.report_memory();
+    }
+
+    /// Drops up to `budget` tombstones from before `horizon`. Returns whether the budget ran out.
+    pub fn sweep_tombstones(&mut self, horizon: Time, budget: usize) -> bool {
+        let has_more = self.tombstones.sweep(horizon, budget);
+        self.report_memory();
+        has_more
+    }
+
+    /// The horizon by which a deleted row that still has its slot will be buried.
+    pub(super) fn horizon_of(&self, id: RowId) -> Time {
+        self.rows[id].link.map_or(self.horizon, |link| self.versions[link.writer].state.committed().horizon)
+    }
+
+    /// The stamp of a claimed key's newest version, or of its delete.
+    #[inline]
+    pub fn stamp_of(&self, key: Key, row: Option<RowId>) -> Stamp {
+        row.map_or_else(|| self.tombstones.stamp(key), |id| self.versions.stamp(&self.rows[id]))
     }
 
     /// The slot with this primary key. Its row may be deleted or uncommitted.
@@ -122,7 +145,7 @@ impl Fragment {
 
     pub fn read(&mut self, key: Key, view: View) -> Option<RowRef<'_>> {
         let id = self.find(key)?;
-        self.versions.visible(&self.rows[id], view)
+        self.versions.visible(&self.rows[id], view).0
     }
 
     /// The newest version, for a writer whose `claim` succeeded.
@@ -173,7 +196,14 @@ impl Fragment {
 
     /// Inserts or overwrites a claimed row. Returns its slot and a bit for each index whose key is new.
     #[inline]
-    pub fn put(&mut self, writer: WriterId, key: Key, row: Option<RowId>, image: &[u8], origin: u32) -> (RowId, u64) {
+    pub fn put(
+        &mut self,
+        writer: WriterId,
+        key: Key,
+        row: Option<RowId>,
+        image: &[u8],
+        by: Provenance,
+    ) -> (RowId, u64) {
         let (id, before_image) = match row {
             Some(id) => (id, Some(std::mem::replace(&mut self.rows[id].image, image.into()))),
             None => (self.add_slot(key, Row { image: image.into(), ..Row::default() }), None),
@@ -187,30 +217,52 @@ impl Fragment {
                 rekeyed |= 1 << at;
             }
         }
-        self.record(writer, id, before_image, rekeyed, Some((true, origin)));
+        self.record(writer, id, before_image, rekeyed, Some((true, by)));
         (id, rekeyed)
     }
 
     /// Deletes a claimed, live row.
     #[inline]
-    pub fn delete(&mut self, writer: WriterId, id: RowId, origin: u32) {
+    pub fn delete(&mut self, writer: WriterId, id: RowId, by: Provenance) {
         let all_indexes = ((1u128 << self.indexes.len()) - 1) as u64;
         // The purge needs this image's keys, and by then the row may have been inserted again.
         let before_image = (all_indexes != 0).then(|| self.rows[id].image.clone());
         self.version_bytes += before_image.as_deref().map_or(0, allocation);
-        self.record(writer, id, before_image, all_indexes, Some((false, origin)));
+        self.record(writer, id, before_image, all_indexes, Some((false, by)));
+    }
+
+    /// Deletes a claimed key's row. If there is none, it still leaves a tombstone; `image` has the key.
+    #[inline]
+    pub fn remove(&mut self, writer: WriterId, key: Key, row: Option<RowId>, image: &[u8], by: Provenance) {
+        let id = match row {
+            Some(id) if self.rows[id].live => return self.delete(writer, id, by),
+            Some(id) => id,
+            None => {
+                self.version_bytes += allocation(image);
+                self.add_slot(key, Row { image: image.into(), ..Row::default() })
+            }
+        };
+        self.record(writer, id, None, 0, Some((false, by)));
     }
 
     /// Locks a claimed row. Returns false, and leaves nothing to undo, if the writer held it already.
     pub fn lock(&mut self, writer: WriterId, id: RowId) -> bool {
-        let held = self.rows[id].link.is_some_and(|link| link.writer == writer);
+        let held = self.own_change(writer, id).is_some();
         if !held {
             self.record(writer, id, None, 0, None);
         }
         !held
     }
 
-    /// Links the row to a new undo record. `write` is whether the row now lives, and the change's origin.
+    fn own_change(&self, writer: WriterId, id: RowId) -> Option<&Undo> {
+        self.rows[id].link.filter(|link| link.writer == writer).map(|link| self.versions.undo(link))
+    }
+
+    pub fn has_written(&self, writer: WriterId, id: RowId) -> bool {
+        self.own_change(writer, id).is_some_and(|undo| undo.wrote)
+    }
+
+    /// Links the row to a new undo record. `write` is whether the row now lives, and who says so.
     #[inline]
     fn record(
         &mut self,
@@ -218,20 +270,22 @@ impl Fragment {
         id: RowId,
         before_image: Option<Box<[u8]>>,
         rekeyed: u64,
-        write: Option<(bool, u32)>,
+        write: Option<(bool, Provenance)>,
     ) {
         let row = &mut self.rows[id];
-        (row.gci, row.author) = self.versions.stamp(row);
-        let (live, origin) = write.unwrap_or((row.live, 0));
+        self.versions.settle(row);
+        let (live, by) = write.unwrap_or((row.live, Provenance { stamp: row.stamp, ..Provenance::LOCAL }));
         let undo = Undo {
             row: id,
-            origin,
+            origin: by.origin,
+            marks: by.marks,
             wrote: write.is_some(),
             rekeyed,
             before_image,
             before_live: row.live,
             before_gci: row.gci,
             before_author: row.author,
+            before_stamp: std::mem::replace(&mut row.stamp, by.stamp),
             before_lsn: row.link.map_or(0, |link| self.versions[link.writer].state.commit_lsn()),
             before_link: row.link,
         };
@@ -256,6 +310,7 @@ impl Fragment {
         }
         row.link = self.versions.link_before(&undo);
         (row.live, row.gci, row.author) = (undo.before_live, undo.before_gci, undo.before_author);
+        row.stamp = undo.before_stamp;
         if let Some(image) = undo.before_image {
             self.version_bytes -= allocation(&std::mem::replace(&mut row.image, image));
         }
@@ -273,49 +328,14 @@ impl Fragment {
             let key = Key::new(self.schema.primary_key_of(&row.image, &mut self.scratch));
             self.by_hash.remove(key.hash, id);
             self.by_primary_key.remove(key.bytes, id);
-        }
-    }
-
-    /// Shows the net change of each row whose last undo record lies in `undos`, before the commit.
-    ///
-    /// With `by_origin`, changes from different servers are shown apart, in order. Netting one server's
-    /// insert with another's delete would keep that delete from ever reaching the first.
-    #[inline]
-    pub fn net_changes(
-        &self,
-        writer: WriterId,
-        undos: Range<usize>,
-        by_origin: bool,
-        mut visit: impl FnMut(NetChange),
-    ) {
-        let (all, mut runs) = (&self.versions[writer].undos, SmallVec::<[NetChange; 1]>::new());
-        for at in undos {
-            self.look_ahead(all, at, 256);
-            let (mut undo, row) = (&all[at], &self.rows[all[at].row]);
-            if row.link != Some(Link { writer, undo: at as u32 }) || !undo.wrote {
-                continue;
+            if self.schema.kind.is_replicated() {
+                self.tombstones.bury(key, row.stamp, self.horizon);
             }
-            let (mut image, mut after, mut origin) = (&*row.image, row.live.then_some(&*row.image), undo.origin);
-            loop {
-                image = undo.before_image.as_deref().unwrap_or(image);
-                let earlier =
-                    undo.before_link.filter(|_| undo.before_lsn == UNCOMMITTED).map(|link| self.versions.undo(link));
-                if earlier.is_none_or(|earlier| by_origin && earlier.wrote && earlier.origin != origin) {
-                    let before = undo.before_live.then_some(image);
-                    if before.is_some() || after.is_some() {
-                        runs.push(NetChange { row: undo.row, before, after, origin });
-                    }
-                    (after, origin) = (before, earlier.map_or(0, |earlier| earlier.origin));
-                }
-                let Some(earlier) = earlier else { break };
-                undo = earlier;
-            }
-            runs.drain(..).rev().for_each(&mut visit);
         }
     }
 
     #[inline]
-    fn look_ahead(&self, undos: &[Undo], at: usize, image_bytes: usize) {
+    pub(super) fn look_ahead(&self, undos: &[Undo], at: usize, image_bytes: usize) {
         if let Some(undo) = undos.get(at + 2 * LOOK_AHEAD) {
             self.rows.prefetch_slot(undo.row);
             self.rows.prefetch_image(undos[at + LOOK_AHEAD].row, image_bytes);
@@ -340,6 +360,14 @@ impl Fragment {
         check
     }
 
+    /// Adds the primary key of each row that holds `key` in an index, or did until lately, or is about to.
+    pub fn find_rivals(&mut self, index: usize, key: &[u8], rivals: &mut Vec<Vec<u8>>) {
+        self.indexes[index].scan((key, 0), Some((key, RowId::MAX)), false, |_, id| {
+            rivals.push(self.schema.primary_key_of(&self.rows[id].image, &mut self.scratch).to_vec());
+            true
+        });
+    }
+
     /// Ends a writer that has committed, or whose changes are all undone.
     pub fn finish(&mut self, writer: WriterId) {
         match self.versions[writer].undos.is_empty() {
@@ -360,6 +388,7 @@ impl Fragment {
             if writer.state.commit_lsn() > horizon {
                 break;
             }
+            self.horizon = writer.state.committed().horizon;
             let (start, count) = (writer.purged, writer.undos.len());
             let end = count.min(start.saturating_add(budget));
             for at in start..end {
@@ -388,7 +417,7 @@ impl Fragment {
             }
         }
         if row.link == Some(link) {
-            (row.gci, row.author) = self.versions.stamp(row);
+            self.versions.settle(row);
             row.link = None;
             self.free_if_gone(id);
         }

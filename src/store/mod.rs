@@ -8,27 +8,35 @@
 //! row to that record is at once the row lock, the way back for a rollback, and the way to the version
 //! that an older snapshot must see. A commit is one store into the shared [`TxnState`].
 
+mod apply;
 mod batch;
 mod copy;
 mod fragment;
 mod hash_index;
 mod memory;
+mod net;
 mod ordered_index;
+mod program;
 mod rows;
 mod scan;
 mod sorted_set;
 mod table;
+mod tombstones;
 mod txn_state;
 mod versions;
 
-pub use batch::{Batch, Operation};
+pub use apply::{Findings, Judge};
+pub use batch::{Batch, Batches, Images, Incoming, Operation, Shape, Source};
 pub use copy::TableCopy;
-pub use fragment::{Fragment, NetChange, UniqueCheck};
+pub use fragment::{Fragment, UniqueCheck};
 pub use memory::{Growth, Memory};
+pub use net::NetChange;
+pub use program::{Cause, Operand, Program, Step, Test, Verdict};
 pub use rows::RowId;
-pub use scan::{Access, Scan};
+pub use scan::{Access, Scan, Version};
 pub use table::{Gate, Key, Table};
-pub use txn_state::{Blocker, Lsn, TxnState, View};
+pub use tombstones::{Forgotten, Tombstones};
+pub use txn_state::{Blocker, Commit, Lsn, TxnState, View};
 pub use versions::WriterId;
 
 use crate::epoch::Epoch;

@@ -4,6 +4,7 @@ use std::ops::{Index, IndexMut};
 
 use super::versions::Link;
 use crate::epoch::Epoch;
+use crate::stamp::Stamp;
 
 pub type RowId = u32;
 
@@ -15,6 +16,8 @@ pub(super) struct Row {
     /// While `link` is set, these two still describe the version before the linked change.
     pub gci: Epoch,
     pub author: u8,
+    /// `PENDING` stands for the stamp of the linked change's commit.
+    pub stamp: Stamp,
     pub live: bool,
     /// The undo record of the last change, until every reader sees that change.
     pub link: Option<Link>,

@@ -7,6 +7,7 @@ use hashbrown::HashMap;
 use super::{RowId, RowRef, Table, View};
 use crate::epoch::Epoch;
 use crate::schema::KeyRange;
+use crate::stamp::Stamp;
 
 /// Batches start small, for the sake of LIMIT, and grow to what one latch may take.
 const FIRST_BATCH_ROWS: usize = 16;
@@ -21,6 +22,7 @@ pub enum Access {
     Secondary(usize, KeyRange),
 }
 
+#[derive(Default)]
 struct Found {
     id: RowId,
     /// In the cursor's `keys` and `images`.
@@ -28,6 +30,16 @@ struct Found {
     image: Range<usize>,
     gci: Epoch,
     author: u8,
+    stamp: Stamp,
+    is_deleted: bool,
+}
+
+/// What a row's slot shows.
+pub struct Version<'a> {
+    pub row: RowRef<'a>,
+    pub stamp: Stamp,
+    /// Then the image is good only for its key.
+    pub is_deleted: bool,
 }
 
 /// Where the scan stands in one partition.
@@ -50,6 +62,7 @@ pub struct Scan<'a> {
     view: View<'a>,
     access: Access,
     reverse: bool,
+    shows_deleted: bool,
     cursors: Vec<Cursor>,
 }
 
@@ -57,10 +70,28 @@ impl<'a> Scan<'a> {
     /// The versions that `view` sees must be kept from being purged for as long as the scan lives.
     pub fn new(table: &'a Table, view: View<'a>, access: Access, reverse: bool) -> Self {
         let cursor = |_| Cursor { batch_rows: FIRST_BATCH_ROWS, ..Cursor::default() };
-        Self { table, view, access, reverse, cursors: (0..table.partitions()).map(cursor).collect() }
+        Self {
+            table,
+            view,
+            access,
+            reverse,
+            shows_deleted: false,
+            cursors: (0..table.partitions()).map(cursor).collect(),
+        }
     }
 
+    /// Makes `next_version` show deleted rows that are not tombstones yet.
+    pub fn with_deleted(self) -> Self {
+        Self { shows_deleted: true, ..self }
+    }
+
+    #[inline]
     pub fn next_row(&mut self) -> Option<RowRef<'_>> {
+        self.next_version().map(|version| version.row)
+    }
+
+    #[inline]
+    pub fn next_version(&mut self) -> Option<Version<'_>> {
         let mut best: Option<usize> = None;
         for partition in 0..self.cursors.len() {
             while self.cursors[partition].head().is_none() && !self.cursors[partition].exhausted {
@@ -77,7 +108,8 @@ impl<'a> Scan<'a> {
         let cursor = &mut self.cursors[best?];
         let found = &cursor.found[cursor.taken];
         cursor.taken += 1;
-        Some(RowRef { image: &cursor.images[found.image.clone()], gci: found.gci, author: found.author })
+        let row = RowRef { image: &cursor.images[found.image.clone()], gci: found.gci, author: found.author };
+        Some(Version { row, stamp: found.stamp, is_deleted: found.is_deleted })
     }
 
     fn refill(&mut self, partition: usize) {
@@ -94,7 +126,7 @@ impl<'a> Scan<'a> {
         let mut note = |key: &[u8], id| {
             fragment.rows.prefetch_slot(id);
             keys.extend_from_slice(key);
-            found.push(Found { id, key: keys.len() - key.len()..keys.len(), image: 0..0, gci: Epoch::NONE, author: 0 });
+            found.push(Found { id, key: keys.len() - key.len()..keys.len(), ..Found::default() });
             found.len() < *batch_rows
         };
         let ordered = match &self.access {
@@ -135,7 +167,7 @@ impl<'a> Scan<'a> {
             if stored.link.is_some() && seen_keys.get(&found.id).is_some_and(|key| !is_entry(key.as_deref())) {
                 return false;
             }
-            let row = fragment.versions.visible(stored, self.view);
+            let (row, stamp) = fragment.versions.visible(stored, self.view);
             if let Access::Secondary(index, _) = self.access {
                 // The entry may belong to another version of the row.
                 let key = row.map(|row| fragment.schema.index_key_of(index, row.image, &mut fragment.scratch));
@@ -146,7 +178,12 @@ impl<'a> Scan<'a> {
                     return false;
                 }
             }
-            let Some(row) = row else { return false };
+            (found.stamp, found.is_deleted) = (stamp, row.is_none());
+            let is_shown = self.shows_deleted && stamp != Stamp::ZERO;
+            let Some(row) = row.or(is_shown.then_some(RowRef { image: &stored.image, gci: Epoch::NONE, author: 0 }))
+            else {
+                return false;
+            };
             images.extend_from_slice(row.image);
             (found.image, found.gci, found.author) =
                 (images.len() - row.image.len()..images.len(), row.gci, row.author);

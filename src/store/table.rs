@@ -1,15 +1,15 @@
 //! A table: its schema and its fragments. DDL never changes one; it makes another.
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock};
 
 use crossbeam::utils::CachePadded;
 use parking_lot::{Mutex, MutexGuard};
 
-use super::{Batch, Blocker, Fragment, Growth, Memory, TxnState, WriterId};
+use super::{Batch, Blocker, Findings, Forgotten, Fragment, Growth, Judge, Memory, TxnState, WriterId};
 use crate::error::{Code, Error, Result};
-use crate::schema::{KeyLayout, RowLayout, TableDef, TableKind, TableSchema};
+use crate::schema::{KeyLayout, LogFormat, RowLayout, TableDef, TableKind, TableSchema};
 
 /// A primary key with its hash.
 #[derive(Clone, Copy)]
@@ -44,6 +44,8 @@ pub struct Table {
     pub gate: CachePadded<Mutex<Gate>>,
     /// Held from a client's write until its unique keys are checked, which takes every partition.
     pub unique_latch: Mutex<()>,
+    /// How many rows went into its exceptions table since it was set up.
+    pub exceptions: AtomicU32,
     /// The highest AUTO_INCREMENT value that was handed out or stored.
     last_auto_increment: AtomicU64,
 }
@@ -56,6 +58,7 @@ impl Table {
             memory: memory.clone(),
             gate: CachePadded::default(),
             unique_latch: Mutex::new(()),
+            exceptions: 0.into(),
             last_auto_increment: schema.def.first_auto_increment.saturating_sub(1).into(),
             schema,
         })
@@ -100,13 +103,29 @@ impl Table {
         &self,
         partition: usize,
         writer: WriterId,
-        batch: &Batch,
+        work: (&Batch, &Judge),
         range: &mut Range<usize>,
+        findings: &mut Findings,
     ) -> Result<(), Blocker> {
-        let mut highest = 0;
-        let applied = self.latch(partition).apply(writer, batch, range, &mut highest);
-        self.raise_auto_increment(highest);
+        let applied = self.latch(partition).apply(writer, work, range, findings);
+        self.raise_auto_increment(findings.auto_increment);
         applied
+    }
+
+    pub fn format(&self) -> LogFormat {
+        self.latch(0).format
+    }
+
+    pub fn set_format(&self, format: LogFormat) {
+        self.fragments.iter().for_each(|fragment| fragment.lock().format = format);
+    }
+
+    /// Raises what stands in for missing tombstones.
+    pub fn remember(&self, more: Forgotten) {
+        for fragment in &self.fragments {
+            let known = &mut fragment.lock().tombstones.forgotten;
+            *known = known.with(more);
+        }
     }
 
     /// Error 1114 if the data has outgrown its limit. System tables are never full.

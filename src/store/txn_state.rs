@@ -1,22 +1,32 @@
 //! What a transaction shares with the rows that it changed and the transactions that wait for it.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use crate::epoch::Epoch;
+use crate::stamp::{Stamp, Time};
 
 /// An offset in the redo log. A commit is known by the offset of its end, which orders all commits.
 pub type Lsn = u64;
 
 pub(super) const UNCOMMITTED: Lsn = Lsn::MAX;
 
+/// What a transaction is given at the moment of its commit.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Commit {
+    pub epoch: Epoch,
+    pub stamp: Stamp,
+    /// No write from before this time can arrive from another cluster any more. `Time::MAX` without a source.
+    pub horizon: Time,
+}
+
 pub struct TxnState {
     commit_lsn: AtomicU64,
-    epoch: AtomicU64,
+    commit: OnceLock<Commit>,
     /// Rises whenever the transaction may have stopped being in someone's way.
     releases: AtomicU64,
     pub released: Notify,
@@ -33,7 +43,7 @@ impl TxnState {
     pub fn new(is_applier: bool) -> Arc<Self> {
         Arc::new(Self {
             commit_lsn: UNCOMMITTED.into(),
-            epoch: 0.into(),
+            commit: OnceLock::new(),
             releases: 0.into(),
             released: Notify::new(),
             collisions: 0.into(),
@@ -44,8 +54,8 @@ impl TxnState {
     }
 
     /// Commits every row of the transaction at once, and so unlocks them.
-    pub fn commit(&self, lsn: Lsn, epoch: Epoch) {
-        self.epoch.store(epoch.0, SeqCst);
+    pub fn commit(&self, lsn: Lsn, commit: Commit) {
+        self.commit.get_or_init(|| commit);
         self.commit_lsn.store(lsn, SeqCst);
     }
 
@@ -57,8 +67,10 @@ impl TxnState {
         self.commit_lsn.load(SeqCst)
     }
 
-    pub(super) fn epoch(&self) -> Epoch {
-        Epoch(self.epoch.load(SeqCst))
+    /// Until the commit: no epoch, and a pending stamp.
+    #[inline]
+    pub fn committed(&self) -> Commit {
+        self.commit.get().copied().unwrap_or(Commit { stamp: Stamp::PENDING, ..Commit::default() })
     }
 
     /// Wakes those that wait for this transaction, to look again.

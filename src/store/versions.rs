@@ -9,6 +9,7 @@ use super::rows::Row;
 use super::txn_state::UNCOMMITTED;
 use super::{Lsn, RowId, RowRef, TxnState, View};
 use crate::epoch::Epoch;
+use crate::stamp::{Marks, Stamp};
 
 /// A transaction's part in one fragment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,6 +26,7 @@ pub(super) struct Undo {
     pub row: RowId,
     /// The server that made the change; 0 for this one.
     pub origin: u32,
+    pub marks: Marks,
     /// False if the row was only locked.
     pub wrote: bool,
     /// A bit for each secondary index whose key the change added, removed or replaced.
@@ -34,6 +36,7 @@ pub(super) struct Undo {
     pub before_live: bool,
     pub before_gci: Epoch,
     pub before_author: u8,
+    pub before_stamp: Stamp,
     /// When the replaced version was committed: 0 if long ago, `UNCOMMITTED` if it is this writer's own.
     pub before_lsn: Lsn,
     /// The change before this one. It may be purged, but only once every reader is past `before_lsn`.
@@ -92,36 +95,52 @@ impl Versions {
 
     /// ROW_GCI64 and ROW_AUTHOR of the newest version.
     #[inline]
-    pub fn stamp(&self, row: &Row) -> (Epoch, u8) {
+    pub fn gci_and_author(&self, row: &Row) -> (Epoch, u8) {
         match row.link.map(|link| (link, self.undo(link))) {
-            Some((link, undo)) if undo.wrote => (self[link.writer].state.epoch(), u8::from(undo.origin != 0)),
+            Some((link, undo)) if undo.wrote => (self[link.writer].state.committed().epoch, u8::from(undo.origin != 0)),
             _ => (row.gci, row.author),
         }
     }
 
+    /// Of the newest version.
+    #[inline]
+    pub fn stamp(&self, row: &Row) -> Stamp {
+        match row.link {
+            Some(link) if row.stamp == Stamp::PENDING => self[link.writer].state.committed().stamp,
+            _ => row.stamp,
+        }
+    }
+
+    /// Puts into the row what its link stands for, as that is about to be replaced.
+    #[inline]
+    pub fn settle(&self, row: &mut Row) {
+        ((row.gci, row.author), row.stamp) = (self.gci_and_author(row), self.stamp(row));
+    }
+
     #[inline]
     pub fn newest<'a>(&self, row: &'a Row) -> Option<RowRef<'a>> {
-        let (gci, author) = self.stamp(row);
+        let (gci, author) = self.gci_and_author(row);
         row.live.then_some(RowRef { image: &row.image, gci, author })
     }
 
-    /// The version that `view` sees, if the row exists there.
+    /// The version that `view` sees, if the row exists there, and the stamp of that version or of its delete.
     #[inline]
-    pub fn visible<'a>(&'a self, row: &'a Row, view: View) -> Option<RowRef<'a>> {
+    pub fn visible<'a>(&'a self, row: &'a Row, view: View) -> (Option<RowRef<'a>>, Stamp) {
         match row.link {
             Some(link) if !view.sees(&self[link.writer].state) => self.older(row, link, view.lsn),
-            _ => self.newest(row),
+            _ => (self.newest(row), self.stamp(row)),
         }
     }
 
     /// The newest version before the change at `link` that was committed by `lsn`.
-    fn older<'a>(&'a self, row: &'a Row, mut link: Link, lsn: Lsn) -> Option<RowRef<'a>> {
+    fn older<'a>(&'a self, row: &'a Row, mut link: Link, lsn: Lsn) -> (Option<RowRef<'a>>, Stamp) {
         let mut image = &row.image;
         loop {
             let undo = self.undo(link);
             image = undo.before_image.as_ref().unwrap_or(image);
             if undo.before_lsn <= lsn {
-                return undo.before_live.then_some(RowRef { image, gci: undo.before_gci, author: undo.before_author });
+                let before = RowRef { image, gci: undo.before_gci, author: undo.before_author };
+                return (undo.before_live.then_some(before), undo.before_stamp);
             }
             link = undo.before_link.expect("a version that some reader cannot see keeps its undo record");
         }

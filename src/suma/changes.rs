@@ -1,13 +1,15 @@
 //! A commit's row changes to one table in one partition, as redo and the epoch buffers both hold them.
 //!
 //! ```text
-//! entry = kind u8 | origin server id, varint | for each byte string of the kind: length varint, bytes
+//! entry = kind u8 | origin server id, varint | [marks u8] | [stamp 12] | for each byte string: length varint, bytes
 //! ```
+//!
+//! Two bits of the kind say whether marks and a stamp are there. A stamp holds until the next one; before the
+//! first, changes have their commit's.
 
 use std::ops::Range;
 
-/// The origin of rows that count as written by an applier, but are logged as this server's. No server id is this high.
-pub const RESTORED: u32 = 1 << 31;
+use crate::stamp::{Marks, Provenance, Stamp};
 
 /// One row's net change. Images are whole rows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,6 +35,8 @@ const WRITE: u8 = 1;
 const UPDATE: u8 = 2;
 const DELETE: u8 = 3;
 const DELETE_KEY: u8 = 4;
+const HAS_MARKS: u8 = 0x40;
+const HAS_STAMP: u8 = 0x80;
 
 #[inline]
 fn put_varint(mut value: u32, out: &mut Vec<u8>) {
@@ -44,16 +48,33 @@ fn put_varint(mut value: u32, out: &mut Vec<u8>) {
 }
 
 impl Change<&[u8]> {
+    /// The size of its byte strings.
     #[inline]
-    pub fn encode(self, origin: u32, out: &mut Vec<u8>) {
+    pub fn bytes(self) -> usize {
+        match self {
+            Change::Update { before, after } => before.len() + after.len(),
+            Change::Write { after: only } | Change::Delete { before: only } | Change::DeleteKey { key: only } => {
+                only.len()
+            }
+        }
+    }
+
+    /// `last_stamp` is that of the entry before, or `PENDING`.
+    #[inline]
+    pub fn encode(self, by: Provenance, last_stamp: &mut Stamp, out: &mut Vec<u8>) {
         let (kind, first, second) = match self {
             Change::Write { after } => (WRITE, after, None),
             Change::Update { before, after } => (UPDATE, before, Some(after)),
             Change::Delete { before } => (DELETE, before, None),
             Change::DeleteKey { key } => (DELETE_KEY, key, None),
         };
-        out.push(kind);
-        put_varint(origin, out);
+        let (has_marks, has_stamp) = (by.marks != Marks::NONE, std::mem::replace(last_stamp, by.stamp) != by.stamp);
+        out.push(kind | if has_marks { HAS_MARKS } else { 0 } | if has_stamp { HAS_STAMP } else { 0 });
+        put_varint(by.origin, out);
+        out.extend(has_marks.then_some(by.marks.0));
+        if has_stamp {
+            out.extend_from_slice(&by.stamp.encode());
+        }
         for bytes in [Some(first), second].into_iter().flatten() {
             put_varint(bytes.len() as u32, out);
             out.extend_from_slice(bytes);
@@ -74,15 +95,16 @@ impl Change<Range<usize>> {
     }
 }
 
-/// Reads entries back: each one's origin, and where its byte strings lie.
+/// Reads entries back: each one's provenance, and where its byte strings lie.
 pub struct Changes<'a> {
     bytes: &'a [u8],
     at: usize,
+    stamp: Stamp,
 }
 
 impl<'a> Changes<'a> {
     pub fn new(bytes: &'a [u8]) -> Self {
-        Self { bytes, at: 0 }
+        Self { bytes, at: 0, stamp: Stamp::PENDING }
     }
 
     /// After the last entry: whether there was no malformed one.
@@ -113,21 +135,28 @@ impl<'a> Changes<'a> {
 }
 
 impl Iterator for Changes<'_> {
-    type Item = (u32, Change<Range<usize>>);
+    type Item = (Provenance, Change<Range<usize>>);
 
     #[inline]
     fn next(&mut self) -> Option<Self::Item> {
         let (kind, mut at) = (*self.bytes.get(self.at)?, self.at + 1);
-        let (origin, first) = (self.varint(&mut at)?, self.string(&mut at)?);
-        let change = match kind {
+        let mut by = Provenance { origin: self.varint(&mut at)?, marks: Marks::NONE, stamp: self.stamp };
+        if kind & HAS_MARKS != 0 {
+            (by.marks, at) = (Marks(*self.bytes.get(at)?), at + 1);
+        }
+        if kind & HAS_STAMP != 0 {
+            (by.stamp, at) = (Stamp::decode(&self.bytes[at..])?, at + Stamp::BYTES);
+        }
+        let first = self.string(&mut at)?;
+        let change = match kind & !(HAS_MARKS | HAS_STAMP) {
             WRITE => Change::Write { after: first },
             UPDATE => Change::Update { before: first, after: self.string(&mut at)? },
             DELETE => Change::Delete { before: first },
             DELETE_KEY => Change::DeleteKey { key: first },
             _ => return None,
         };
-        self.at = at;
-        Some((origin, change))
+        (self.at, self.stamp) = (at, by.stamp);
+        Some((by, change))
     }
 }
 
@@ -138,16 +167,17 @@ mod tests {
     #[test]
     fn entries_read_back_and_a_cut_one_is_noticed() {
         let (short, long) = (&b"ab"[..], &[7; 20_000][..]);
+        let applied = Provenance { origin: u32::MAX, marks: Marks::READ, stamp: Stamp { time: 5, server_id: 2 } };
         let written = [
-            (0, Change::Write { after: long }),
-            (u32::MAX, Change::Update { before: short, after: long }),
-            (128, Change::Delete { before: short }),
-            (1, Change::DeleteKey { key: short }),
+            (Provenance::LOCAL, Change::Write { after: long }),
+            (applied, Change::Update { before: short, after: long }),
+            (Provenance { origin: 128, ..applied }, Change::Delete { before: short }),
+            (Provenance::LOCAL, Change::DeleteKey { key: short }),
         ];
-        let mut bytes = Vec::new();
-        written.iter().for_each(|(origin, change)| change.encode(*origin, &mut bytes));
+        let (mut bytes, mut last_stamp) = (Vec::new(), Stamp::PENDING);
+        written.iter().for_each(|(by, change)| change.encode(*by, &mut last_stamp, &mut bytes));
 
-        let read = Changes::new(&bytes).map(|(origin, change)| (origin, change.within(&bytes)));
+        let read = Changes::new(&bytes).map(|(by, change)| (by, change.within(&bytes)));
         assert!(read.eq(written));
 
         let mut cut = Changes::new(&bytes[..bytes.len() - 1]);

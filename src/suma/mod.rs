@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
 use bytes::Bytes;
-pub use changes::{Change, Changes, RESTORED};
+pub use changes::{Change, Changes};
 use crossbeam::utils::CachePadded;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -19,13 +19,17 @@ use tokio::sync::Notify;
 
 use crate::epoch::Epoch;
 use crate::runtime::{self, Consumer, Producer};
-use crate::schema::TableSchema;
+use crate::schema::{LogFormat, TableSchema};
+use crate::stamp::{Stamp, Time};
 
 /// One commit's changes to one table in one partition.
 pub struct Piece {
     /// The commit's position in the redo log, which gives the commit order.
     pub lsn: u64,
+    /// The commit's. Its time is also the transaction's id.
+    pub stamp: Stamp,
     pub table: Arc<TableSchema>,
+    pub format: LogFormat,
     /// Encoded [`Change`]s.
     pub changes: Bytes,
     /// Logged only if the epoch has something else to log. Without this, status rows would echo for ever.
@@ -39,6 +43,9 @@ pub struct LoggedDdl {
     pub database: Option<String>,
     /// The server where it was issued; 0 for this one.
     pub origin: u32,
+    /// Of a TRUNCATE.
+    #[serde(default)]
+    pub stamp: Option<Stamp>,
 }
 
 /// A complete epoch.
@@ -48,6 +55,10 @@ pub struct EpochChanges {
     /// Each partition's buffer.
     pub partitions: Vec<Vec<Piece>>,
     pub ddl: Option<LoggedDdl>,
+    /// No stamp in it is later.
+    pub clock: Time,
+    /// No later epoch brings a write from before this time.
+    pub horizon: Time,
 }
 
 impl EpochChanges {
@@ -149,15 +160,16 @@ impl Suma {
         }
     }
 
-    /// Sends an epoch to which nothing more will be added. Epochs are completed in order.
-    pub async fn complete(&self, epoch: Epoch, ddl: Option<LoggedDdl>) {
+    /// Fills in and sends an epoch to which nothing more will be added. Epochs are completed in order.
+    pub async fn complete(&self, closed: EpochChanges) {
+        let epoch = closed.epoch;
         let below_limit = || (self.buffered_epochs.load(SeqCst) < self.limits.max_epochs).then_some(());
         runtime::wait_until(&self.freed, below_limit).await;
 
         let take = |buffers: &CachePadded<Mutex<OpenBuffers>>| {
             buffers.lock().extract_if(.., |(buffered, _)| *buffered == epoch).next().unwrap_or_default().1
         };
-        let changes = Arc::new(EpochChanges { epoch, partitions: self.open.iter().map(take).collect(), ddl });
+        let changes = Arc::new(EpochChanges { partitions: self.open.iter().map(take).collect(), ..closed });
         let bytes = changes.pieces().map(footprint).sum();
         let rings: Vec<_> = {
             let mut retention = self.retention.lock();
@@ -218,7 +230,14 @@ mod tests {
             first_auto_increment: 1,
         };
         let table = Arc::new(TableSchema::new(9, TableKind::User, def));
-        Piece { lsn: 1, table, changes: vec![0; bytes].into(), passive: false }
+        Piece {
+            lsn: 1,
+            stamp: Stamp::ZERO,
+            table,
+            format: LogFormat::FULL,
+            changes: vec![0; bytes].into(),
+            passive: false,
+        }
     }
 
     #[test]
@@ -229,7 +248,7 @@ mod tests {
             suma.add(1, Epoch(2), piece(10));
             suma.add(0, Epoch(1), piece(1000));
             assert!(!suma.has_room(), "past the byte limit");
-            suma.complete(Epoch(1), None).await;
+            suma.complete(EpochChanges { epoch: Epoch(1), ..Default::default() }).await;
             assert_eq!(quick.next().await.pieces().map(|piece| piece.changes.len()).collect::<Vec<_>>(), [1000]);
             quick.acknowledge(Epoch(1));
             assert!(!suma.has_room());
@@ -237,8 +256,8 @@ mod tests {
             slow.acknowledge(Epoch(1));
             assert!(suma.has_room());
 
-            suma.complete(Epoch(2), None).await;
-            suma.complete(Epoch(3), None).await;
+            suma.complete(EpochChanges { epoch: Epoch(2), ..Default::default() }).await;
+            suma.complete(EpochChanges { epoch: Epoch(3), ..Default::default() }).await;
             quick.acknowledge(Epoch(3));
             assert!(!suma.has_room(), "at the epoch limit");
             assert_eq!(slow.next().await.epoch, Epoch(2));

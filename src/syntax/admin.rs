@@ -25,6 +25,10 @@ pub enum Show {
     },
     BinaryLogStatus,
     BinaryLogs,
+    /// Of one table, or of all.
+    ConflictRules {
+        table: Option<TableReference>,
+    },
     Databases {
         like: Option<String>,
     },
@@ -148,6 +152,8 @@ fn show(cursor: &mut Cursor) -> Result<Show> {
         Show::ReplicaStatus { old_names: true }
     } else if cursor.accept_any(&["BINARY LOG STATUS", "MASTER STATUS"]) {
         Show::BinaryLogStatus
+    } else if cursor.accept("CONFLICT RULES") {
+        Show::ConflictRules { table: cursor.accept("FOR").then(|| cursor.table_reference()).transpose()? }
     } else if cursor.accept_any(&["BINARY LOGS", "MASTER LOGS"]) {
         Show::BinaryLogs
     } else if cursor.accept_any(&["DATABASES", "SCHEMAS"]) {

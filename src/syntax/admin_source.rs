@@ -29,7 +29,6 @@ const ONLY_OFF: &[&str] = &[
     "SOURCE_TLS_CIPHERSUITES",
     "SOURCE_TLS_VERSION",
     "GTID_ONLY",
-    "IGNORE_SERVER_IDS",
     "NETWORK_NAMESPACE",
     "PRIVILEGE_CHECKS_USER",
     "REQUIRE_ROW_FORMAT",
@@ -55,6 +54,7 @@ pub struct SourceOptions {
     pub connect_retry: Option<Duration>,
     pub retry_count: Option<u64>,
     pub heartbeat_period: Option<Duration>,
+    pub ignored_ids: Option<Vec<u32>>,
 }
 
 pub(super) fn options(cursor: &mut Cursor) -> Result<SourceOptions> {
@@ -84,6 +84,7 @@ fn option(cursor: &mut Cursor, options: &mut SourceOptions) -> Result<()> {
         }
         "SOURCE_RETRY_COUNT" => options.retry_count = Some(cursor.number()?),
         "SOURCE_HEARTBEAT_PERIOD" => options.heartbeat_period = Some(heartbeat_period(cursor)?),
+        "IGNORE_SERVER_IDS" => options.ignored_ids = Some(server_ids(cursor, name)?),
         // The receiver always asks for the key when a login needs it.
         "GET_SOURCE_PUBLIC_KEY" => _ = number(cursor, name, 0..=1)?,
         _ if ONLY_OFF.contains(&name) && accept_off(cursor) => {}
@@ -94,7 +95,7 @@ fn option(cursor: &mut Cursor, options: &mut SourceOptions) -> Result<()> {
 }
 
 fn accept_off(cursor: &mut Cursor) -> bool {
-    cursor.accept_any(&["NULL", "OFF", "( )"])
+    cursor.accept_any(&["NULL", "OFF"])
         || cursor.accept_string().map_or_else(|| cursor.number() == Ok(0u64), |text| text.is_empty())
 }
 
@@ -105,6 +106,18 @@ fn text(cursor: &mut Cursor, name: &str) -> Result<String> {
 
 fn number(cursor: &mut Cursor, name: &str, range: RangeInclusive<u64>) -> Result<u64> {
     Some(cursor.number()?).filter(|number| range.contains(number)).ok_or_else(|| wrong_argument(name))
+}
+
+fn server_ids(cursor: &mut Cursor, name: &str) -> Result<Vec<u32>> {
+    if cursor.accept("( )") {
+        return Ok(Vec::new());
+    }
+    cursor.expect("(")?;
+    let mut ids = cursor.list(|cursor| number(cursor, name, 1..=i32::MAX as u64).map(|id| id as u32))?;
+    cursor.expect(")")?;
+    ids.sort_unstable();
+    ids.dedup();
+    Ok(ids)
 }
 
 fn heartbeat_period(cursor: &mut Cursor) -> Result<Duration> {
@@ -133,7 +146,7 @@ mod tests {
     fn reads_each_option_in_both_spellings() {
         let options = r"SOURCE_HOST='h', SOURCE_PORT=3307, SOURCE_USER='u', SOURCE_PASSWORD='a''b\\\a',
             GET_SOURCE_PUBLIC_KEY=1, SOURCE_LOG_FILE='binlog.000002', SOURCE_LOG_POS=157, SOURCE_CONNECT_RETRY=1,
-            SOURCE_RETRY_COUNT=0, SOURCE_HEARTBEAT_PERIOD=0.25, SOURCE_SSL=0, SOURCE_SSL_CA='', IGNORE_SERVER_IDS=()";
+            SOURCE_RETRY_COUNT=0, SOURCE_HEARTBEAT_PERIOD=0.25, SOURCE_SSL=0, SOURCE_SSL_CA='', IGNORE_SERVER_IDS=(7, 3)";
         let expected = Ok(Some(AdminStatement::ChangeSource(SourceOptions {
             host: Some("h".into()),
             port: Some(3307),
@@ -144,6 +157,7 @@ mod tests {
             connect_retry: Some(Duration::from_secs(1)),
             retry_count: Some(0),
             heartbeat_period: Some(Duration::from_millis(250)),
+            ignored_ids: Some(vec![3, 7]),
         })));
         assert_eq!(change(options), expected);
         assert_eq!(parse_admin(&format!("change master to {}", options.replace("SOURCE_", "master_"))), expected);
@@ -155,7 +169,7 @@ mod tests {
             ("SOURCE_SSL=1", 1235),
             ("SOURCE_AUTO_POSITION=1", 1235),
             ("SOURCE_SSL_CA='ca.pem'", 1235),
-            ("IGNORE_SERVER_IDS=(1)", 1235),
+            ("IGNORE_SERVER_IDS=(0)", 1210),
             ("RELAY_LOG_POS=4", 1235),
             ("SOURCE_PORT=70000", 1210),
             ("SOURCE_HOST=''", 1210),

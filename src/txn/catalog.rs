@@ -22,11 +22,12 @@ pub struct Catalog {
 impl Catalog {
     /// The catalog of a new server.
     pub fn new(partitions: usize, memory_limit: u64) -> Self {
-        let database = DatabaseDef { name: system::DATABASE.into(), collation: Collation::Utf8mb4AiCi };
+        let database =
+            |name: &str| (name.to_owned(), DatabaseDef { name: name.into(), collation: Collation::Utf8mb4AiCi });
         let mut catalog = Self {
             partitions,
             memory: Memory::new(memory_limit),
-            databases: [(database.name.clone(), database)].into(),
+            databases: [system::DATABASE, system::OWN_DATABASE].map(database).into(),
             by_name: BTreeMap::new(),
             by_id: BTreeMap::new(),
             next_id: system::FIRST_USER_TABLE,

@@ -13,13 +13,15 @@ use parking_lot::Mutex;
 use tokio::sync::{MutexGuard, Notify, oneshot};
 
 use super::commit::disk_full;
+use super::horizon::Horizon;
 use super::redo::format;
-use super::{Engine, ReadOnly, SchemaRecord};
+use super::{Engine, ReadOnly, Resumption, SchemaRecord};
 use crate::epoch::Epoch;
 use crate::error::{Code, Error, Result};
 use crate::runtime::{self, Instant};
-use crate::store::{Lsn, TxnState};
-use crate::suma::LoggedDdl;
+use crate::stamp::{HybridClock, Stamp, Time};
+use crate::store::{Commit, Lsn, TxnState};
+use crate::suma::{EpochChanges, LoggedDdl};
 
 /// How far the durable limit on epoch numbers is moved ahead at a time, in global checkpoints.
 pub const GCI_LEASE: u32 = 64;
@@ -37,6 +39,7 @@ pub(super) type Ticket = Arc<oneshot::Sender<()>>;
 
 pub(super) struct Clock {
     state: Mutex<State>,
+    pub time: HybridClock,
     /// An epoch got its first commit, or was closed ahead of time.
     pub stirred: Notify,
     closing_turn: tokio::sync::Mutex<()>,
@@ -52,21 +55,30 @@ struct State {
     last_used: Epoch,
     /// The last epoch with changes that belong in a binlog.
     last_loggable: Epoch,
+    /// Of the last commit's stamp.
+    last_time: Time,
+    horizon: Horizon,
     /// Bounded, as all but the clock wait for the epoch that they close.
     closed: VecDeque<Closed>,
 }
 
 struct Closed {
-    epoch: Epoch,
+    /// Without its rows.
+    changes: EpochChanges,
     last_lsn: Lsn,
     tickets_returned: oneshot::Receiver<()>,
-    ddl: Option<LoggedDdl>,
 }
 
 impl State {
     fn close(&mut self, next: Epoch, ddl: Option<LoggedDdl>) {
         if let Some((_, tickets_returned)) = self.used.take() {
-            self.closed.push_back(Closed { epoch: self.open, last_lsn: self.last_lsn, tickets_returned, ddl });
+            let (epoch, clock) = (self.open, self.last_time);
+            if self.last_loggable == epoch {
+                self.horizon.await_acknowledgement(epoch, clock);
+            }
+            let changes =
+                EpochChanges { epoch, partitions: Vec::new(), ddl, clock, horizon: self.horizon.time.min(clock) };
+            self.closed.push_back(Closed { changes, last_lsn: self.last_lsn, tickets_returned });
             self.last_closed_lsn = self.last_lsn;
         }
         self.open = next;
@@ -80,18 +92,26 @@ impl State {
 }
 
 impl Clock {
-    pub fn new(open: Epoch, last_loggable: Epoch) -> Self {
+    pub fn new(from: Resumption) -> Self {
+        let time = HybridClock::default();
+        time.observe(from.clock.max(HybridClock::wall_time()));
         let state = State {
-            open,
+            open: Epoch::new(from.first_gci, 0),
+            last_time: from.clock,
+            horizon: Horizon::new(from.horizon),
             used: None,
             is_stopping: false,
             last_lsn: 0,
             last_closed_lsn: 0,
             last_used: Epoch::NONE,
-            last_loggable,
+            last_loggable: from.last_loggable,
             closed: VecDeque::new(),
         };
-        Self { state: Mutex::new(state), stirred: Notify::new(), closing_turn: Default::default() }
+        Self { state: Mutex::new(state), time, stirred: Notify::new(), closing_turn: Default::default() }
+    }
+
+    pub fn with_horizon<R>(&self, act: impl FnOnce(&mut Horizon) -> R) -> R {
+        act(&mut self.state.lock().horizon)
     }
 }
 
@@ -102,11 +122,33 @@ pub(super) struct Entrant<'a> {
     pub is_loggable: bool,
     pub is_bookkeeping: bool,
     pub refused_from: Option<ReadOnly>,
+    /// What the horizon rises to with this commit.
+    pub horizon: Time,
 }
 
 impl Engine {
     pub fn open_epoch(&self) -> Epoch {
         self.clock.state.lock().open
+    }
+
+    /// The last epoch with changes that belong in a binlog.
+    pub fn last_loggable_epoch(&self) -> Epoch {
+        self.clock.state.lock().last_loggable
+    }
+
+    /// No stamp here is later.
+    pub fn clock_time(&self) -> Time {
+        self.clock.time.latest()
+    }
+
+    /// Makes all stamps from now on later than `time`.
+    pub fn observe_time(&self, time: Time) {
+        self.clock.time.observe(time);
+    }
+
+    /// A stamp that nothing else has.
+    pub fn new_stamp(&self) -> Stamp {
+        Stamp { time: self.clock.time.tick(0), server_id: self.server_id }
     }
 
     /// From now on, refuses all commits but the server's own bookkeeping.
@@ -162,7 +204,8 @@ impl Engine {
         &self,
         entrant: Entrant,
         records: impl Iterator<Item = &'a Bytes> + Clone,
-    ) -> Result<(Lsn, Epoch, Ticket)> {
+    ) -> Result<(Lsn, Commit, Ticket)> {
+        let wall_time = HybridClock::wall_time();
         let mut state = self.clock.state.lock();
         if state.is_stopping && !entrant.is_bookkeeping {
             return Err(Error::new(Code::SHUTTING_DOWN, "Server shutdown in progress"));
@@ -172,8 +215,10 @@ impl Engine {
             state.close_if_used(None);
         }
         let (epoch, is_first) = (state.open, state.used.is_none());
-        let commit = |lsn| entrant.state.commit(lsn, epoch);
-        let lsn = self.redo.append(records, &format::commit_record(epoch), entrant.is_bookkeeping, commit);
+        let stamp = Stamp { time: self.clock.time.tick(wall_time), server_id: self.server_id };
+        let commit = Commit { epoch, stamp, horizon: state.horizon.time.max(entrant.horizon.min(stamp.time)) };
+        let placed = |lsn| entrant.state.commit(lsn, commit);
+        let lsn = self.redo.append(records, &format::commit_record(commit), entrant.is_bookkeeping, placed);
         let lsn = lsn.map_err(|error| {
             if runtime::is_disk_full(&error) { disk_full(error) } else { runtime::halt("redo log", error) }
         })?;
@@ -182,7 +227,10 @@ impl Engine {
             (Arc::new(ticket), tickets_returned)
         };
         let ticket = state.used.get_or_insert_with(open_tickets).0.clone();
-        (state.last_lsn, state.last_used) = (lsn, epoch);
+        (state.last_lsn, state.last_used, state.last_time) = (lsn, epoch, stamp.time);
+        if state.horizon.raise(commit.horizon, lsn) {
+            self.horizon_rose.notify_one();
+        }
         if entrant.is_loggable {
             state.last_loggable = epoch;
         }
@@ -193,7 +241,7 @@ impl Engine {
         if is_first {
             self.clock.stirred.notify_one();
         }
-        Ok((lsn, epoch, ticket))
+        Ok((lsn, commit, ticket))
     }
 
     pub(super) async fn run_clock(self: Arc<Self>, cadence: Cadence) {
@@ -221,7 +269,7 @@ impl Engine {
         for closed in closed {
             let _ = closed.tickets_returned.await;
             self.redo.sync_through(closed.last_lsn).await;
-            self.suma.complete(closed.epoch, closed.ddl).await;
+            self.suma.complete(closed.changes).await;
             self.redo.note_synced();
         }
     }

@@ -11,6 +11,8 @@ use super::redo::format::{self, ENTRIES_AT, Logging};
 use super::{LogPolicy, Transaction};
 use crate::error::{Code, Error, Result};
 use crate::runtime;
+use crate::schema::LogFormat;
+use crate::stamp::{Marks, Provenance, Stamp};
 use crate::store::{Fragment, Lsn, Table, TableKind, WriterId};
 use crate::suma::{Change, Piece};
 
@@ -22,46 +24,80 @@ pub struct Sealed {
     /// In the transaction's `parts`.
     part: usize,
     logging: Logging,
+    format: LogFormat,
     record: Bytes,
 }
 
-/// Encodes the net changes of some of a writer's undo records, if they have any.
-pub(super) fn seal(
-    table: &Table,
-    fragment: &Fragment,
-    writer: WriterId,
-    undos: Range<usize>,
-    part: usize,
-    logging: Logging,
-) -> Option<Sealed> {
-    const ENTRY_OVERHEAD_BYTES: usize = 8;
-    const MAX_GUESS_BYTES: usize = 1 << 20;
-    let (mut record, mut key, rows) = (Vec::new(), Vec::new(), undos.len());
-    fragment.net_changes(writer, undos, logging.reaches_binlog(), |net| {
-        let (change, bytes) = match (net.before, net.after) {
-            (Some(before), Some(after)) if logging.reaches_binlog() => {
-                (Change::Update { before, after }, before.len() + after.len())
-            }
-            (_, Some(after)) => (Change::Write { after }, after.len()),
-            (Some(before), None) if logging.reaches_binlog() => (Change::Delete { before }, before.len()),
-            (Some(before), None) => {
-                let key = table.schema.primary_key_of(before, &mut key);
-                (Change::DeleteKey { key }, key.len())
-            }
-            (None, None) => return,
+impl Sealed {
+    /// A whole record that stays out of the binlog.
+    pub fn unlogged(record: Bytes) -> Self {
+        Self { part: 0, logging: Logging::Unlogged, format: LogFormat::FULL, record }
+    }
+}
+
+/// How a transaction's changes to one fragment go into redo.
+#[derive(Clone, Copy)]
+pub(super) struct Sealer {
+    /// In the transaction's `parts`.
+    pub part: usize,
+    /// For changes that came from other servers, and for this server's own.
+    pub logging: [Logging; 2],
+    pub has_source: bool,
+}
+
+impl Sealer {
+    /// Encodes the net changes of some of a writer's undo records, if they have any.
+    pub fn seal(
+        self,
+        table: &Table,
+        fragment: &Fragment,
+        writer: WriterId,
+        undos: Range<usize>,
+        out: &mut impl Extend<Sealed>,
+    ) {
+        const ENTRY_OVERHEAD_BYTES: usize = 8 + Stamp::BYTES;
+        const MAX_GUESS_BYTES: usize = 1 << 20;
+        // A cluster that also takes changes in may have to judge its own against others', whole.
+        let converges = fragment.format.latest_wins && self.has_source && table.kind().is_replicated();
+        let format = LogFormat { updated_only: fragment.format.updated_only && !converges, ..fragment.format };
+        let logging = if format.is_logged { self.logging } else { [Logging::Unlogged; 2] };
+        let (mut key, rows) = (Vec::new(), undos.len());
+        let mut records = [(Vec::new(), Stamp::PENDING), (Vec::new(), Stamp::PENDING)];
+        // Netting one server's insert with another's delete would keep that delete from ever reaching the first,
+        // unless it goes on as a ghost. A refresh stands for all that came before it.
+        let stands_apart = |by: Provenance| {
+            logging[1].reaches_binlog() && !by.marks.has(Marks::REFRESH) && !(converges && by.stamp != Stamp::PENDING)
         };
-        if record.is_empty() {
-            let guess = ((bytes + ENTRY_OVERHEAD_BYTES) * rows).min(MAX_GUESS_BYTES);
-            record = format::begin_changes(table.schema.id, logging, guess);
+        fragment.net_changes(writer, undos, stands_apart, |net| {
+            let (which, mut by) = (usize::from(net.by.is_own() && logging[0] != logging[1]), net.by);
+            let (is_logged, is_refresh) = (logging[which].reaches_binlog(), by.marks.has(Marks::REFRESH));
+            let change = match (net.before, net.after) {
+                (Some(before), Some(after)) if is_logged && !is_refresh => Change::Update { before, after },
+                (_, Some(after)) => Change::Write { after },
+                (Some(before), None) if is_logged => Change::Delete { before },
+                (Some(before), None) => Change::DeleteKey { key: table.schema.primary_key_of(before, &mut key) },
+                (None, None) if is_refresh => Change::Delete { before: net.image },
+                (None, None) if converges => {
+                    by.marks = Marks::GHOST;
+                    Change::Delete { before: net.image }
+                }
+                (None, None) => return,
+            };
+            let (record, last_stamp) = &mut records[which];
+            if record.is_empty() {
+                let guess = ((change.bytes() + ENTRY_OVERHEAD_BYTES) * rows).min(MAX_GUESS_BYTES);
+                *record = format::begin_changes(table.schema.id, logging[which], format, guess);
+            }
+            change.encode(by, last_stamp, record);
+        });
+        for ((mut record, _), logging) in records.into_iter().zip(logging).filter(|((record, _), _)| !record.is_empty())
+        {
+            // SUMA counts a record's length against its limit, so a guess that was far too high must not linger.
+            record.shrink_to(record.len() * 2);
+            format::frame(&mut record);
+            out.extend([Sealed { part: self.part, logging, format, record: record.into() }]);
         }
-        change.encode(net.origin, &mut record);
-    });
-    (!record.is_empty()).then(|| {
-        // SUMA counts a record's length against its limit, so a guess that was far too high must not linger.
-        record.shrink_to(record.len() * 2);
-        format::frame(&mut record);
-        Sealed { part, logging, record: record.into() }
-    })
+    }
 }
 
 pub(super) fn disk_full(cause: impl std::fmt::Display) -> Error {
@@ -85,16 +121,21 @@ impl Transaction {
         self.options.log_bin && (!self.state.is_applier || self.engine.log.replica_updates)
     }
 
-    pub(super) fn logging(&self, table: &Table) -> Logging {
+    pub(super) fn sealer(&self, part: usize) -> Sealer {
         let log = self.engine.log;
-        match table.kind() {
-            TableKind::User => log.logging(self.wants_logging()),
+        let logging = match self.tables[self.parts[part].table].kind() {
+            // An applier's own changes, such as refreshes, are logged even if what it applies is not.
+            kind if kind.is_replicated() => {
+                [self.wants_logging(), self.options.log_bin].map(|wanted| log.logging(wanted))
+            }
             TableKind::ApplyStatus if log.binlog && log.apply_status && self.state.is_applier => {
                 // Applied rows make an epoch worth logging even if they are left out of it.
-                if !log.replica_updates && self.touches(TableKind::User) { Logging::Logged } else { Logging::Passive }
+                [if !log.replica_updates && self.touches(TableKind::User) { Logging::Logged } else { Logging::Passive };
+                    2]
             }
-            _ => Logging::Unlogged,
-        }
+            _ => [Logging::Unlogged; 2],
+        };
+        Sealer { part, logging, has_source: self.engine.has_source() }
     }
 
     /// Commits, and returns once the commit is durable and visible.
@@ -107,7 +148,7 @@ impl Transaction {
                     let fragment = table.latch(part.partition);
                     let (start, count) = (done, fragment.undo_count(part.writer));
                     done = count.min(start + SEALED_UNDOS);
-                    sealed.extend(seal(table, &fragment, part.writer, start..done, at, self.logging(table)));
+                    self.sealer(at).seal(table, &fragment, part.writer, start..done, &mut sealed);
                     if done == count {
                         break;
                     }
@@ -139,6 +180,9 @@ impl Transaction {
             Box::pin(engine.redo.write_through(lsn)).await;
         }
 
+        let edits_rules = self.touches(TableKind::Rules);
+        let rules_turn = if edits_rules { Some(Box::pin(engine.schema_turn.lock()).await) } else { None };
+        let rules = rules_turn.as_ref().map(|_| self.review_rules(&engine.catalog())).transpose()?;
         let _turn = if schema.is_some() { Some(Box::pin(engine.turn_to_close()).await) } else { None };
         let entrant = Entrant {
             state: &self.state,
@@ -146,20 +190,24 @@ impl Transaction {
             is_loggable: loggings().any(Logging::is_loggable),
             is_bookkeeping: self.touches(TableKind::BinlogIndex),
             refused_from: self.options.refused_from,
+            horizon: self.horizon,
         };
         let schema_record = schema.map(|schema| Bytes::from(format::schema_record(&schema.to_json())));
         let records = schema_record.iter().chain(sealed.iter().map(|sealed| &sealed.record));
-        let (lsn, epoch, ticket) = engine.sequence(entrant, records)?;
+        let (lsn, commit, ticket) = engine.sequence(entrant, records)?;
+        rules.into_iter().for_each(|rules| engine.install_rules(rules));
         self.state.release();
         for sealed in sealed.iter().filter(|sealed| sealed.logging.reaches_binlog()) {
             let part = &self.parts[sealed.part];
             let piece = Piece {
                 lsn,
+                stamp: commit.stamp,
+                format: sealed.format,
                 table: self.tables[part.table].schema.clone(),
                 changes: sealed.record.slice(ENTRIES_AT..),
                 passive: sealed.logging == Logging::Passive,
             };
-            engine.suma.add(part.partition, epoch, piece);
+            engine.suma.add(part.partition, commit.epoch, piece);
         }
         drop(ticket);
         Ok(lsn)

@@ -15,7 +15,8 @@ use super::{Catalog, Engine, Sealed, Transaction, TxnOptions, system};
 use crate::error::{Code, Error, Result};
 use crate::runtime;
 use crate::schema::{DatabaseDef, Ddl, KeyRange, TableDef, TableId, TableName};
-use crate::store::{Access, Growth, Lsn, Scan, Table, TableCopy, TxnState, View};
+use crate::stamp::{HybridClock, Stamp};
+use crate::store::{Access, Forgotten, Growth, Lsn, Scan, Table, TableCopy, TxnState, View};
 use crate::suma::LoggedDdl;
 
 /// A DDL statement as its issuer wrote it.
@@ -23,6 +24,14 @@ use crate::suma::LoggedDdl;
 pub struct DdlText {
     pub sql: String,
     pub database: Option<String>,
+}
+
+/// Who issued a DDL statement. The default is a client of this server.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Issuer {
+    pub origin: u32,
+    /// Of a TRUNCATE from another cluster.
+    pub stamp: Option<Stamp>,
 }
 
 /// One step of a DDL statement. Stored in the redo log.
@@ -41,12 +50,15 @@ pub enum SchemaChange {
 }
 
 /// A DDL statement in the redo log.
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct SchemaRecord {
     pub changes: Vec<SchemaChange>,
     pub logged: Option<LoggedDdl>,
     /// It would have been logged, but the server ran without a binlog.
     pub missed: bool,
+    /// Of a TRUNCATE. The new table takes over only rows that are later.
+    #[serde(default)]
+    pub truncated: Option<Stamp>,
 }
 
 impl SchemaRecord {
@@ -66,6 +78,13 @@ impl SchemaRecord {
         self.changes.iter().any(|change| matches!(change, SchemaChange::CreateTable { rows_of: Some(_), .. }))
     }
 
+    /// Leaves a TRUNCATE's tombstone in its new table.
+    pub fn mark_truncation(&self, new: &Catalog) {
+        if let (Some(truncated), Some(SchemaChange::CreateTable { id, .. })) = (self.truncated, self.changes.last()) {
+            new.table_by_id(*id).inspect(|table| table.remember(Forgotten { dropped: 0, truncated }));
+        }
+    }
+
     /// The pairs of an old table and the new one that takes over its rows.
     pub fn copies<'a>(&self, old: &'a Catalog, new: &'a Catalog) -> impl Iterator<Item = (&'a Table, &'a Table)> {
         self.changes.iter().filter_map(|change| match change {
@@ -78,14 +97,14 @@ impl SchemaRecord {
 }
 
 fn refuse_system(database: &str) -> Result<()> {
-    if [system::DATABASE, "information_schema", "performance_schema"].contains(&database) {
+    if system::is_system_database(database) || ["information_schema", "performance_schema"].contains(&database) {
         return Err(Error::new(Code::SYSTEM_SCHEMA, format!("Access to system schema '{database}' is rejected.")));
     }
     Ok(())
 }
 
 /// Works out what a statement changes, or why it cannot.
-fn plan(catalog: &Catalog, ddl: &Ddl) -> Result<Vec<SchemaChange>> {
+fn plan(catalog: &Catalog, ddl: &Ddl, issuer: Issuer) -> Result<Vec<SchemaChange>> {
     let drop_table = |table: &Arc<Table>| SchemaChange::DropTable(table.schema.id);
     let create_table = |def, rows_of| SchemaChange::CreateTable { id: catalog.next_id(), def, rows_of };
     let user_table = |name: &TableName| refuse_system(&name.database).and_then(|()| catalog.table(name));
@@ -130,7 +149,12 @@ fn plan(catalog: &Catalog, ddl: &Ddl) -> Result<Vec<SchemaChange>> {
         }
         Ddl::Truncate { name } => {
             let table = user_table(name)?;
-            Ok(vec![drop_table(table), create_table(TableDef { first_auto_increment: 1, ..table.def().clone() }, None)])
+            // Writes that were made here after another cluster's TRUNCATE outlive it.
+            let rows_of = (issuer.stamp.is_some() && table.format().latest_wins).then_some(table.schema.id);
+            Ok(vec![
+                drop_table(table),
+                create_table(TableDef { first_auto_increment: 1, ..table.def().clone() }, rows_of),
+            ])
         }
         Ddl::AlterTable { name, alterations } => {
             let table = user_table(name)?;
@@ -189,9 +213,9 @@ impl Drop for ClosedGates {
 }
 
 /// Fills a new table from one that has no writers, and checks its unique indexes.
-async fn copy_rows(from: &Table, to: &Table) -> Result<()> {
+async fn copy_rows(from: &Table, to: &Table, truncated: Option<Stamp>) -> Result<()> {
     const ROWS_PER_TURN: usize = 2048;
-    let mut copy = TableCopy::new(from, to);
+    let mut copy = TableCopy::new(from, to, truncated);
     while copy.step() {
         to.check_memory(Growth::NewRows)?;
         runtime::yield_now().await;
@@ -218,18 +242,18 @@ async fn copy_rows(from: &Table, to: &Table) -> Result<()> {
 impl Engine {
     pub async fn change_schema(self: &Arc<Self>, ddl: Ddl, text: DdlText, options: TxnOptions) -> Result<()> {
         // A task of its own: once committed, the change must be installed even if the client is gone.
-        let change = self.begin(options).commit_schema_change(ddl, text, 0, Vec::new());
+        let change = self.begin(options).commit_schema_change(ddl, text, Issuer::default(), Vec::new());
         runtime::spawn(change).await.map_err(|_| Error::new(Code::SHUTTING_DOWN, "Server shutdown in progress"))?
     }
 }
 
 impl Transaction {
-    /// Commits a schema change from the server `origin` together with `sealed`, the applier's status rows.
+    /// Commits a schema change together with `sealed`, the applier's status rows.
     pub async fn commit_schema_change(
         mut self,
         ddl: Ddl,
         text: DdlText,
-        origin: u32,
+        issuer: Issuer,
         sealed: Vec<Sealed>,
     ) -> Result<()> {
         let engine = self.engine.clone();
@@ -239,7 +263,7 @@ impl Transaction {
         let (_turn, old, changes) = loop {
             let turn = engine.schema_turn.lock().await;
             let old = engine.catalog();
-            let changes = plan(&old, &ddl)?;
+            let changes = plan(&old, &ddl, issuer)?;
             let open: Vec<_> = dropped_tables(&old, &changes).filter(|table| !gates.holds(table)).cloned().collect();
             if open.is_empty() {
                 break (turn, old, changes);
@@ -251,17 +275,24 @@ impl Transaction {
         };
 
         let logging = engine.log.logging(self.wants_logging());
-        let logged =
-            (logging == Logging::Logged).then_some(LoggedDdl { sql: text.sql, database: text.database, origin });
-        let record = SchemaRecord { changes, logged, missed: logging == Logging::Missed };
+        let mut record = SchemaRecord { changes, missed: logging == Logging::Missed, ..SchemaRecord::default() };
+        if matches!(ddl, Ddl::Truncate { .. }) && self.options.log_bin {
+            engine.observe_time(HybridClock::wall_time());
+            record.truncated = issuer.stamp.filter(|_| record.copies_rows()).or_else(|| Some(engine.new_stamp()));
+        }
+        let (DdlText { sql, database }, origin, stamp) = (text, issuer.origin, record.truncated);
+        record.logged = (logging == Logging::Logged).then_some(LoggedDdl { sql, database, origin, stamp });
         let mut new = Catalog::clone(&old);
         record.changes.iter().for_each(|change| new.apply(change));
+        record.mark_truncation(&new);
+        let rules = self.review_rules(&new)?;
         for (from, to) in record.copies(&old, &new) {
-            copy_rows(from, to).await?;
+            copy_rows(from, to, record.truncated).await?;
         }
 
         let lsn = self.commit_sealed(&sealed, Some(&record)).await?;
         engine.redo.sync_through(lsn).await;
+        engine.install_rules(rules);
         engine.install(new);
         for table in dropped_tables(&old, &record.changes) {
             table.gate.lock().retired = true;

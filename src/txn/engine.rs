@@ -2,18 +2,21 @@
 
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU8, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 
 use super::clock::Clock;
 use super::redo::format::{FIRST_RECORD_AT, Header};
 use super::redo::{Durability, Redo};
+use super::rules::Rules;
 use super::snapshot::Snapshots;
 use super::sweeper::Sweeper;
 use super::{Cadence, Catalog};
 use crate::epoch::Epoch;
 use crate::runtime::{Cores, File};
+use crate::schema::LogFormat;
+use crate::stamp::Time;
 use crate::store::{Growth, Lsn, Table};
 use crate::suma::{Limits, Suma};
 
@@ -23,10 +26,35 @@ pub struct LogPolicy {
     pub binlog: bool,
     pub replica_updates: bool,
     pub apply_status: bool,
+    /// For tables whose rule names no `binlog_type`.
+    pub format: LogFormat,
+}
+
+impl LogPolicy {
+    pub const NO_BINLOG: Self =
+        Self { binlog: false, replica_updates: true, apply_status: false, format: LogFormat::FULL };
+}
+
+/// The options of the binlog that SET GLOBAL can change.
+#[derive(Default)]
+pub struct LogSwitches {
+    pub transaction_id: AtomicBool,
+    pub empty_update: AtomicBool,
+}
+
+/// Where recovery left off.
+#[derive(Clone, Copy)]
+pub struct Resumption {
+    /// The global checkpoint that the first epoch opens.
+    pub first_gci: u32,
+    pub last_loggable: Epoch,
+    pub clock: Time,
+    pub horizon: Time,
 }
 
 #[derive(Clone, Copy)]
 pub struct EngineConfig {
+    pub server_id: u32,
     pub log: LogPolicy,
     pub buffer_limits: Limits,
 }
@@ -36,9 +64,15 @@ pub struct Engine {
     catalog_version: AtomicU64,
     /// One DDL statement at a time works out and commits its change.
     pub(super) schema_turn: tokio::sync::Mutex<()>,
-    pub(super) log: LogPolicy,
     /// A `ReadOnly`.
     pub(super) read_only: AtomicU8,
+    pub server_id: u32,
+    pub log: LogPolicy,
+    pub switches: LogSwitches,
+    pub(super) rules: Rules,
+    /// Whether a replication source is set.
+    pub(super) has_source: AtomicBool,
+    pub(super) horizon_rose: tokio::sync::Notify,
     pub(super) redo: Arc<Redo>,
     pub(super) clock: Clock,
     pub(super) snapshots: Snapshots,
@@ -49,23 +83,22 @@ pub struct Engine {
 }
 
 impl Engine {
-    /// An engine over recovered tables. Its first epoch opens the global checkpoint `first_gci`.
-    pub fn new(
-        config: EngineConfig,
-        catalog: Catalog,
-        redo: Arc<Redo>,
-        first_gci: u32,
-        last_loggable: Epoch,
-    ) -> Arc<Self> {
+    /// An engine over recovered tables.
+    pub fn new(config: EngineConfig, catalog: Catalog, redo: Arc<Redo>, from: Resumption) -> Arc<Self> {
         let partitions = catalog.partitions();
         Arc::new(Self {
             catalog: Mutex::new(Arc::new(catalog)),
             catalog_version: 1.into(),
             schema_turn: Default::default(),
-            log: config.log,
             read_only: 0.into(),
+            server_id: config.server_id,
+            log: config.log,
+            switches: LogSwitches::default(),
+            rules: Rules::default(),
+            has_source: false.into(),
+            horizon_rose: Default::default(),
             redo,
-            clock: Clock::new(Epoch::new(first_gci, 0), last_loggable),
+            clock: Clock::new(from),
             snapshots: Snapshots::new(),
             sweepers: (0..partitions).map(|_| Sweeper::default()).collect(),
             wait_graph: Mutex::new(()),
@@ -84,16 +117,20 @@ impl Engine {
             ))
         };
         let config = EngineConfig {
-            log: LogPolicy { binlog: false, replica_updates: true, apply_status: false },
+            server_id: 1,
+            log: LogPolicy::NO_BINLOG,
             buffer_limits: Limits { max_epochs: 1, max_bytes: 1 },
         };
-        Self::new(config, Catalog::new(partitions, u64::MAX), redo().expect("a temporary file"), 1, Epoch::NONE)
+        let from = Resumption { first_gci: 1, last_loggable: Epoch::NONE, clock: 0, horizon: Time::MAX };
+        Self::new(config, Catalog::new(partitions, u64::MAX), redo().expect("a temporary file"), from)
     }
 
     /// Starts closing epochs on the last core, and purging each partition on its own.
     pub fn start(self: &Arc<Self>, cores: &Cores, cadence: Cadence) {
         let engine = self.clone();
         cores.spawn(cores.count() - 1, move || engine.run_clock(cadence));
+        let engine = self.clone();
+        cores.spawn(0, move || engine.sweep_tombstones());
         for partition in 0..self.partitions() {
             let engine = self.clone();
             cores.spawn(partition, move || engine.run_sweeper(partition));

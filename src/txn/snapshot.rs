@@ -81,6 +81,10 @@ impl Snapshot {
         txn.seen > self.lsn
     }
 
+    pub fn engine(&self) -> &Engine {
+        &self.engine
+    }
+
     fn view(&self) -> View<'_> {
         View { lsn: self.lsn, own: self.own.as_ref() }
     }

@@ -13,9 +13,13 @@ pub const APPLY_STATUS: TableId = 1;
 pub const BINLOG_INDEX: TableId = 2;
 /// For each source that an applier has followed: its history, and the channel settings that led there.
 pub const SOURCES: TableId = 3;
+pub const RULES: TableId = 4;
+pub const CONFLICTS: TableId = 5;
 pub(super) const FIRST_USER_TABLE: TableId = 1000;
 
 pub const DATABASE: &str = "mysql";
+/// The database of the tables that NDB does not have.
+pub const OWN_DATABASE: &str = "epochline";
 
 const INT: ColumnType = ColumnType::Int { bytes: 4, unsigned: true };
 const BIGINT: ColumnType = ColumnType::Int { bytes: 8, unsigned: true };
@@ -34,7 +38,7 @@ fn table(id: TableId, kind: TableKind, name: &str, columns: &[(&str, ColumnType)
     TableSchema::new(id, kind, def)
 }
 
-pub(super) fn tables() -> [TableSchema; 3] {
+pub(super) fn tables() -> [TableSchema; 5] {
     let apply_status =
         [("server_id", INT), ("epoch", BIGINT), ("log_name", NAME), ("start_pos", BIGINT), ("end_pos", BIGINT)];
     let binlog_index = [
@@ -56,7 +60,50 @@ pub(super) fn tables() -> [TableSchema; 3] {
         table(APPLY_STATUS, TableKind::ApplyStatus, "ndb_apply_status", &apply_status, &[0]),
         table(BINLOG_INDEX, TableKind::BinlogIndex, "ndb_binlog_index", &binlog_index, &[2, 7, 8]),
         table(SOURCES, TableKind::Internal, "epochline_sources", &sources, &[0]),
+        rules(),
+        conflicts(),
     ]
+}
+
+fn rules() -> TableSchema {
+    let binary = |chars| ColumnType::Varchar { chars, collation: Collation::Binary };
+    let columns = [
+        ("db", binary(63)),
+        ("table_name", binary(63)),
+        ("server_id", INT),
+        ("binlog_type", INT),
+        ("conflict_fn", binary(128)),
+    ];
+    let mut def = table(RULES, TableKind::Rules, "ndb_replication", &columns, &[0, 1, 2]).def;
+    def.columns[3..].iter_mut().for_each(|column| column.nullable = true);
+    TableSchema::new(RULES, TableKind::Rules, def)
+}
+
+fn conflicts() -> TableSchema {
+    let collation = Collation::Utf8mb4Bin;
+    let (name, row) = (ColumnType::Varchar { chars: 64, collation }, ColumnType::Text { length_bytes: 4, collation });
+    let columns = [
+        ("id", BIGINT),
+        ("source_server_id", INT),
+        ("source_epoch", BIGINT),
+        ("db", name),
+        ("table_name", name),
+        ("operation", name),
+        ("cause", name),
+        ("origin_server_id", INT),
+        ("stamp", name),
+        ("winning_stamp", name),
+        ("before_row", row),
+        ("after_row", row),
+    ];
+    let mut def = table(CONFLICTS, TableKind::Conflicts, "conflicts", &columns, &[0]).def;
+    def.columns[8..].iter_mut().for_each(|column| column.nullable = true);
+    (def.name.database, def.collation) = (OWN_DATABASE.into(), collation);
+    TableSchema::new(CONFLICTS, TableKind::Conflicts, def)
+}
+
+pub fn is_system_database(name: &str) -> bool {
+    name == DATABASE || name == OWN_DATABASE
 }
 
 /// The image of a row without NULLs.

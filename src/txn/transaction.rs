@@ -14,6 +14,7 @@ use super::Engine;
 use super::locks::{self, Patience, QueuePlace};
 use crate::error::{Code, Error, Result};
 use crate::schema::KeyLayout;
+use crate::stamp::{Marks, Provenance, Time};
 use crate::store::{
     Blocker, Edit, Fragment, Growth, Key, Lsn, RowId, RowRef, Table, TableKind, TxnState, UniqueCheck, WriterId,
 };
@@ -56,6 +57,10 @@ pub struct Transaction {
     pub(super) written_bytes: usize,
     /// The latest commit that it has seen.
     pub(super) seen: Lsn,
+    /// What its commit raises the horizon to.
+    pub(super) horizon: Time,
+    /// Whether each row that it locks is logged as a tracked read.
+    tracks_reads: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -96,7 +101,7 @@ thread_local! {
     static SCRATCH: std::cell::RefCell<Scratch> = Default::default();
 }
 
-pub(super) fn duplicate_entry(table: &Table, index: Option<usize>, image: &[u8]) -> Error {
+pub fn duplicate_entry(table: &Table, index: Option<usize>, image: &[u8]) -> Error {
     let (key, name): (&KeyLayout, &str) = match index {
         None => (table.primary_key(), "PRIMARY"),
         Some(index) => (table.index_key(index), &table.def().indexes[index].name),
@@ -146,7 +151,18 @@ impl Engine {
 impl Transaction {
     fn new(engine: &Arc<Engine>, state: Arc<TxnState>, options: TxnOptions) -> Self {
         let (tables, parts, steps) = Default::default();
-        Self { engine: engine.clone(), state, options, tables, parts, steps, written_bytes: 0, seen: 0 }
+        Self {
+            engine: engine.clone(),
+            state,
+            options,
+            tables,
+            parts,
+            steps,
+            written_bytes: 0,
+            seen: 0,
+            horizon: 0,
+            tracks_reads: false,
+        }
     }
 
     pub(super) fn state(&self) -> &Arc<TxnState> {
@@ -157,20 +173,32 @@ impl Transaction {
         self.options.lock_wait = lock_wait;
     }
 
+    /// The epoch of its commit, once it has one.
+    pub fn epoch(&self) -> crate::epoch::Epoch {
+        self.state.committed().epoch
+    }
+
+    pub fn track_reads(&mut self, tracks_reads: bool) {
+        self.tracks_reads = tracks_reads;
+    }
+
     /// A function that makes this transaction's lock waits fail, from any core.
     pub fn interrupter(&self) -> impl Fn() + Send + use<> {
         let state = self.state.clone();
         move || locks::interrupt(&state)
     }
 
+    /// `image` has the row's columns. Where the table needs a hidden key, it gets a new one.
     pub async fn insert(&mut self, table: &Arc<Table>, image: &[u8]) -> Result<()> {
+        let keyed = table.layout().has_hidden_key().then(|| [image, &self.engine.new_stamp().encode()].concat());
+        let image = keyed.as_deref().unwrap_or(image);
         self.persist(table, |txn, scratch| txn.try_insert(table, image, &mut scratch.key)).await
     }
 
     /// Waits for the row's lock, shows `edit` its newest version, and does what that returns: for an
     /// update, `edit` leaves the new image in the vector. Returns whether the row exists.
     ///
-    /// `edit` runs under a latch, and again after any wait.
+    /// `edit` runs under a latch, and again after any wait. Neither image has the hidden key.
     pub async fn modify(
         &mut self,
         table: &Arc<Table>,
@@ -267,13 +295,24 @@ impl Transaction {
         Ok(Claim { fragment, part, writer, row })
     }
 
+    /// An unlogged change keeps its row's stamp, so that it never makes a logged one lose.
+    #[inline]
+    fn provenance(&self, fragment: &Fragment, key: Key, row: Option<RowId>) -> Provenance {
+        if self.options.log_bin {
+            Provenance::LOCAL
+        } else {
+            Provenance { stamp: fragment.stamp_of(key, row), ..Provenance::LOCAL }
+        }
+    }
+
     fn try_insert(&mut self, table: &Arc<Table>, image: &[u8], scratch: &mut Vec<u8>) -> Result<(), Obstacle> {
         let key = Key::new(table.schema.primary_key_of(image, scratch));
         let Claim { mut fragment, part, writer, row } = self.claim(table, key)?;
         if row.is_some_and(|row| fragment.newest(row).is_some()) {
             return Err(duplicate_entry(table, None, image).into());
         }
-        let (row, rekeyed) = fragment.put(writer, key, row, image, 0);
+        let by = self.provenance(&fragment, key, row);
+        let (row, rekeyed) = fragment.put(writer, key, row, image, by);
         drop(fragment);
         self.after_put(table, part, row, image, rekeyed, scratch)?;
         Ok(table.check_memory(Growth::NewRows)?)
@@ -290,19 +329,33 @@ impl Transaction {
         let Some((row, before)) = row.and_then(|row| Some((row, fragment.newest(row)?))) else { return Ok(false) };
 
         image.clear();
-        let (edit, before_bytes) = (edit(before, image)?, before.image.len());
+        let (columns, hidden_key) = table.layout().split_hidden_key(before.image);
+        let (edit, before_bytes) = (edit(RowRef { image: columns, ..before }, image)?, before.image.len());
+        image.extend_from_slice(hidden_key);
+        let mut by = self.provenance(&fragment, key, Some(row));
         match edit {
             Edit::Skip => {}
+            Edit::Lock
+                if self.tracks_reads && table.kind() == TableKind::User && !fragment.has_written(writer, row) =>
+            {
+                before.image.clone_into(image);
+                // Where the latest write wins, a read must not beat a write that it did not see.
+                if fragment.format.latest_wins {
+                    by.stamp = fragment.stamp_of(key, Some(row));
+                }
+                fragment.put(writer, key, Some(row), image, by.marked(Marks::READ));
+                self.count_write(part, 2 * before_bytes)?;
+            }
             Edit::Lock => self.steps.extend(fragment.lock(writer, row).then_some(part as u32)),
             Edit::Update if table.schema.primary_key_of(image, new_key) == key.bytes => {
-                let (_, rekeyed) = fragment.put(writer, key, Some(row), image, 0);
+                let (_, rekeyed) = fragment.put(writer, key, Some(row), image, by);
                 drop(fragment);
                 self.written_bytes += before_bytes;
                 self.after_put(table, part, row, image, rekeyed, new_key)?;
                 table.check_memory(if image.len() > before_bytes { Growth::NewRows } else { Growth::Passing })?;
             }
             Edit::Update | Edit::Delete => {
-                fragment.delete(writer, row, 0);
+                fragment.delete(writer, row, by);
                 drop(fragment);
                 self.count_write(part, before_bytes)?;
                 if edit == Edit::Update {

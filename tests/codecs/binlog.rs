@@ -10,6 +10,7 @@ use epochline::epoch::Epoch;
 use epochline::replica::{Applier, Grouper, Tuning};
 use epochline::runtime::{self, Backend, Cores};
 use epochline::schema::{TableDef, TableKind, TableSchema};
+use epochline::stamp::{Provenance, Stamp};
 use epochline::suma::{Change, EpochChanges, Piece};
 use epochline::txn::{Catalog, system};
 use epochline::value::{ColumnType, Storage};
@@ -65,7 +66,12 @@ fn select_origin() -> impl Strategy<Value = u32> {
 /// One epoch with a commit for each change, encoded `step_bytes` at a time.
 fn encode(history: &History, step_bytes: usize) -> Vec<Bytes> {
     let table = Arc::new(TableSchema::new(1000, TableKind::User, history.def.clone()));
-    let mut epoch = EpochChanges { epoch: Epoch::new(3, 1), partitions: vec![Vec::new(), Vec::new()], ddl: None };
+    let mut epoch = EpochChanges {
+        epoch: Epoch::new(3, 1),
+        partitions: vec![Vec::new(), Vec::new()],
+        clock: 1 << 40,
+        ..Default::default()
+    };
     for (lsn, RowChange { origin, before, after }) in history.changes.iter().enumerate() {
         let [before, after] = [before, after].map(|row| row.as_ref().map(|row| tables::image(&table.layout, row)));
         let change = match (before.as_deref(), after.as_deref()) {
@@ -74,12 +80,15 @@ fn encode(history: &History, step_bytes: usize) -> Vec<Bytes> {
             (None, after) => Change::Write { after: after.unwrap() },
         };
         let mut changes = Vec::new();
-        change.encode(*origin, &mut changes);
-        let piece = Piece { lsn: lsn as u64, table: table.clone(), changes: changes.into(), passive: false };
+        change.encode(Provenance { origin: *origin, ..Provenance::LOCAL }, &mut { Stamp::PENDING }, &mut changes);
+        let (stamp, format) = (Stamp { time: 1 + lsn as u64, server_id: *origin }, Default::default());
+        let piece =
+            Piece { lsn: lsn as u64, stamp, format, table: table.clone(), changes: changes.into(), passive: false };
         epoch.partitions[lsn % 2].push(piece);
     }
 
-    let (mut encoder, mut out) = (EpochEncoder::new(SOURCE, &epoch, Epoch::NONE).unwrap(), EventBuffer::new(START));
+    let (mut encoder, mut out) =
+        (EpochEncoder::new(SOURCE, &epoch, Epoch::NONE, &Default::default()).unwrap(), EventBuffer::new(START));
     encoder.begin(&Catalog::new(1, u64::MAX).system_table(system::APPLY_STATUS).schema, 1, 0, &mut out);
     while encoder.fill(out.bytes.len() + step_bytes, &mut out) {}
     let mut rest = Bytes::from(out.bytes);
@@ -129,9 +138,8 @@ fn read_independently(def: &TableDef, events: &[Bytes]) -> Vec<RowChange> {
 async fn apply(def: &TableDef, events: Vec<Bytes>, batch_bytes: usize) -> Vec<Row> {
     let ((engine, table), (cores, loops)) = (tables::create(def).await, Cores::simulated(2));
     loops.into_iter().for_each(|core| drop(runtime::spawn(core)));
-    let tuning =
-        Tuning { allow_batching: true.into(), batch_bytes: batch_bytes.into(), allow_skip_epoch: false.into() };
-    let mut applier = Applier::new(engine.clone(), &cores, 2, 1, tuning.into());
+    let tuning = Tuning { batch_bytes: batch_bytes.into(), ..Tuning::default() };
+    let mut applier = Applier::new(engine.clone(), &cores, 1, &[], tuning.into());
     let mut grouper = Grouper::new(Position { file: "binlog.000001".into(), offset: START }, true);
     let groups: Vec<_> = events.into_iter().filter_map(|event| grouper.push(event).unwrap()).collect();
     assert_eq!(groups.len(), 1);
@@ -158,8 +166,8 @@ proptest! {
     }
 
     #[test]
-    fn a_marker_reads_back_past_unknown_fields(history: u128, epochs: [u64; 2], counts: [u32; 4], tag in 4..=255u8) {
-        let (marker, mut body) = (Marker { history, epoch: Epoch(epochs[0]), previous: Epoch(epochs[1]), counts }, Vec::new());
+    fn a_marker_reads_back_past_unknown_fields(history: u128, epochs: [u64; 2], counts: [u32; 4], clock in 0..1u64 << 62, tag in 6..=255u8) {
+        let (marker, mut body) = (Marker { history, epoch: Epoch(epochs[0]), previous: Epoch(epochs[1]), counts, clock, horizon: clock / 2, truncated: Some(Stamp { time: clock, server_id: counts[0] }) }, Vec::new());
         marker.encode(&mut body);
         body.extend([tag, 1, tag]);
         prop_assert_eq!(Marker::decode(&body), Ok(Some(marker)));

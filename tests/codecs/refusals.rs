@@ -7,6 +7,8 @@ use epochline::error::Code;
 use epochline::recovery::{self, Restart};
 use epochline::replica::Grouper;
 use epochline::schema::{Column, TableDef, TableName};
+use epochline::stamp::{Provenance, Stamp};
+use epochline::store::Commit;
 use epochline::suma::Change;
 use epochline::txn::redo::format::{self, Header, Logging};
 use epochline::txn::{SchemaChange, SchemaRecord, system};
@@ -34,12 +36,15 @@ fn create(id: u32, def: TableDef) -> SchemaChange {
 }
 
 fn schema_record(changes: Vec<SchemaChange>) -> Vec<u8> {
-    format::schema_record(&serde_json::to_vec(&SchemaRecord { changes, logged: None, missed: false }).unwrap())
+    format::schema_record(&serde_json::to_vec(&SchemaRecord { changes, ..Default::default() }).unwrap())
 }
 
 /// Recovers a log that creates the table and then commits `record`. Returns whether that is called damage.
 fn is_damage(record: Vec<u8>) -> bool {
-    let (folder, commit) = (tempfile::tempdir().unwrap(), format::commit_record(Epoch::new(1, 0)).to_vec());
+    let (folder, commit) = (
+        tempfile::tempdir().unwrap(),
+        format::commit_record(Commit { epoch: Epoch::new(1, 0), ..Commit::default() }).to_vec(),
+    );
     let table = schema_record(vec![create(TABLE, def(|_| {}))]);
     let log = [Header::empty_file(1, 9), table, commit.clone(), record, commit].concat();
     std::fs::write(folder.path().join("redo.000001"), log).unwrap();
@@ -77,8 +82,8 @@ fn recovery_refuses_a_schema_change_that_no_statement_makes() {
 #[test]
 fn recovery_refuses_changes_that_the_binlog_could_not_take() {
     let record = |logging, change: Change<&[u8]>| {
-        let mut record = format::begin_changes(TABLE, logging, 0);
-        change.encode(0, &mut record);
+        let mut record = format::begin_changes(TABLE, logging, Default::default(), 0);
+        change.encode(Provenance::LOCAL, &mut { Stamp::PENDING }, &mut record);
         format::frame(&mut record);
         record
     };

@@ -6,6 +6,9 @@ use bytes::Bytes;
 use epochline::epoch::Epoch;
 use epochline::recovery::image::{ImageDecoder, ImageEncoder, Part};
 use epochline::runtime::{Backend, block_on};
+use epochline::schema::LogFormat;
+use epochline::stamp::{Marks, Provenance, Stamp};
+use epochline::store::Commit;
 use epochline::store::{Key, RowRef};
 use epochline::suma::{Change, Changes};
 use epochline::txn::redo::format::{self, FIRST_RECORD_AT, Header, Logging, Record};
@@ -39,22 +42,31 @@ fn map<'a, A, B>(change: &'a Change<A>, convert: impl Fn(&'a A) -> B) -> Change<
     }
 }
 
+fn provenance() -> impl Strategy<Value = Provenance> {
+    let stamp = select(&[Stamp::PENDING, Stamp::ZERO, Stamp { time: 1 << 60, server_id: 7 }][..]);
+    (any::<u32>(), 0..32, 0..16u8, stamp).prop_map(|(origin, shift, marks, stamp)| Provenance {
+        origin: origin >> shift,
+        marks: Marks(marks),
+        stamp,
+    })
+}
+
 proptest! {
     #![proptest_config(crate::cases(256))]
 
     #[test]
     fn entries_read_back_and_a_cut_leaves_only_whole_ones(
-        entries in vec(((any::<u32>(), 0..32).prop_map(|(origin, shift)| origin >> shift), change()), 1..6),
+        entries in vec((provenance(), change()), 1..6),
         cut: Index,
     ) {
-        let (mut bytes, mut ends) = (Vec::new(), vec![0]);
+        let (mut bytes, mut ends, mut last_stamp) = (Vec::new(), vec![0], Stamp::PENDING);
         for (origin, change) in &entries {
-            map(change, Vec::as_slice).encode(*origin, &mut bytes);
+            map(change, Vec::as_slice).encode(*origin, &mut last_stamp, &mut bytes);
             ends.push(bytes.len());
         }
         for end in [bytes.len(), cut.index(bytes.len())] {
             let mut changes = Changes::new(&bytes[..end]);
-            let owned = |(origin, change): (u32, Change<std::ops::Range<usize>>)| (origin, map(&change, |at| bytes[at.clone()].to_vec()));
+            let owned = |(origin, change): (Provenance, Change<std::ops::Range<usize>>)| (origin, map(&change, |at| bytes[at.clone()].to_vec()));
             let read: Vec<_> = changes.by_ref().map(owned).collect();
             prop_assert_eq!(&read[..], &entries[..ends.partition_point(|&whole| whole <= end) - 1]);
             prop_assert_eq!(changes.is_finished(), ends.contains(&end));
@@ -70,12 +82,14 @@ proptest! {
         at: Index,
         flip in 1..=255u8,
     ) {
-        let mut changes = [format::begin_changes(table, logging, 0), payload.clone()].concat();
+        let log_format = LogFormat::decode([flip % 32, flip, table as u8]);
+        let commit = Commit { epoch: Epoch(epoch), stamp: Stamp { time: epoch / 2, server_id: table }, horizon: !epoch };
+        let mut changes = [format::begin_changes(table, logging, log_format, 0), payload.clone()].concat();
         format::frame(&mut changes);
         for (mut bytes, record) in [
-            (changes, Record::Changes { table, logging, entries: &payload }),
+            (changes, Record::Changes { table, logging, format: log_format, entries: &payload }),
             (format::schema_record(&payload), Record::Schema(&payload)),
-            (format::commit_record(Epoch(epoch)).into(), Record::Commit(Epoch(epoch))),
+            (format::commit_record(commit).into(), Record::Commit(commit)),
             (format::end_record(), Record::End),
         ] {
             let (followed, at) = ([&bytes[..], &payload].concat(), at.index(bytes.len()));
@@ -109,11 +123,11 @@ proptest! {
             for (row, (gci, author)) in rows.iter().zip(hidden) {
                 let (image, mut key) = (tables::image(table.layout(), row), Vec::new());
                 table.schema.primary_key_of(&image, &mut key);
-                stored.insert(key, (table.schema.id, Epoch(gci), author, image));
+                stored.insert(key, (table.schema.id, Epoch(gci), author, Stamp { time: gci * 3, server_id: 1 }, image));
             }
-            for (key, &(_, gci, author, ref image)) in &stored {
+            for (key, &(_, gci, author, stamp, ref image)) in &stored {
                 let key = Key::new(key);
-                table.latch(table.partition_of(key)).load(key, RowRef { image, gci, author });
+                table.latch(table.partition_of(key)).load(key, RowRef { image, gci, author }, stamp);
             }
             let cut = engine.cut_at_gci_end().await;
             let mut encoder = ImageEncoder::new(&cut);
@@ -127,9 +141,9 @@ proptest! {
             match decoder.decode(record.clone()).unwrap() {
                 Part::Head(head) => prop_assert_eq!((head.epoch, &head.tables[0].def), (epoch, &def)),
                 Part::Rows { table, rows } => {
-                    read.extend(rows.iter().map(|(gci, author, at)| (table, gci, author, rows.bytes[at].to_vec())));
+                    read.extend(rows.iter().map(|(gci, author, stamp, at)| (table, gci, author, stamp, rows.bytes[at].to_vec())));
                 }
-                Part::End => {}
+                Part::Tombstones(_) | Part::End => {}
             }
         }
         let mut stored: Vec<_> = stored.into_values().collect();

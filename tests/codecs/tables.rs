@@ -92,7 +92,7 @@ pub async fn create(def: &TableDef) -> (Arc<Engine>, Arc<Table>) {
         Ddl::CreateTable { def: def.clone(), if_not_exists: false },
     ] {
         let text = DdlText { sql: String::new(), database: None };
-        engine.begin_applying().commit_schema_change(ddl, text, 0, Vec::new()).await.unwrap();
+        engine.begin_applying().commit_schema_change(ddl, text, Default::default(), Vec::new()).await.unwrap();
     }
     let table = engine.catalog().table(&def.name).unwrap().clone();
     (engine, table)

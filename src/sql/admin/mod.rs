@@ -1,5 +1,6 @@
 //! System variables and administration statements: SHOW, FLUSH, PURGE and the control of replication.
 
+mod conflicts;
 mod describe;
 mod replication;
 pub(super) mod report;

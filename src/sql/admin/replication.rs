@@ -32,6 +32,7 @@ impl Admin {
             connect_retry,
             retry_count,
             heartbeat_period,
+            ignored_ids,
         } = options.clone();
         let password = password.map(|password| password.0);
         let change = SourceChange {
@@ -44,6 +45,7 @@ impl Admin {
             connect_retry,
             retry_count,
             heartbeat_period,
+            ignored_ids,
         };
         self.replica()?.change_source(change).await
     }
@@ -135,7 +137,9 @@ const STATUS_COLUMNS: &[ReportColumn<ReplicaStatus>] = &[
     ("Last_IO_Error", |status| error_message(&status.receiver_error)),
     ("#Last_SQL_Errno", |status| error_number(&status.applier_error)),
     ("Last_SQL_Error", |status| error_message(&status.applier_error)),
-    ("Replicate_Ignore_Server_Ids", empty),
+    ("Replicate_Ignore_Server_Ids", |status| {
+        text(status.ignored_ids.iter().map(u32::to_string).collect::<Vec<_>>().join(", "))
+    }),
     ("#Source_Server_Id", |status| number(status.source_server_id)),
     ("Source_UUID", |status| text(&status.source_uuid)),
     ("Source_Info_File", empty),

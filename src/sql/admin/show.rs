@@ -29,6 +29,9 @@ impl Admin {
             Show::ReplicaStatus { old_names } => Ok(self.replica_status(*old_names)),
             Show::BinaryLogStatus => Ok(self.binary_log_status().await?),
             Show::BinaryLogs => self.binary_logs(),
+            Show::ConflictRules { table } => {
+                self.conflict_rules(table.as_ref().map(|table| table.qualify(current)).transpose()?)
+            }
             Show::Databases { like } => {
                 let names = sorted(
                     catalog.databases().map(|database| &database.name).filter(|name| access.sees_database(name)),
@@ -59,8 +62,13 @@ impl Admin {
             }
             Show::Status { like } => {
                 let rows = [("Open_epoch", self.engine.open_epoch().0), ("Uptime", self.started.elapsed().as_secs())];
-                Report::new(NAME_AND_VALUE, rows.map(|(name, value)| vec![text(name), text(value.to_string())]))
-                    .like(like.as_deref(), ANY_CASE)
+                Report::new(
+                    NAME_AND_VALUE,
+                    rows.into_iter()
+                        .chain(self.conflict_status())
+                        .map(|(name, value)| vec![text(name), text(value.to_string())]),
+                )
+                .like(like.as_deref(), ANY_CASE)
             }
             // No statement raises a warning.
             Show::Warnings => Ok(Report::new(["Level", "#Code", "Message"], [])),

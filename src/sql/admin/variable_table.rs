@@ -1,7 +1,7 @@
 //! The system variables. Each reports what the server does, and takes only values that it honours.
 
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
 
 use self::Reading::{Null, Number, Owned, Switch, Text};
@@ -43,6 +43,8 @@ pub(super) enum Home {
         get: fn(&Admin) -> bool,
         set: fn(&Admin, bool) -> Result<()>,
     },
+    /// `ndb_applier_conflict_role`.
+    ConflictRole,
     Replica {
         default: Reading,
         get: fn(&Tuning) -> Reading,
@@ -111,6 +113,11 @@ const fn server(name: &'static str, get: fn(&Admin) -> bool, set: fn(&Admin, boo
     Variable { name, scope: Scope::Global, home: Home::Server { get, set } }
 }
 
+fn store(switch: &AtomicBool, on: bool) -> Result<()> {
+    switch.store(on, Relaxed);
+    Ok(())
+}
+
 fn set_read_only(admin: &Admin, mode: ReadOnly, on: bool) -> Result<()> {
     admin.engine.switch_read_only(mode, on);
     Ok(())
@@ -169,8 +176,15 @@ macro_rules! seconds {
 }
 
 /// The settings from the command line that SHOW VARIABLES gives as ON or OFF.
-pub(super) const SWITCH_SETTINGS: &[&str] =
-    &["log_replica_updates", "ndb_log_apply_status", "skip_replica_start", "skip_name_resolve"];
+pub(super) const SWITCH_SETTINGS: &[&str] = &[
+    "log_replica_updates",
+    "ndb_log_apply_status",
+    "ndb_log_update_as_write",
+    "ndb_log_updated_only",
+    "ndb_log_update_minimal",
+    "skip_replica_start",
+    "skip_name_resolve",
+];
 
 pub(super) const VARIABLES: &[Variable] = &[
     read_only("version", |_| Text(SERVER_VERSION)),
@@ -276,6 +290,18 @@ pub(super) const VARIABLES: &[Variable] = &[
     binlog("max_binlog_size", 1 << 30, (4096, 1 << 30), |it| &it.max_file_bytes),
     binlog("binlog_expire_logs_seconds", 604_800, (0, u32::MAX as u64), |it| &it.expire_s),
     binlog("binlog_replica_keep_size", 64 << 30, (0, 1 << 50), |it| &it.replica_bytes),
+    server(
+        "ndb_log_transaction_id",
+        |it| it.engine.switches.transaction_id.load(Relaxed),
+        |it, on| store(&it.engine.switches.transaction_id, on),
+    ),
+    server(
+        "ndb_log_empty_update",
+        |it| it.engine.switches.empty_update.load(Relaxed),
+        |it, on| store(&it.engine.switches.empty_update, on),
+    ),
+    Variable { name: "ndb_applier_conflict_role", scope: Scope::Global, home: Home::ConflictRole },
+    Variable { name: "ndb_slave_conflict_role", scope: Scope::Global, home: Home::ConflictRole },
     replica(
         "replica_allow_batching",
         Switch(true),

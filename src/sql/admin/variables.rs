@@ -137,6 +137,7 @@ impl Admin {
                 Ok(())
             }
             Home::Server { set, .. } => set(self, value.map_or(Ok(false), |value| given(value).switch())?),
+            Home::ConflictRole => self.change_conflict_role(&value.map_or("NONE".into(), |value| value.to_string())),
             Home::Replica { default, set, .. } => {
                 set(&self.replica()?.tuning, &given(value.unwrap_or_else(|| default.clone().into_value())))
             }
@@ -165,6 +166,7 @@ impl Admin {
                 self.binlog.as_ref().map_or(Reading::Null, |binlog| Reading::Number(cell(&binlog.tuning).load(Relaxed)))
             }
             Home::Server { get, .. } => Reading::Switch(get(self)),
+            Home::ConflictRole => Reading::Text(self.conflict_role().name()),
             Home::Replica { get, .. } => get(&self.replica()?.tuning),
         })
     }
@@ -298,9 +300,9 @@ mod tests {
     fn every_variable_can_be_set_to_what_it_reads_or_is_read_only() {
         let admin = admin();
         let mut session = admin.session_variables();
-        for variable in
-            VARIABLES.iter().filter(|variable| !matches!(variable.home, Home::Replica { .. } | Home::Binlog { .. }))
-        {
+        for variable in VARIABLES.iter().filter(|variable| {
+            !matches!(variable.home, Home::Replica { .. } | Home::Binlog { .. } | Home::ConflictRole)
+        }) {
             let value = admin.get(&session, variable.scope, variable.name).unwrap();
             let outcome = admin.set(&mut session, variable.scope, variable.name, Some(value));
             assert_eq!(outcome.is_err(), matches!(variable.home, Home::ReadOnly(_)), "{}", variable.name);

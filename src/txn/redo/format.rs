@@ -5,32 +5,40 @@
 //! header = magic 8 | version u32 | file number u32 | synced bytes u64 | gci_limit u32 | CRC-32 of all that
 //! record = length u32 | CRC-32 | kind u8 | payload          (both cover the kind and the payload)
 //!
-//! changes: table id u32 | logging u8 | entries (see `suma::Change`)
+//! changes: table id u32 | logging u8 | `LogFormat` 3 | entries (see `suma::Change`)
 //! schema:  `SchemaRecord` as JSON
-//! commit:  epoch u64
+//! commit:  epoch u64 | horizon u64 | stamp 12
 //! end:     nothing; the log goes on in the next file
+//! tombstones: as in an image (see `recovery::image`); a restore writes them
 //! ```
+//!
+//! Version 1 had changes without a format, under another kind, and commits with only the epoch. A file that
+//! was begun then goes on in the new form.
 //!
 //! A transaction is a run of records that ends with a commit record. Transactions never interleave.
 
 use bytes::{Buf, BufMut};
 
 use crate::epoch::Epoch;
-use crate::schema::TableId;
+use crate::schema::{LogFormat, TableId};
+use crate::stamp::{Stamp, Time};
+use crate::store::Commit;
 
 const MAGIC: &[u8; 8] = b"EPLREDO\n";
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 const HEADER_BYTES: usize = 32;
 pub const FIRST_RECORD_AT: u64 = 4096;
 
 pub const FRAME_BYTES: usize = 8;
-const CHANGES: u8 = 1;
+const FULL_CHANGES: u8 = 1;
 const SCHEMA: u8 = 2;
 const COMMIT: u8 = 3;
 const END: u8 = 4;
+const CHANGES: u8 = 5;
+pub const TOMBSTONES: u8 = 6;
 /// Where the entries of a changes record begin.
-pub const ENTRIES_AT: usize = FRAME_BYTES + 6;
-pub const COMMIT_BYTES: usize = FRAME_BYTES + 9;
+pub const ENTRIES_AT: usize = FRAME_BYTES + 6 + LogFormat::BYTES;
+pub const COMMIT_BYTES: usize = FRAME_BYTES + 17 + Stamp::BYTES;
 
 /// Rewritten in place. It lies within one sector, which the disk writes whole or not at all.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -70,8 +78,8 @@ impl Header {
         if crc32fast::hash(&bytes[..HEADER_BYTES - 4]) != fields.get_u32_le() {
             return Err(damaged(0));
         }
-        if version != VERSION {
-            return Err(format!("format version {version} is unknown to this release, which reads {VERSION}"));
+        if !(1..=VERSION).contains(&version) {
+            return Err(format!("format version {version} is unknown to this release, which reads up to {VERSION}"));
         }
         padding.iter().position(|&byte| byte != 0).map_or(Ok(header), |at| Err(damaged(HEADER_BYTES + at)))
     }
@@ -105,19 +113,21 @@ impl Logging {
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Record<'a> {
-    Changes { table: TableId, logging: Logging, entries: &'a [u8] },
+    Changes { table: TableId, logging: Logging, format: LogFormat, entries: &'a [u8] },
+    Tombstones(&'a [u8]),
     Schema(&'a [u8]),
-    Commit(Epoch),
+    Commit(Commit),
     End,
 }
 
 /// Starts a changes record. The caller appends entries, then calls [`frame`].
-pub fn begin_changes(table: TableId, logging: Logging, entry_bytes: usize) -> Vec<u8> {
+pub fn begin_changes(table: TableId, logging: Logging, format: LogFormat, entry_bytes: usize) -> Vec<u8> {
     let mut record = Vec::with_capacity(ENTRIES_AT + entry_bytes);
     record.extend([0; FRAME_BYTES]);
     record.push(CHANGES);
     record.extend(table.to_le_bytes());
     record.push(logging as u8);
+    record.extend(format.encode());
     record
 }
 
@@ -136,9 +146,12 @@ pub fn end_record() -> Vec<u8> {
     record(END, &[])
 }
 
-pub fn commit_record(epoch: Epoch) -> [u8; COMMIT_BYTES] {
+pub fn commit_record(commit: Commit) -> [u8; COMMIT_BYTES] {
     let mut record = [COMMIT; COMMIT_BYTES];
-    record[FRAME_BYTES + 1..].copy_from_slice(&epoch.0.to_le_bytes());
+    let mut payload = &mut record[FRAME_BYTES + 1..];
+    payload.put_u64_le(commit.epoch.0);
+    payload.put_u64_le(commit.horizon);
+    payload.put_slice(&commit.stamp.encode());
     frame(&mut record);
     record
 }
@@ -163,18 +176,32 @@ pub fn unframe(bytes: &[u8]) -> Option<(u8, &[u8], usize)> {
     Some((kind, payload, FRAME_BYTES + body.len()))
 }
 
+fn decode_commit(mut payload: &[u8]) -> Option<Commit> {
+    let epoch = Epoch(payload.try_get_u64_le().ok()?);
+    if payload.is_empty() {
+        return Some(Commit { epoch, stamp: Stamp::ZERO, horizon: Time::MAX });
+    }
+    let (horizon, stamp) = (payload.try_get_u64_le().ok()?, Stamp::decode(payload)?);
+    (stamp.time <= crate::stamp::MAX_TIME).then_some(Commit { epoch, horizon, stamp })
+}
+
 impl<'a> Record<'a> {
     /// The record at the front of `bytes` and its size, if an intact one is there.
     pub fn decode(bytes: &'a [u8]) -> Option<(Self, usize)> {
         let (kind, payload, size) = unframe(bytes)?;
         let record = match kind {
-            CHANGES => {
+            CHANGES | FULL_CHANGES => {
                 let (table, rest) = payload.split_first_chunk()?;
                 let (&logging, entries) = rest.split_first()?;
-                Self::Changes { table: u32::from_le_bytes(*table), logging: Logging::decode(logging)?, entries }
+                let (format, entries) = match kind {
+                    CHANGES => entries.split_first_chunk().map(|(format, rest)| (LogFormat::decode(*format), rest))?,
+                    _ => (LogFormat::FULL, entries),
+                };
+                Self::Changes { table: u32::from_le_bytes(*table), logging: Logging::decode(logging)?, format, entries }
             }
             SCHEMA => Self::Schema(payload),
-            COMMIT => Self::Commit(Epoch(u64::from_le_bytes(payload.try_into().ok()?))),
+            TOMBSTONES => Self::Tombstones(payload),
+            COMMIT => Self::Commit(decode_commit(payload)?),
             END => Self::End,
             _ => return None,
         };
@@ -188,10 +215,11 @@ mod tests {
 
     #[test]
     fn any_changed_byte_is_noticed() {
-        let mut record = begin_changes(7, Logging::Passive, 3);
+        let mut record = begin_changes(7, Logging::Passive, LogFormat::FULL, 3);
         record.extend(b"abc");
         frame(&mut record);
-        let expected = Record::Changes { table: 7, logging: Logging::Passive, entries: b"abc" };
+        let expected =
+            Record::Changes { table: 7, logging: Logging::Passive, format: LogFormat::FULL, entries: b"abc" };
         assert_eq!(Record::decode(&record), Some((expected, record.len())));
         let file = Header::empty_file(3, 9);
         assert_eq!(Header::decode(&file), Ok(Header { number: 3, synced_bytes: FIRST_RECORD_AT, gci_limit: 9 }));

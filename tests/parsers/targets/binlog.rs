@@ -33,8 +33,8 @@ pub fn events(input: &[u8]) {
     let apply = async |cores| {
         let engine = Engine::temporary(2);
         sample::fill(&engine).await;
-        let tuning = Tuning { allow_batching: true.into(), batch_bytes: 100.into(), allow_skip_epoch: false.into() };
-        let mut applier = Applier::new(engine.clone(), &cores, 2, 1, Arc::new(tuning));
+        let tuning = Tuning { batch_bytes: 100.into(), ..Tuning::default() };
+        let mut applier = Applier::new(engine.clone(), &cores, 1, &[], Arc::new(tuning));
         let mut grouper = Grouper::new(Position { file: FILE.into(), offset: 4 }, true);
         for piece in pieces(input) {
             let Ok(group) = grouper.push(event_at(grouper.position().offset, piece).into()) else { break };

@@ -43,12 +43,17 @@ fn restart(files: &[(&str, Vec<u8>)]) {
     let restart = Restart { folder: folder.path(), partitions: 1, data_memory: 1 << 30, binlog_covers };
     let Ok(recovered) = recovery::read(restart) else { return };
     let go_on = async |_| {
-        let log = LogPolicy { binlog: false, replica_updates: false, apply_status: false };
-        let config = EngineConfig { log, buffer_limits: Limits { max_epochs: 1, max_bytes: 1 } };
+        let config = EngineConfig {
+            server_id: 1,
+            log: LogPolicy::NO_BINLOG,
+            buffer_limits: Limits { max_epochs: 1, max_bytes: 1 },
+        };
         let (engine, backlog) = recovered.open(config, Durability::Epoch).unwrap();
         let status = engine.catalog().system_table(system::APPLY_STATUS);
-        for mut encoder in
-            backlog.epochs.iter().filter_map(|epoch| EpochEncoder::new(sample::IDENTITY, epoch, Epoch::NONE))
+        for mut encoder in backlog
+            .epochs
+            .iter()
+            .filter_map(|epoch| EpochEncoder::new(sample::IDENTITY, epoch, Epoch::NONE, &Default::default()))
         {
             let mut out = EventBuffer::new(4);
             encoder.begin(&status.schema, 1, 0, &mut out);

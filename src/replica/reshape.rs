@@ -1,0 +1,104 @@
+//! Rebuilds the source's images in this server's layout, where they leave out columns or the tables differ.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::binlog::event::malformed;
+use crate::binlog::{Matched, is_set, schemas_differ};
+use crate::error::Result;
+use crate::schema::{RowLayout, TableSchema};
+use crate::store::Shape;
+
+/// The columns that one kind of image has.
+struct Form {
+    layout: RowLayout,
+    /// For each of its fields, the column here.
+    positions: Vec<Option<usize>>,
+}
+
+/// For one table, and one choice of columns.
+pub(super) struct Reshaper {
+    schema: Arc<TableSchema>,
+    forms: [Form; 2],
+    /// What stands in each column that an image lacks.
+    blanks: Vec<Option<Vec<u8>>>,
+    /// `None` if the images have every column.
+    pub shape: Option<Arc<Shape>>,
+}
+
+impl Reshaper {
+    /// `present` has the bitmaps of the first and of the second image.
+    pub fn new(schema: &Arc<TableSchema>, columns: &[Matched], present: [&[u8]; 2]) -> Result<Self> {
+        let def = &schema.def;
+        let forms = present.map(|present| {
+            let columns = columns.iter().enumerate().filter(|(at, _)| is_set(present, *at)).map(|(_, column)| column);
+            let layout = RowLayout::of(columns.clone().map(|column| (column.storage, true)));
+            Form { layout, positions: columns.map(|column| column.position).collect() }
+        });
+        let [before, mut after] = forms.each_ref().map(|form| {
+            let mut has = vec![false; def.columns.len()].into_boxed_slice();
+            form.positions.iter().flatten().for_each(|&column| has[column] = true);
+            has
+        });
+        if forms[0].positions.is_empty() || def.primary_key.iter().any(|&column| !before[column]) {
+            return Err(schemas_differ(&def.name, "its row images lack a column of the primary key"));
+        }
+        // An after-image that lacks a key column takes it from the before-image.
+        def.primary_key.iter().for_each(|&column| after[column] = true);
+        let is_partial = columns.iter().filter_map(|column| column.position).any(|column| !after[column]);
+        let can_insert = def
+            .columns
+            .iter()
+            .zip(&after)
+            .all(|(column, &has)| has || column.nullable || column.default.is_some() || column.default_now);
+        let is_whole = before.iter().chain(&after).all(|&has| has);
+        let blank = |column: &crate::schema::Column| {
+            let zero = || {
+                let mut field = Vec::new();
+                column.ty.append_zero(&mut field);
+                field
+            };
+            let now = || {
+                let mut field = Vec::new();
+                column.ty.fit(&column.now(Default::default()), &column.name, 1, &mut field).ok().map(|()| field)
+            };
+            if column.default_now { now() } else { column.default.clone().or_else(|| (!column.nullable).then(zero)) }
+        };
+        let shape = (!is_whole).then(|| Arc::new(Shape { before, after, is_partial, can_insert }));
+        Ok(Self { schema: schema.clone(), forms, blanks: def.columns.iter().map(blank).collect(), shape })
+    }
+
+    /// Rebuilds the `count` images of the row at the front of `bytes`, and takes them off.
+    /// Returns where they lie in `out`.
+    pub fn row<'a>(
+        &'a self,
+        bytes: &mut &'a [u8],
+        count: usize,
+        hidden_key: &[u8],
+        out: &mut Vec<u8>,
+    ) -> Result<[Range<usize>; 2]> {
+        let (def, mut ranges) = (&self.schema.def, [0..0, 0..0]);
+        let mut fields: smallvec::SmallVec<[_; 16]> = self.blanks.iter().map(Option::as_deref).collect();
+        for (form, range) in self.forms.iter().zip(&mut ranges).take(count) {
+            let image = form.layout.measure(bytes).and_then(|length| bytes.split_off(..length));
+            let image =
+                image.ok_or_else(|| malformed(format_args!("a row does not fit the columns of '{}'", def.name)))?;
+            for (field, position) in form.layout.fields(image).zip(&form.positions) {
+                let Some(column) = *position else { continue };
+                if field.is_none() && !def.columns[column].nullable {
+                    return Err(schemas_differ(
+                        &def.name,
+                        format_args!("column '{}' cannot be NULL here", def.columns[column].name),
+                    ));
+                }
+                fields[column] = field;
+            }
+            let start = out.len();
+            let mut builder = self.schema.layout.builder(out);
+            fields.iter().for_each(|&field| builder.push(field));
+            out.extend_from_slice(hidden_key);
+            *range = start..out.len();
+        }
+        Ok(ranges)
+    }
+}

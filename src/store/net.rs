@@ -1,0 +1,75 @@
+//! Reading a writer's undo list: what it did to each row in all, and how a row stood part of the way.
+
+use std::ops::Range;
+
+use smallvec::SmallVec;
+
+use super::txn_state::UNCOMMITTED;
+use super::versions::{Link, Undo};
+use super::{Fragment, RowId, WriterId};
+use crate::stamp::{Provenance, Stamp};
+
+/// What a transaction did to one row in all.
+pub struct NetChange<'a> {
+    pub row: RowId,
+    pub before: Option<&'a [u8]>,
+    pub after: Option<&'a [u8]>,
+    /// An image with the row's key, even if it existed neither before nor after.
+    pub image: &'a [u8],
+    pub by: Provenance,
+}
+
+impl Fragment {
+    /// The same writer's change to the row before this one.
+    #[inline]
+    fn earlier(&self, undo: &Undo) -> Option<Link> {
+        undo.before_link.filter(|_| undo.before_lsn == UNCOMMITTED)
+    }
+
+    /// Shows the net change of each row whose last undo record lies in `undos`, before the commit.
+    ///
+    /// A change that `stands_apart` is shown after those of other servers, not netted with them.
+    #[inline]
+    pub fn net_changes(
+        &self,
+        writer: WriterId,
+        undos: Range<usize>,
+        stands_apart: impl Fn(Provenance) -> bool,
+        mut visit: impl FnMut(NetChange),
+    ) {
+        let (all, mut runs) = (&self.versions[writer].undos, SmallVec::<[NetChange; 1]>::new());
+        for at in undos {
+            self.look_ahead(all, at, 256);
+            let (mut undo, row) = (&all[at], &self.rows[all[at].row]);
+            if row.link != Some(Link { writer, undo: at as u32 }) || !undo.wrote {
+                continue;
+            }
+            let provenance = |undo: &Undo, stamp: Stamp| Provenance { origin: undo.origin, marks: undo.marks, stamp };
+            let (mut image, mut after, mut by) =
+                (&*row.image, row.live.then_some(&*row.image), provenance(undo, row.stamp));
+            loop {
+                image = undo.before_image.as_deref().unwrap_or(image);
+                let earlier = self.earlier(undo).map(|link| self.versions.undo(link));
+                let splits = |earlier: &Undo| earlier.wrote && earlier.origin != by.origin && stands_apart(by);
+                if earlier.is_none_or(splits) {
+                    let before = undo.before_live.then_some(image);
+                    runs.push(NetChange { row: undo.row, before, after, image, by });
+                    (after, by) = (before, provenance(earlier.unwrap_or(undo), undo.before_stamp));
+                }
+                let Some(earlier) = earlier else { break };
+                undo = earlier;
+            }
+            runs.drain(..).rev().for_each(&mut visit);
+        }
+    }
+
+    /// A claimed row as it stood when the writer had `undo_count` undo records.
+    pub fn image_at(&self, writer: WriterId, id: RowId, undo_count: u32) -> Option<&[u8]> {
+        let row = &self.rows[id];
+        let (mut image, mut live, mut link) = (&row.image, row.live, row.link.filter(|link| link.writer == writer));
+        while let Some(undo) = link.filter(|link| link.undo >= undo_count).map(|link| self.versions.undo(link)) {
+            (image, live, link) = (undo.before_image.as_ref().unwrap_or(image), undo.before_live, self.earlier(undo));
+        }
+        live.then_some(image)
+    }
+}
