@@ -252,7 +252,7 @@ fn text_cell(cell: Cell<'_>, format: Format, out: &mut Vec<u8>) {
         (Cell::Int(value), _) => out.put_counted(itoa::Buffer::new().format(value).as_bytes()),
         (Cell::UInt(value), _) => out.put_counted(itoa::Buffer::new().format(value).as_bytes()),
         (Cell::Bytes(bytes), _) => out.put_counted(bytes),
-        (Cell::Double(value), Some(decimals)) => out.put_counted(format!("{value:.0$}", decimals.into()).as_bytes()),
+        (Cell::Double(value), Some(decimals)) => out.put_counted(Datum::fixed_point(value, decimals).as_bytes()),
         (Cell::Double(value), None) => short_text(Datum::Double(value), out),
         (Cell::Float(value), _) => short_text(Datum::Float(value), out),
         (Cell::DateTime(moment, fraction), _) => short_text(moment.display(fraction), out),

@@ -7,7 +7,6 @@ use super::plan::InsertRow;
 use crate::error::Result;
 use crate::mysql::Param;
 use crate::syntax::{Encoding, Template, Token};
-use crate::value::temporal::MAX_FRACTION;
 use crate::value::{Collation, Datum, Time};
 
 pub type Params<'a> = SmallVec<[Datum<'a>; 4]>;
@@ -49,7 +48,7 @@ impl<'a> Arguments<'a> {
 
 #[inline]
 fn decode_param<'a>(param: &Param<'a>, encoding: Encoding) -> Result<Datum<'a>> {
-    let fraction = |time: Time| if time == time.round(0) { 0 } else { MAX_FRACTION };
+    let fraction = Time::needed_fraction;
     Ok(match *param {
         Param::Null => Datum::Null,
         Param::Int(number) => Datum::Int(number.into()),

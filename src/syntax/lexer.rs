@@ -112,11 +112,9 @@ impl<'a> Lexer<'a> {
     }
 
     pub fn expect_end(&mut self) -> Result<()> {
-        let ended = self.accept(";");
         while self.accept(";") {}
         match self.next()? {
             None => Ok(()),
-            Some(_) if ended => Err(Error::unsupported("several statements in one request")),
             Some(token) => Err(syntax_error(self.sql, token.start as usize)),
         }
     }

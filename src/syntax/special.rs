@@ -149,6 +149,7 @@ impl Parser<'_> {
                 }
             }
             "CHAR" if self.sees("USING") => return self.using(call(&name, args)?),
+            "RAND" if !args.is_empty() => return Err(Error::unsupported("RAND with a seed")),
             "JSON_VALUE" => self.refuse(&["RETURNING", "NULL ON", "DEFAULT", "ERROR ON"])?,
             _ => {}
         }

@@ -64,6 +64,16 @@ impl<'a> Datum<'a> {
         Self::Text(text.into().into_bytes().into(), Collation::Utf8mb4AiCi)
     }
 
+    /// A double with `places` digits after the point. Digits beyond those that identify it are zeros.
+    pub fn fixed_point(number: f64, places: u8) -> String {
+        let (shortest, places) = (number.to_string(), usize::from(places));
+        match shortest.split_once('.').unwrap_or((&shortest, "")) {
+            (whole, fraction) if fraction.len() <= places && places > 0 => format!("{whole}.{fraction:0<places$}"),
+            (whole, "") => whole.into(),
+            _ => format!("{number:.places$}"),
+        }
+    }
+
     /// Reads a number as SQL writes it: an integer, an exact fraction, or with an exponent a double.
     pub fn parse_number(text: &[u8]) -> Result<Self> {
         let text = String::from_utf8_lossy(text);

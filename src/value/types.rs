@@ -282,9 +282,7 @@ impl ColumnType {
     /// The field as an error message or a definition shows it.
     pub fn describe(self, field: &[u8]) -> String {
         match (self, self.value(Some(field))) {
-            (Self::Float { digits: Some((_, scale)), .. }, Datum::Double(number)) => {
-                format!("{number:.0$}", scale.into())
-            }
+            (Self::Float { digits: Some((_, scale)), .. }, Datum::Double(number)) => Datum::fixed_point(number, scale),
             (Self::Year, Datum::Int(year)) => format!("{year:04}"),
             (_, value) => value.to_string(),
         }

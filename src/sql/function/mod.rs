@@ -1,8 +1,14 @@
 //! Functions. Each file here is a table of them: names, number of arguments, type of the result, and evaluation.
 
 mod control;
+mod date;
+mod date_arithmetic;
+mod date_format;
 mod encoding;
 pub mod json;
+mod json_edit;
+mod number;
+mod regexp;
 mod session;
 mod string;
 
@@ -15,14 +21,26 @@ use hashbrown::HashMap;
 use smallvec::SmallVec;
 pub use string::like;
 
-use super::call::{Call, Typing};
+use super::call::{Call, Callee, Typing};
 use super::scalar::{Context, Row};
 use super::shape::Shape;
 use crate::error::{Code, Error, Result};
 use crate::mysql::MAX_ALLOWED_PACKET;
 use crate::value::{Charset, Collation, Datum, Rules, Value};
 
-const TABLES: &[&[Definition]] = &[control::TABLE, encoding::TABLE, session::TABLE, string::TABLE];
+const TABLES: &[&[Definition]] = &[
+    control::TABLE,
+    date::TABLE,
+    date_arithmetic::TABLE,
+    date_format::TABLE,
+    json::TABLE,
+    json_edit::TABLE,
+    number::TABLE,
+    regexp::TABLE,
+    encoding::TABLE,
+    session::TABLE,
+    string::TABLE,
+];
 /// No limit on the number of arguments.
 const MANY: usize = usize::MAX;
 
@@ -196,6 +214,11 @@ impl<'a, 'r> Args<'a, 'r> {
             args.values.push(value);
         }
         Ok(Some(args))
+    }
+
+    /// Of the function, for messages.
+    fn name(&self) -> String {
+        if let Callee::Function(function) = self.call.callee { function.name() } else { "like".into() }
     }
 
     fn eval(&self, position: usize) -> Result<Datum<'a>> {

@@ -29,8 +29,13 @@ pub struct Index {
 
 impl Index {
     /// May lie before or after an array of this length.
-    pub fn position(self, length: usize) -> i64 {
+    fn position(self, length: usize) -> i64 {
         if self.from_end { length as i64 - 1 - i64::from(self.count) } else { self.count.into() }
+    }
+
+    /// Where an element is inserted.
+    pub fn nearest(self, length: usize) -> usize {
+        self.position(length).clamp(0, length as i64) as usize
     }
 
     pub fn within(self, length: usize) -> Option<usize> {

@@ -172,6 +172,11 @@ impl Time {
         Self((self.0.abs() + step / 2) / step * step * self.0.signum())
     }
 
+    /// The digits that a value of no fixed type shows after its point: none or all.
+    pub fn needed_fraction(self) -> u8 {
+        if self.0 % SECOND == 0 { 0 } else { MAX_FRACTION }
+    }
+
     /// The nearest value that TIME holds.
     pub fn clamped(self) -> Self {
         Self(self.0.clamp(-Self::MAX.0, Self::MAX.0))
