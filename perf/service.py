@@ -16,6 +16,7 @@ import argparse
 import json
 import os
 import re
+import statistics
 import subprocess
 import tempfile
 import threading
@@ -29,7 +30,7 @@ ENVIRONMENT = os.environ | {"MYSQL_PWD": PASSWORD}
 NO_CHECKPOINTS = "--checkpoint-redo-size=1000G"
 # Work that began on an idle server would run flat out, and the first commits would queue behind it.
 HEAD_START_SECONDS = 0.3
-BASELINE_SECONDS = 10
+WINDOW_SECONDS = 2
 
 
 def url(site: Site) -> str:
@@ -75,21 +76,33 @@ def restart(site: Site, *flags: str) -> float:
 
 
 def commits_beside(site: Site, seconds: int, work: Callable[[], None] | None) -> str:
-    """Commit latency while `work` is done over and over. The rate is low, so that a queue at the disk hides nothing."""
-    done = threading.Event()
+    """Commit latency while `work` is done over and over, and at least once from start to end.
+
+    The rate is low, so that a queue at the disk hides nothing. It is measured in windows, so that a stall of the
+    machine's shows as one bad window and not as the p99 of all.
+    """
+    done, finished_once = threading.Event(), threading.Event()
 
     def repeat() -> None:
         time.sleep(HEAD_START_SECONDS)
-        while work and not done.is_set():
-            work()
+        try:
+            while work and not done.is_set():
+                work()
+                finished_once.set()
+        finally:
+            finished_once.set()
 
     background = threading.Thread(target=repeat)
     background.start()
+    windows: list[dict[str, float]] = []
     try:
-        return percentiles(load(site, "--workload=update", "--rows=10000", "--rate=1000", f"--duration={seconds}")["latency_ms"])
+        while len(windows) * WINDOW_SECONDS < seconds or not finished_once.is_set():
+            windows.append(load(site, "--workload=update", "--rows=1000", "--rate=1000", f"--duration={WINDOW_SECONDS}")["latency_ms"])
     finally:
         done.set()
         background.join()
+    p99s, longest = [window["p99"] for window in windows], max(window["max"] for window in windows)
+    return f"median p99 {statistics.median(p99s):.2f} ms, max {longest:.0f} ms; each p99: {' '.join(f'{p99:.2f}' for p99 in p99s)}"
 
 
 def storage(program: str, rows: int, seconds: int) -> None:
@@ -98,7 +111,7 @@ def storage(program: str, rows: int, seconds: int) -> None:
         site.position()
         os.sync()
         print(f"restart from redo: {rows / restart(site, NO_CHECKPOINTS):,.0f} rows/s")
-        print(f"commits alone: {commits_beside(site, BASELINE_SECONDS, None)}")
+        print(f"commits alone: {commits_beside(site, seconds, None)}")
 
         def back_up() -> None:
             # With defaults, on the server's cores and disk. It is removed only with the site.
@@ -113,7 +126,7 @@ def storage(program: str, rows: int, seconds: int) -> None:
                 connection.query("FLUSH ENGINE LOGS")
 
             print(f"commits beside checkpoints: {commits_beside(site, seconds, checkpoint)}")
-        print(f"commits alone again: {commits_beside(site, BASELINE_SECONDS, None)}")
+        print(f"commits alone again: {commits_beside(site, seconds, None)}")
         print("the checkpoints took", ", ".join(re.findall(r"and took (\S+)", (site.folder / "log").read_text())))
         print(f"restart from a checkpoint: {rows / restart(site):,.0f} rows/s, {site.resident_bytes() / rows:.0f} bytes a row")
 
