@@ -34,7 +34,7 @@ const END: u8 = 18;
 const ROWS: u8 = 19;
 const ROW_FRONT_BYTES: usize = 13;
 /// Small enough that making one delays no commit noticeably.
-pub(super) const RECORD_BYTES: usize = 128 << 10;
+pub(super) const RECORD_BYTES: usize = 64 << 10;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ImageHead {
