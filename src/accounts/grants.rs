@@ -42,7 +42,8 @@ impl Grants {
             let matching = self.databases.iter().filter(|(pattern, _)| matches(pattern, name));
             matching.max_by_key(|(pattern, _)| narrowness(pattern)).map(|(_, privileges)| privileges)
         };
-        self.global | self.databases.get(name).or_else(by_pattern).copied().unwrap_or_default()
+        self.global
+            | self.databases.get(name).filter(|_| !name.contains('\\')).or_else(by_pattern).copied().unwrap_or_default()
     }
 
     pub fn on_table(&self, name: &TableName) -> Privileges {

@@ -12,7 +12,7 @@ use tokio::sync::{Notify, oneshot, watch};
 use super::ledger::Ledger;
 use super::relay::Relay;
 use super::settings::Settings;
-use super::{Applier, ReceiverState, ReplicaStatus, SourceChange};
+use super::{Applier, ReceiverState, ReplicaStatus};
 use crate::binlog::Position;
 use crate::binlog::event::Header;
 use crate::conflict::{Monitor, Role};
@@ -20,6 +20,7 @@ use crate::error::{Code, Error, Result};
 use crate::runtime::{self, Cores};
 use crate::stamp::Time;
 use crate::store::Lsn;
+use crate::syntax::SourceOptions;
 use crate::txn::{Engine, system};
 
 /// How many transactions the applier may be ahead of the disk.
@@ -112,7 +113,7 @@ pub struct Replica {
     pub(super) relay: Relay,
     pub(super) engine: Arc<Engine>,
     cores: Cores,
-    folder: PathBuf,
+    pub(super) folder: PathBuf,
     /// Held throughout each administration statement.
     tasks: tokio::sync::Mutex<Tasks>,
 }
@@ -184,7 +185,7 @@ impl Replica {
         Ok(())
     }
 
-    pub async fn change_source(&self, change: SourceChange) -> Result<()> {
+    pub async fn change_source(&self, change: SourceOptions) -> Result<()> {
         let mut tasks = self.tasks.lock().await;
         self.expect_stopped(&mut tasks).await?;
         let known = self.settings.lock().clone();

@@ -24,5 +24,5 @@ pub use applier::Applier;
 pub use channel::{Replica, ReplicaConfig, Threads, Tuning};
 pub use group::{Group, Grouper};
 pub use restored::record_restored_epoch;
-pub use settings::SourceChange;
+pub use settings::SourceTls;
 pub use status::{ReceiverState, ReplicaStatus};

@@ -73,6 +73,8 @@ impl<'a> Pass<'a> {
                 }
                 kind::QUERY => match Query::decode(body)? {
                     Query { sql: b"BEGIN" | b"COMMIT", .. } => {}
+                    // Accounts belong to each server.
+                    Query { sql, .. } if crate::syntax::changes_accounts(sql) => {}
                     _ if !std::ptr::eq(event, &group.events[group.events.len() - 1])
                         || !self.router.targets.is_empty() =>
                     {

@@ -115,9 +115,9 @@ impl Replica {
     /// Also returns whether the source takes reports of progress.
     async fn open_stream(&self, settings: &Settings) -> Result<(Client, Grouper, bool)> {
         let (host, user, password) = (settings.host.clone(), settings.user.clone(), settings.password.clone());
+        let tls = settings.tls.options(&self.folder);
         let mut source =
-            Client::connect(&ConnectOptions { host, port: settings.port, user, password, ..Default::default() })
-                .await?;
+            Client::connect(&ConnectOptions { host, port: settings.port, user, password, database: None, tls }).await?;
         let heartbeat = settings.heartbeat_period.unwrap_or(self.config.net_timeout / 2).as_nanos();
         let uuid = quote_string(&self.config.server_uuid);
         let announce = format!(

@@ -7,24 +7,42 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::binlog::Position;
+use crate::mysql::{TlsFiles, TlsMode, TlsOptions};
 use crate::runtime;
+use crate::syntax::SourceOptions;
 
 const FILE: &str = "replica.json";
 const FORMAT: u32 = 1;
 
-/// The options that one statement names.
-#[derive(Clone, Default)]
-pub struct SourceChange {
-    pub host: Option<String>,
-    pub port: Option<u16>,
-    pub user: Option<String>,
-    pub password: Option<String>,
-    pub log_file: Option<String>,
-    pub log_pos: Option<u64>,
-    pub connect_retry: Option<Duration>,
-    pub heartbeat_period: Option<Duration>,
-    pub retry_count: Option<u64>,
-    pub ignored_ids: Option<Vec<u32>>,
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct SourceTls {
+    pub is_on: bool,
+    pub verifies_host: bool,
+    pub files: TlsFiles,
+}
+
+impl SourceTls {
+    /// As in MySQL, naming a CA asks for its check, and a relative path starts in the data folder.
+    pub(super) fn options(&self, folder: &Path) -> TlsOptions {
+        let [ca, cert, key] =
+            [&self.files.ca, &self.files.cert, &self.files.key].map(|file| file.as_ref().map(|file| folder.join(file)));
+        let mode = match ca {
+            _ if !self.is_on => TlsMode::Disabled,
+            _ if self.verifies_host => TlsMode::VerifyIdentity,
+            Some(_) => TlsMode::VerifyCa,
+            None => TlsMode::Required,
+        };
+        TlsOptions { mode, files: TlsFiles { ca, cert, key } }
+    }
+
+    fn change(&mut self, change: &SourceOptions) {
+        self.is_on = change.ssl.unwrap_or(self.is_on);
+        self.verifies_host = change.ssl_verifies_host.unwrap_or(self.verifies_host);
+        let (files, given) = (&mut self.files, change.ssl_files.clone());
+        for (file, given) in [(&mut files.ca, given.ca), (&mut files.cert, given.cert), (&mut files.key, given.key)] {
+            *file = given.or(file.take()).filter(|file| !file.as_os_str().is_empty());
+        }
+    }
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -42,6 +60,8 @@ pub(super) struct Settings {
     /// Servers whose changes are dropped, as this server's own are.
     #[serde(default)]
     pub ignored_ids: Vec<u32>,
+    #[serde(default)]
+    pub tls: SourceTls,
     /// Where to start, until an epoch has been applied under this `channel`.
     pub start: Position,
     /// Drawn anew whenever `start` is set. The applier stores it with its first epoch, so one look at
@@ -60,6 +80,7 @@ impl Settings {
             retry_count: 0,
             heartbeat_period: None,
             ignored_ids: Vec::new(),
+            tls: SourceTls::default(),
             start: Self::oldest(),
             channel: runtime::random(),
         }
@@ -75,7 +96,8 @@ impl Settings {
     }
 
     /// `applied` is the position so far. Returns whether the change moves it.
-    pub fn change(&mut self, change: SourceChange, applied: &Position) -> bool {
+    pub fn change(&mut self, change: SourceOptions, applied: &Position) -> bool {
+        self.tls.change(&change);
         // As in MySQL, naming a host or a port means another source, even if they are the same as before.
         let is_new_source = change.host.is_some() || change.port.is_some();
         let moves = is_new_source || change.log_file.is_some() || change.log_pos.is_some();
@@ -84,8 +106,11 @@ impl Settings {
             let offset = change.log_pos.unwrap_or(from.offset).max(4);
             self.restart_at(Position { file: change.log_file.unwrap_or(from.file), offset });
         }
-        let texts =
-            [(&mut self.host, change.host), (&mut self.user, change.user), (&mut self.password, change.password)];
+        let texts = [
+            (&mut self.host, change.host),
+            (&mut self.user, change.user),
+            (&mut self.password, change.password.map(|it| it.0)),
+        ];
         for (setting, value) in texts {
             *setting = value.unwrap_or_else(|| std::mem::take(setting));
         }

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use super::Replica;
+use super::{Replica, SourceTls};
 use crate::binlog::Position;
 use crate::error::Error;
 use crate::runtime;
@@ -23,6 +23,7 @@ pub struct ReplicaStatus {
     pub connect_retry: Duration,
     pub retry_count: u64,
     pub ignored_ids: Vec<u32>,
+    pub tls: SourceTls,
     pub receiver: ReceiverState,
     pub applier_running: bool,
     /// The end of the last whole transaction that was received.
@@ -61,6 +62,7 @@ impl Replica {
             connect_retry: settings.connect_retry,
             retry_count: settings.retry_count,
             ignored_ids: settings.ignored_ids,
+            tls: settings.tls,
             relay_file,
             relay_offset,
             relay_bytes,

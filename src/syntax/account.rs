@@ -18,6 +18,7 @@ const MAX_HOST_CHARS: usize = 255;
 /// Each may cost a slow hash.
 const MAX_USERS: usize = 100;
 
+/// The first eight change accounts.
 const OPENINGS: &[&str] = &[
     "CREATE USER",
     "ALTER USER",
@@ -26,11 +27,11 @@ const OPENINGS: &[&str] = &[
     "SET PASSWORD",
     "GRANT",
     "REVOKE",
+    "FLUSH PRIVILEGES",
     "SHOW GRANTS",
     "SHOW CREATE USER",
     "SHOW PROCESSLIST",
     "SHOW FULL PROCESSLIST",
-    "FLUSH PRIVILEGES",
     "KILL",
     "SHUTDOWN",
 ];
@@ -155,12 +156,23 @@ pub fn parse_account(sql: &str, database: Option<&str>) -> Result<Option<Account
     Ok(Some(statement))
 }
 
+/// Whether a replicated statement is about the source's accounts or roles, in any of MySQL's forms.
+pub fn changes_accounts(sql: &[u8]) -> bool {
+    let roles = ["CREATE ROLE", "DROP ROLE", "SET DEFAULT ROLE"];
+    OPENINGS[..8].iter().chain(&roles).any(|opening| Lexer::new(sql).accept(opening))
+}
+
 /// Whether a statement's text must not be shown. It errs on the safe side, as the text may be misspelt.
 pub fn may_hold_password(sql: &[u8]) -> bool {
     let about_rows = ["SELECT", "INSERT", "UPDATE", "DELETE", "REPLACE", "CREATE TABLE", "ALTER TABLE"];
     let mentions = |word: &[u8]| sql.windows(word.len()).any(|window| window.eq_ignore_ascii_case(word));
-    !about_rows.iter().any(|verb| Lexer::new(sql).accept(verb))
-        && (mentions(b"IDENT") || mentions(b"PAS") || mentions(b" USER "))
+    let is_about_rows = about_rows.iter().any(|verb| Lexer::new(sql).accept(verb));
+    // A statement about rows may have a column of such a name, or be followed by another statement.
+    let telling: &[&str] = match is_about_rows {
+        true => &["IDENTIFIED", "SOURCE_PASS", "MASTER_PASS", "; SET PASS", ";SET PASS", "\nSET PASS"],
+        false => &["IDENT", "PAS", " USER "],
+    };
+    telling.iter().any(|word| mentions(word.as_bytes()))
 }
 
 fn statement(cursor: &mut Cursor, database: Option<&str>) -> Result<AccountStatement> {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::cursor::Cursor;
 use crate::error::{Code, Error, Result};
-use crate::mysql::Password;
+use crate::mysql::{Password, TlsFiles};
 
 const MAX_TEXT_BYTES: usize = 511;
 const MAX_HEARTBEAT_SECONDS: f64 = 4_294_967.0;
@@ -17,15 +17,10 @@ const ONLY_OFF: &[&str] = &[
     "SOURCE_CONNECTION_AUTO_FAILOVER",
     "SOURCE_DELAY",
     "SOURCE_PUBLIC_KEY_PATH",
-    "SOURCE_SSL",
-    "SOURCE_SSL_CA",
     "SOURCE_SSL_CAPATH",
-    "SOURCE_SSL_CERT",
     "SOURCE_SSL_CIPHER",
     "SOURCE_SSL_CRL",
     "SOURCE_SSL_CRLPATH",
-    "SOURCE_SSL_KEY",
-    "SOURCE_SSL_VERIFY_SERVER_CERT",
     "SOURCE_TLS_CIPHERSUITES",
     "SOURCE_TLS_VERSION",
     "GTID_ONLY",
@@ -55,6 +50,10 @@ pub struct SourceOptions {
     pub retry_count: Option<u64>,
     pub heartbeat_period: Option<Duration>,
     pub ignored_ids: Option<Vec<u32>>,
+    pub ssl: Option<bool>,
+    pub ssl_verifies_host: Option<bool>,
+    /// An empty path means no file.
+    pub ssl_files: TlsFiles,
 }
 
 pub(super) fn options(cursor: &mut Cursor) -> Result<SourceOptions> {
@@ -85,6 +84,11 @@ fn option(cursor: &mut Cursor, options: &mut SourceOptions) -> Result<()> {
         "SOURCE_RETRY_COUNT" => options.retry_count = Some(cursor.number()?),
         "SOURCE_HEARTBEAT_PERIOD" => options.heartbeat_period = Some(heartbeat_period(cursor)?),
         "IGNORE_SERVER_IDS" => options.ignored_ids = Some(server_ids(cursor, name)?),
+        "SOURCE_SSL" => options.ssl = Some(number(cursor, name, 0..=1)? == 1),
+        "SOURCE_SSL_VERIFY_SERVER_CERT" => options.ssl_verifies_host = Some(number(cursor, name, 0..=1)? == 1),
+        "SOURCE_SSL_CA" => options.ssl_files.ca = Some(text(cursor, name)?.into()),
+        "SOURCE_SSL_CERT" => options.ssl_files.cert = Some(text(cursor, name)?.into()),
+        "SOURCE_SSL_KEY" => options.ssl_files.key = Some(text(cursor, name)?.into()),
         // The receiver always asks for the key when a login needs it.
         "GET_SOURCE_PUBLIC_KEY" => _ = number(cursor, name, 0..=1)?,
         _ if ONLY_OFF.contains(&name) && accept_off(cursor) => {}
@@ -157,6 +161,9 @@ mod tests {
             connect_retry: Some(Duration::from_secs(1)),
             retry_count: Some(0),
             heartbeat_period: Some(Duration::from_millis(250)),
+            ssl: Some(false),
+            ssl_verifies_host: None,
+            ssl_files: TlsFiles { ca: Some("".into()), ..TlsFiles::default() },
             ignored_ids: Some(vec![3, 7]),
         })));
         assert_eq!(change(options), expected);
@@ -166,9 +173,9 @@ mod tests {
     #[test]
     fn refuses_what_it_cannot_honour() {
         for (options, code) in [
-            ("SOURCE_SSL=1", 1235),
+            ("SOURCE_SSL=2", 1210),
             ("SOURCE_AUTO_POSITION=1", 1235),
-            ("SOURCE_SSL_CA='ca.pem'", 1235),
+            ("SOURCE_SSL_CRL='crl.pem'", 1235),
             ("IGNORE_SERVER_IDS=(0)", 1210),
             ("RELAY_LOG_POS=4", 1235),
             ("SOURCE_PORT=70000", 1210),

@@ -27,8 +27,8 @@ pub mod statement;
 mod template;
 
 pub use account::{
-    AccountName, AccountStatement, GivenSecret, Level, Transport, UserOptions, UserSpec, Who, may_hold_password,
-    parse_account,
+    AccountName, AccountStatement, GivenSecret, Level, Transport, UserOptions, UserSpec, Who, changes_accounts,
+    may_hold_password, parse_account,
 };
 pub use admin::{AdminStatement, Show, parse_admin};
 pub use admin_purge::Purge;

@@ -6,7 +6,7 @@ use epochline::mysql::{Client, ConnectOptions, TlsFiles, TlsMode, TlsOptions};
 use epochline::runtime::{Backend, block_on};
 use mysql::prelude::Queryable;
 
-use crate::common::{Server, error_code};
+use crate::common::{Server, error_code, wait_until};
 use crate::{log_in, server_with_ann};
 
 fn ca_of(server: &Server) -> Option<PathBuf> {
@@ -75,4 +75,31 @@ fn a_key_that_does_not_fit_stops_the_start_before_it_writes() {
     server.flags[1] = flag("key", &one);
     server.restart();
     assert!(!server.datadir().join("server-key.pem").exists());
+}
+
+#[test]
+fn a_replica_checks_its_source_and_keeps_the_settings() {
+    let (source, mut replica) = (server_with_ann("REPLICATION SLAVE ON *.*"), Server::start(2, &[]));
+    source.run("ALTER USER ann REQUIRE SSL");
+    replica.point_at(&source, &("binlog.000001".into(), 4));
+    let change =
+        |options: &str| replica.run(&format!("STOP REPLICA; CHANGE REPLICATION SOURCE TO {options}; START REPLICA"));
+    for (options, error) in [
+        ("SOURCE_USER='ann', SOURCE_PASSWORD='pw'", "Access denied"),
+        ("SOURCE_SSL=1, SOURCE_SSL_CA='ca.pem'", "UnknownIssuer"),
+        ("SOURCE_SSL_CA='', SOURCE_SSL_VERIFY_SERVER_CERT=1", "without a CA file"),
+    ] {
+        change(options);
+        wait_until(error, || replica.replica_status("Last_IO_Error").contains(error));
+    }
+    change(&format!("SOURCE_SSL_CA='{}'", ca_of(&source).unwrap().display()));
+    replica.catch_up(&source);
+    replica.restart();
+    source.run("FLUSH LOGS; INSERT INTO d.t VALUES (1)");
+    replica.catch_up(&source);
+    assert_eq!(
+        (replica.rows::<u32>("SELECT id FROM d.t"), replica.replica_status("Source_SSL_Allowed")),
+        (vec![1], "Yes".into())
+    );
+    assert_eq!(error_code(log_in(&replica, "ann", "pw")), 1045);
 }

@@ -14,6 +14,8 @@ MYSQL_FLAGS = (
     "--transaction-isolation=READ-COMMITTED",
     "--mysql-native-password=ON",
     "--local-infile=ON",
+    # Each epoch writes its row there again, which InnoDB would take for a duplicate.
+    "--replicate-ignore-table=mysql.ndb_apply_status",
 )
 numbers = itertools.count(1)
 

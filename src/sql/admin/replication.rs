@@ -1,5 +1,6 @@
 //! The statements that control and show the binlog and the replica.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -7,7 +8,7 @@ use super::Admin;
 use super::report::{Field, Report, ReportColumn, number, text};
 use crate::binlog::{Binlog, Position};
 use crate::error::{Code, Error, Result};
-use crate::replica::{ReceiverState, Replica, ReplicaStatus, SourceChange};
+use crate::replica::{ReceiverState, Replica, ReplicaStatus};
 use crate::runtime;
 use crate::syntax::{Purge, SourceOptions};
 
@@ -22,32 +23,7 @@ impl Admin {
     }
 
     pub(super) async fn change_source(&self, options: &SourceOptions) -> Result<()> {
-        let SourceOptions {
-            host,
-            port,
-            user,
-            password,
-            log_file,
-            log_pos,
-            connect_retry,
-            retry_count,
-            heartbeat_period,
-            ignored_ids,
-        } = options.clone();
-        let password = password.map(|password| password.0);
-        let change = SourceChange {
-            host,
-            port,
-            user,
-            password,
-            log_file,
-            log_pos,
-            connect_retry,
-            retry_count,
-            heartbeat_period,
-            ignored_ids,
-        };
-        self.replica()?.change_source(change).await
+        self.replica()?.change_source(options.clone()).await
     }
 
     pub(super) fn binlog(&self) -> Result<&Arc<Binlog>> {
@@ -110,7 +86,7 @@ const STATUS_COLUMNS: &[ReportColumn<ReplicaStatus>] = &[
     ("#Relay_Log_Pos", |status| number(status.relay_offset)),
     ("Relay_Source_Log_File", |status| text(&status.applied.file)),
     ("Replica_IO_Running", |status| text(receiver_state(status).0)),
-    ("Replica_SQL_Running", |status| text(if status.applier_running { "Yes" } else { "No" })),
+    ("Replica_SQL_Running", |status| yes_or_no(status.applier_running)),
     ("Replicate_Do_DB", empty),
     ("Replicate_Ignore_DB", empty),
     ("Replicate_Do_Table", empty),
@@ -125,14 +101,14 @@ const STATUS_COLUMNS: &[ReportColumn<ReplicaStatus>] = &[
     ("Until_Condition", |_| text("None")),
     ("Until_Log_File", empty),
     ("#Until_Log_Pos", zero),
-    ("Source_SSL_Allowed", |_| text("No")),
-    ("Source_SSL_CA_File", empty),
+    ("Source_SSL_Allowed", |it| yes_or_no(it.tls.is_on)),
+    ("Source_SSL_CA_File", |it| path(&it.tls.files.ca)),
     ("Source_SSL_CA_Path", empty),
-    ("Source_SSL_Cert", empty),
+    ("Source_SSL_Cert", |it| path(&it.tls.files.cert)),
     ("Source_SSL_Cipher", empty),
-    ("Source_SSL_Key", empty),
+    ("Source_SSL_Key", |it| path(&it.tls.files.key)),
     ("#Seconds_Behind_Source", |status| Field::Number(status.seconds_behind)),
-    ("Source_SSL_Verify_Server_Cert", |_| text("No")),
+    ("Source_SSL_Verify_Server_Cert", |it| yes_or_no(it.tls.verifies_host)),
     ("#Last_IO_Errno", |status| error_number(&status.receiver_error)),
     ("Last_IO_Error", |status| error_message(&status.receiver_error)),
     ("#Last_SQL_Errno", |status| error_number(&status.applier_error)),
@@ -162,6 +138,14 @@ const STATUS_COLUMNS: &[ReportColumn<ReplicaStatus>] = &[
     ("#Get_Source_public_key", |_| number(true)),
     ("Network_Namespace", empty),
 ];
+
+fn yes_or_no(yes: bool) -> Field {
+    text(if yes { "Yes" } else { "No" })
+}
+
+fn path(file: &Option<PathBuf>) -> Field {
+    text(file.as_ref().map(|file| file.to_string_lossy()).unwrap_or_default())
+}
 
 fn empty(_: &ReplicaStatus) -> Field {
     text("")

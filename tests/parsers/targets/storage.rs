@@ -8,11 +8,12 @@ use epochline::binlog::EpochEncoder;
 use epochline::binlog::event::EventBuffer;
 use epochline::epoch::Epoch;
 use epochline::recovery::{self, Restart};
-use epochline::replica::{Replica, SourceChange};
+use epochline::replica::Replica;
 use epochline::runtime;
 use epochline::server::DataFolder;
 use epochline::sql::admin;
 use epochline::suma::Limits;
+use epochline::syntax::SourceOptions;
 use epochline::txn::redo::format::{self, FIRST_RECORD_AT, Header};
 use epochline::txn::{Durability, Engine, EngineConfig, LogPolicy, system};
 
@@ -120,7 +121,7 @@ pub fn json_seeds() -> Seeds {
     machine::run(async |cores| {
         let config = sample::node_config(folder.path());
         let replica = Replica::open(Engine::temporary(1), cores, config.datadir, 2, config.replica).unwrap();
-        replica.change_source(SourceChange { host: Some("h".into()), ..SourceChange::default() }).await.unwrap()
+        replica.change_source(SourceOptions { host: Some("h".into()), ..SourceOptions::default() }).await.unwrap()
     });
     let content = |name| {
         let file = fs::read_to_string(folder.path().join(name)).unwrap();
