@@ -171,6 +171,16 @@ pub trait ResultSink {
     fn is_full(&self) -> bool;
     /// Call between rows when the sink is full.
     async fn flush(&mut self) -> Result<()>;
+
+    /// For LOAD DATA LOCAL. The whole file must then be read.
+    async fn ask_for_file(&mut self, _name: &[u8]) -> Result<()> {
+        Err(super::local_file::refusal())
+    }
+
+    /// Appends the next piece of that file to `input`. False if none is left.
+    async fn read_file(&mut self, _input: &mut Vec<u8>) -> Result<bool> {
+        Ok(false)
+    }
 }
 
 /// What a statement without a result set reports.

@@ -17,6 +17,7 @@ pub mod capability {
     pub const FOUND_ROWS: u32 = 1 << 1;
     pub const LONG_FLAG: u32 = 1 << 2;
     pub const CONNECT_WITH_DB: u32 = 1 << 3;
+    pub const LOCAL_FILES: u32 = 1 << 7;
     pub const PROTOCOL_41: u32 = 1 << 9;
     pub const INTERACTIVE: u32 = 1 << 10;
     pub const SSL: u32 = 1 << 11;
@@ -36,6 +37,7 @@ pub mod capability {
     pub const SERVER: u32 = CLIENT
         | FOUND_ROWS
         | CONNECT_WITH_DB
+        | LOCAL_FILES
         | INTERACTIVE
         | MULTI_STATEMENTS
         | MULTI_RESULTS

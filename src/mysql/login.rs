@@ -72,7 +72,11 @@ impl Stranger {
 
     /// Limits what the client may send until [`Responder::admit`]. The client waits for OK or an error.
     pub fn into_responder(self, credentials: &Credentials) -> Responder {
-        Responder::new(self.0, credentials.capabilities & capability::DEPRECATE_EOF != 0)
+        let mut responder = Responder::new(self.0, credentials.capabilities & capability::DEPRECATE_EOF != 0);
+        if credentials.capabilities & capability::LOCAL_FILES != 0 {
+            responder.local_file = super::local_file::LocalFile::Idle;
+        }
+        responder
     }
 
     /// Says why, if the client still listens, and hangs up.

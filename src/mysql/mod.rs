@@ -10,6 +10,7 @@ mod column;
 mod command;
 mod cursor;
 mod handshake;
+mod local_file;
 mod login;
 mod option_file;
 mod params;

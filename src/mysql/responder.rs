@@ -15,6 +15,7 @@ use bytes::{BufMut, BytesMut};
 use super::codec::Put;
 use super::column::Layout;
 use super::handshake::status;
+use super::local_file::LocalFile;
 use super::temporal::{put_datetime, put_time};
 use super::{Cell, Channel, ColumnInfo, Outcome, ResultSink, column_flag, marker, type_code};
 use crate::error::{Code, Error, Result};
@@ -30,6 +31,7 @@ pub struct Responder {
     pub(super) channel: Channel,
     deprecate_eof: bool,
     pub(super) status: u16,
+    pub(super) local_file: LocalFile,
     binary: bool,
     /// The columns of the result under way; empty if there is none.
     layouts: Vec<Format>,
@@ -47,6 +49,7 @@ impl Responder {
             channel,
             deprecate_eof,
             status,
+            local_file: LocalFile::Refused,
             binary: false,
             layouts,
             warnings: 0,

@@ -23,6 +23,7 @@ pub fn hang_up(socket: RawFd) -> HangUp {
 pub struct TimedSink<'a> {
     pub responder: &'a mut Responder,
     write_timeout: Duration,
+    read_timeout: Duration,
     /// A result up to this size is not sent, as it may become a cursor. 0 once anything has been sent.
     pub held_bytes: usize,
 }
@@ -30,7 +31,12 @@ pub struct TimedSink<'a> {
 impl<'a> TimedSink<'a> {
     #[inline]
     pub fn new(responder: &'a mut Responder, session: &Session) -> Self {
-        Self { responder, write_timeout: session.variables().write_timeout, held_bytes: 0 }
+        Self {
+            responder,
+            write_timeout: session.variables().write_timeout,
+            read_timeout: session.variables().read_timeout,
+            held_bytes: 0,
+        }
     }
 }
 
@@ -53,5 +59,16 @@ impl ResultSink for TimedSink<'_> {
         self.held_bytes = 0;
         let stalled = |_| Error::new(Code::WRITE_TIMEOUT, "The client read nothing within 'net_write_timeout'");
         runtime::timeout(self.write_timeout, self.responder.flush()).await.map_err(stalled)?
+    }
+
+    async fn ask_for_file(&mut self, name: &[u8]) -> Result<()> {
+        self.responder.request_file(name)?;
+        self.flush().await
+    }
+
+    async fn read_file(&mut self, input: &mut Vec<u8>) -> Result<bool> {
+        let stalled =
+            |_| Error::new(Code::CONNECTION_LOST, "The client sent nothing of its file within 'net_read_timeout'");
+        runtime::timeout(self.read_timeout, self.responder.receive_file(input)).await.map_err(stalled)?
     }
 }

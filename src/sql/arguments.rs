@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use super::input::wrong_arguments;
-use super::plan::InsertRow;
+use super::write::InsertRow;
 use crate::error::Result;
 use crate::mysql::Param;
 use crate::syntax::{Encoding, Template, Token};
@@ -35,6 +35,16 @@ impl<'a> Arguments<'a> {
             }
         }
         if params.len() == count { Ok(()) } else { Err(wrong_arguments("mysqld_stmt_execute")) }
+    }
+
+    /// Decodes the literals that follow the rows of a text INSERT, whose own `?`s end at `start`.
+    pub fn decode_after_rows(self, start: usize, params: &mut Params<'a>) -> Result<()> {
+        if let Self::Lifted(sql, template, encoding) = self {
+            for (param, literal) in params[start..].iter_mut().rev().zip(template.literals.iter().rev()) {
+                *param = literal.value(sql, encoding)?;
+            }
+        }
+        Ok(())
     }
 
     pub fn rows<'p>(self, planned: &'p [InsertRow]) -> Rows<'a, 'p> {

@@ -5,17 +5,16 @@ use std::ops::Range;
 
 use hashbrown::{DefaultHashBuilder, HashTable, hash_table::Entry};
 
-use crate::epoch::Epoch;
 use crate::error::{Code, Error, Result};
-use crate::store::RowRef;
 
-/// The most that one sort or one DISTINCT may hold.
+/// The most that one sort, grouping, DISTINCT, hash join or derived table may hold.
 const MAX_BYTES: usize = 1 << 30;
 /// What a session's buffer keeps between statements.
 pub const KEPT_BYTES: usize = 64 << 10;
 
+#[inline]
 pub fn check_size(bytes: usize) -> Result<()> {
-    let message = "Out of sort memory: ORDER BY, DISTINCT and FOR UPDATE may each hold 1 GB";
+    let message = "Out of sort memory: a sort, a grouping, a DISTINCT, a hash join or a subquery may hold 1 GB";
     if bytes > MAX_BYTES { Err(Error::new(Code::SORT_MEMORY, message)) } else { Ok(()) }
 }
 
@@ -24,6 +23,51 @@ pub fn check_size(bytes: usize) -> Result<()> {
 pub fn recycle<T>(buffer: &mut Vec<T>) {
     buffer.clear();
     buffer.shrink_to(KEPT_BYTES / size_of::<T>());
+}
+
+/// Byte strings in chunks, so that growing never copies them.
+#[derive(Default)]
+pub struct Arena {
+    chunks: Vec<Vec<u8>>,
+    bytes: usize,
+}
+
+/// Places are ordered as their strings were added.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Place {
+    chunk: u32,
+    start: u32,
+    end: u32,
+}
+
+impl Arena {
+    const CHUNK_BYTES: std::ops::RangeInclusive<usize> = 256..=1 << 20;
+
+    /// `overhead` is what the caller spends on the string besides.
+    #[inline]
+    pub fn push(&mut self, bytes: &[u8], overhead: usize) -> Result<Place> {
+        self.bytes += bytes.len() + overhead;
+        check_size(self.bytes)?;
+        if self.chunks.last().is_none_or(|chunk| chunk.capacity() - chunk.len() < bytes.len()) {
+            let size = (4 * self.bytes).clamp(*Self::CHUNK_BYTES.start(), *Self::CHUNK_BYTES.end());
+            self.chunks.push(Vec::with_capacity(size.max(bytes.len())));
+        }
+        let number = self.chunks.len() - 1;
+        let chunk = &mut self.chunks[number];
+        chunk.extend_from_slice(bytes);
+        Ok(Place { chunk: number as u32, start: (chunk.len() - bytes.len()) as u32, end: chunk.len() as u32 })
+    }
+
+    #[inline]
+    pub fn get(&self, place: Place) -> &[u8] {
+        &self.chunks[place.chunk as usize][place.start as usize..place.end as usize]
+    }
+
+    pub fn clear(&mut self) {
+        self.chunks.truncate(1);
+        self.chunks.iter_mut().for_each(Vec::clear);
+        self.bytes = 0;
+    }
 }
 
 #[derive(Default)]
@@ -47,109 +91,78 @@ impl KeyList {
     }
 
     /// Sorts the keys and drops repeats.
-    pub fn sort(&mut self, reverse: bool) {
+    pub fn sort(&mut self) {
         self.spans.sort_unstable_by_key(|span| &self.bytes[span.clone()]);
         self.spans.dedup_by_key(|span| &self.bytes[span.clone()]);
-        if reverse {
-            self.spans.reverse();
-        }
+    }
+
+    pub fn reverse(&mut self) {
+        self.spans.reverse();
     }
 }
 
+/// Numbers the keys that it is given, from zero.
 #[derive(Default)]
 pub struct KeySet {
-    bytes: Vec<u8>,
-    /// Each key's hash and place.
-    table: HashTable<(u64, Range<usize>)>,
+    keys: Arena,
+    /// One table at first. A large set is spread over many, so that no table takes long to grow.
+    tables: Vec<HashTable<Member>>,
+    count: u32,
     hasher: DefaultHashBuilder,
 }
 
+struct Member {
+    hash: u64,
+    place: Place,
+    number: u32,
+}
+
 impl KeySet {
-    /// Whether the key is new.
-    pub fn insert(&mut self, key: &[u8]) -> Result<bool> {
+    const SPREAD_AT: u32 = 100_000;
+    const MANY_TABLES: usize = 64;
+
+    /// The key's number, and whether the key is new.
+    #[inline]
+    pub fn insert(&mut self, key: &[u8]) -> Result<(usize, bool)> {
+        if self.tables.is_empty() {
+            self.tables.push(HashTable::new());
+        }
         let hash = self.hasher.hash_one(key);
-        let is_key = |(_, span): &(u64, Range<usize>)| self.bytes[span.clone()] == *key;
-        let Entry::Vacant(entry) = self.table.entry(hash, is_key, |(hash, _)| *hash) else { return Ok(false) };
-        check_size(self.bytes.len() + key.len())?;
-        entry.insert((hash, self.bytes.len()..self.bytes.len() + key.len()));
-        self.bytes.extend_from_slice(key);
-        Ok(true)
-    }
-
-    pub fn recycle(&mut self) {
-        recycle(&mut self.bytes);
-        self.table.clear();
-        self.table.shrink_to(KEPT_BYTES / 64, |(hash, _)| *hash);
-    }
-}
-
-/// Copies of rows, each behind its sort key.
-#[derive(Default)]
-pub struct RowBuffer {
-    bytes: Vec<u8>,
-    rows: Vec<Held>,
-}
-
-struct Held {
-    /// The start of the key, which decides most comparisons.
-    lead: u64,
-    key_start: u32,
-    image_start: u32,
-    image_end: u32,
-    author: u8,
-    gci: Epoch,
-}
-
-impl RowBuffer {
-    pub fn push(&mut self, key: &[u8], row: RowRef) -> Result<()> {
-        let (key_start, image_start) = (self.bytes.len(), self.bytes.len() + key.len());
-        check_size(image_start + row.image.len() + self.rows.len() * size_of::<Held>())?;
-        self.bytes.extend_from_slice(key);
-        self.bytes.extend_from_slice(row.image);
-        self.rows.push(Held {
-            lead: (0..8).fold(0, |lead, at| lead << 8 | u64::from(key.get(at).copied().unwrap_or(0))),
-            key_start: key_start as u32,
-            image_start: image_start as u32,
-            image_end: self.bytes.len() as u32,
-            author: row.author,
-            gci: row.gci,
-        });
-        Ok(())
-    }
-
-    fn key<'a>(bytes: &'a [u8], held: &Held) -> &'a [u8] {
-        &bytes[held.key_start as usize..held.image_start as usize]
-    }
-
-    fn row(&self, held: &Held) -> RowRef<'_> {
-        let image = &self.bytes[held.image_start as usize..held.image_end as usize];
-        RowRef { image, gci: held.gci, author: held.author }
-    }
-
-    /// Rows with equal keys stay in the order they came in.
-    pub fn sort(&mut self) {
-        let rest = |held: &Held| (Self::key(&self.bytes, held), held.key_start);
-        self.rows.sort_unstable_by(|left, right| left.lead.cmp(&right.lead).then_with(|| rest(left).cmp(&rest(right))));
-    }
-
-    /// Now and then drops the rows that cannot be among the first `wanted`, so that LIMIT bounds the memory.
-    pub fn prune(&mut self, wanted: usize) -> Result<()> {
-        if self.rows.len() / 2 > wanted.max(512) {
-            self.sort();
-            let all = std::mem::take(self);
-            for held in &all.rows[..wanted] {
-                self.push(Self::key(&all.bytes, held), all.row(held))?;
+        let is_key = |member: &Member| member.hash == hash && self.keys.get(member.place) == key;
+        match Self::table_of(&mut self.tables, hash).entry(hash, is_key, |member| member.hash) {
+            Entry::Occupied(entry) => return Ok((entry.get().number as usize, false)),
+            Entry::Vacant(entry) => {
+                entry.insert(Member { hash, place: self.keys.push(key, 2 * size_of::<Member>())?, number: self.count })
+            }
+        };
+        self.count += 1;
+        if self.count == Self::SPREAD_AT {
+            let many = std::iter::repeat_with(HashTable::new).take(Self::MANY_TABLES).collect();
+            for member in std::mem::replace(&mut self.tables, many).into_iter().flatten() {
+                Self::table_of(&mut self.tables, member.hash).insert_unique(member.hash, member, |member| member.hash);
             }
         }
-        Ok(())
+        Ok((self.count as usize - 1, true))
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = RowRef<'_>> {
-        self.rows.iter().map(|held| self.row(held))
+    /// A table itself uses the lowest and the highest bits of a hash.
+    #[inline]
+    fn table_of(tables: &mut [HashTable<Member>], hash: u64) -> &mut HashTable<Member> {
+        &mut tables[(hash >> 40) as usize & (tables.len() - 1)]
     }
+}
 
-    pub fn recycle(&mut self) {
-        recycle(&mut self.bytes);
-        recycle(&mut self.rows);
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn keys_keep_their_numbers_when_the_set_is_spread() {
+        let mut set = KeySet::default();
+        for is_new in [true, false] {
+            for number in 0..KeySet::SPREAD_AT as usize + 1000 {
+                assert_eq!(set.insert(&number.to_le_bytes()), Ok((number, is_new)));
+            }
+        }
     }
 }

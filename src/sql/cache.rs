@@ -28,6 +28,7 @@ pub struct PlanKey<'a> {
     pub template: &'a [u8],
     pub database: Option<&'a str>,
     pub encoding: Encoding,
+    pub full_group_by: bool,
 }
 
 impl PlanKey<'_> {
@@ -38,7 +39,12 @@ impl PlanKey<'_> {
                 cache.key.clear();
                 cache.key.extend_from_slice(self.database.unwrap_or_default().as_bytes());
                 // No name holds a zero byte.
-                cache.key.extend_from_slice(&[0, self.encoding.client as u8, self.encoding.connection as u8]);
+                cache.key.extend_from_slice(&[
+                    0,
+                    self.encoding.client as u8,
+                    self.encoding.connection as u8,
+                    self.full_group_by.into(),
+                ]);
                 cache.key.extend_from_slice(self.template);
                 f(cache)
             })

@@ -10,7 +10,6 @@ use super::scalar::{Context, Scalar};
 use super::shape::{Shape, Standing, Strength, mix};
 use super::{arithmetic, cast, row_comparison};
 use crate::error::{Code, Error, Result};
-use crate::schema::Column;
 use crate::syntax::statement::{Comparison, Operator};
 use crate::value::{Collation, ColumnType, Datum};
 
@@ -88,13 +87,6 @@ impl Call {
             call.prepare_columns()?;
         }
         Ok(Scalar::Call(Rc::new(call)))
-    }
-
-    /// CURRENT_TIMESTAMP, as a column's default.
-    pub fn now(column: &Column) -> Result<Scalar> {
-        let now = Function::find("NOW").ok_or_else(|| Error::unsupported("NOW"))?;
-        let fraction = Scalar::Constant(Datum::Int(column.ty.fraction().unwrap_or(0).into()));
-        Self::bind(Callee::Function(now), vec![fraction], &mut 0)
     }
 
     /// Hides each column that is not compared in the order of its index.

@@ -107,7 +107,8 @@ impl Session {
                 authorize::ddl(&self.login.access, &ddl)?;
                 self.check_writable()?;
                 self.commit().await?;
-                self.change_schema(ddl, DdlText { sql, database }).await
+                let outcome = self.change_schema(ddl, DdlText { sql, database }).await?;
+                self.lock_tables_again().await.map(|()| outcome)
             }
         }
     }

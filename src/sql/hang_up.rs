@@ -19,6 +19,7 @@ struct Signals {
     has_left: Box<dyn Fn() -> bool>,
     is_killed: Cell<bool>,
     killed: Notify,
+    is_shielded: Cell<bool>,
 }
 
 impl Default for HangUp {
@@ -35,7 +36,12 @@ pub(super) fn interrupted() -> Error {
 impl HangUp {
     /// `has_left` tells, without waiting, whether the client has closed its connection.
     pub fn new(has_left: impl Fn() -> bool + 'static) -> Self {
-        Self(Rc::new(Signals { has_left: Box::new(has_left), is_killed: Cell::new(false), killed: Notify::new() }))
+        Self(Rc::new(Signals {
+            has_left: Box::new(has_left),
+            is_killed: Cell::new(false),
+            killed: Notify::new(),
+            is_shielded: Cell::new(false),
+        }))
     }
 
     /// Ends the statement under way where it next waits.
@@ -64,9 +70,17 @@ impl HangUp {
     ) -> impl Future<Output = Result<T>> {
         let mut hung_up = None;
         std::future::poll_fn(move |context| match work.as_mut().poll(context) {
-            done if done.is_ready() => done,
+            done if done.is_ready() || self.0.is_shielded.get() => done,
             _ => hung_up.get_or_insert_with(|| Box::pin(self.happened())).as_mut().poll(context).map(Err),
         })
+    }
+
+    /// Keeps [`Self::watch`] from abandoning a read or a write of the connection halfway.
+    pub(super) async fn shield<T>(&self, exchange: impl Future<Output = T>) -> T {
+        self.0.is_shielded.set(true);
+        let result = Box::pin(exchange).await;
+        self.0.is_shielded.set(false);
+        result
     }
 
     pub(super) async fn happened(&self) -> Error {

@@ -1,9 +1,11 @@
 //! Values that come from the session or from waiting. They are computed once, before a statement touches a row.
 
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::rc::Rc;
+use std::time::Duration;
 
 use super::admin::Scope;
-use super::plan::Plan;
+use super::plan::{Action, Plan};
+use super::query::{Computed, Run};
 use super::scalar::{Context, Scalar};
 use super::session::Session;
 use crate::error::{Code, Error, Result};
@@ -27,9 +29,10 @@ pub enum Input {
     Account,
     ConnectionId,
     LastInsertId,
-    UnixTimestamp,
     Sleep(Vec<Scalar>),
     SourcePosWait(Vec<Scalar>),
+    /// In a statement that has no rows of its own to compute it for.
+    Subquery(Rc<Computed>),
 }
 
 /// The scope and name of a system variable, or else the name of a user variable.
@@ -43,13 +46,24 @@ pub fn system_variable(variable: &Variable) -> Result<(Scope, &str), &str> {
 }
 
 impl Session {
-    pub(super) async fn inputs(&self, plan: &Plan, params: &[Datum<'_>]) -> Result<Vec<Value>> {
-        let (mut values, mut bytes) = (Vec::with_capacity(plan.inputs.len()), 0);
+    pub(super) async fn inputs(&mut self, plan: &Plan, params: &[Datum<'_>]) -> Result<Vec<Value>> {
+        let (mut values, mut bytes, mut reads) = (Vec::with_capacity(plan.inputs.len()), 0, None);
         for input in &plan.inputs {
             let value = match input {
                 Input::Sleep(args) => sleep(&args[0], &plan.context(params, &values, &self.environment)).await?,
                 Input::SourcePosWait(args) => {
                     self.source_pos_wait(args, &plan.context(params, &values, &self.environment)).await?
+                }
+                Input::Subquery(_) if plan.locks => {
+                    return Err(Error::unsupported("FOR UPDATE in a subquery of SET, DO or INSERT"));
+                }
+                Input::Subquery(subquery) => {
+                    let reads = match &mut reads {
+                        Some(reads) => reads,
+                        unread => unread.insert(self.reads(plan, matches!(plan.action, Action::Insert(_)))?),
+                    };
+                    let context = plan.context(params, &values, &self.environment);
+                    Box::pin(Run::new(plan, &context, reads, &mut self.buffers.frame, None).value_of(subquery)).await?
                 }
                 _ => self.immediate_input(input, &mut bytes)?,
             };
@@ -80,10 +94,7 @@ impl Session {
             }
             Input::ConnectionId => Value::Int(self.login.connection_id.into()),
             Input::LastInsertId => Value::Int(self.last_insert_id.into()),
-            Input::UnixTimestamp => {
-                Value::Int(SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs().into())
-            }
-            Input::Sleep(_) | Input::SourcePosWait(_) => Value::Null,
+            Input::Sleep(_) | Input::SourcePosWait(_) | Input::Subquery(_) => Value::Null,
         };
         if let Value::Text(text, _) = &value {
             *bytes += text.len();

@@ -5,15 +5,16 @@ use std::ops::Bound::{Excluded, Included};
 use smallvec::SmallVec;
 
 use super::buffer::KeyList;
-use super::path::{Condition, Path, Search};
-use super::scalar::{Context, Scalar};
+use super::path::{Condition, Path};
+use super::query::Held;
+use super::scalar::{Context, Row, Scalar};
 use crate::error::Result;
 use crate::runtime;
 use crate::schema::{KeyLayout, KeyRange};
 use crate::store::{Access, RowRef, Scan, Table};
 use crate::syntax::statement::Comparison;
 use crate::txn::Snapshot;
-use crate::value::Probe;
+use crate::value::{Datum, Probe};
 
 /// Where the rows of one execution are.
 pub struct Lookup {
@@ -30,51 +31,88 @@ pub enum Places {
     Scans(Vec<Access>),
 }
 
-impl Search {
-    /// Writes the only primary key that can match into `key`. False if [`Self::lookup`] is needed.
-    #[inline]
-    pub fn point_key(&self, table: &Table, context: &Context, key: &mut Vec<u8>) -> Result<bool> {
-        let Some(path) = self.path.as_ref().filter(|path| path.is_point()) else { return Ok(false) };
-        key.clear();
-        Ok(Prober { path, layout: table.primary_key(), context }.prefix(key)? == Probe::Exact)
+/// A longer list of a subquery's values is not sorted into keys, but tested on each row.
+const MAX_LISTED_VALUES: usize = 50_000;
+
+impl Lookup {
+    pub fn everything() -> Self {
+        Self { places: Places::Scans(vec![Access::Unordered]), ordered: false, reverse: false }
     }
 
-    pub fn lookup(&self, table: &Table, context: &Context) -> Result<Lookup> {
-        let everything = || Lookup { places: Places::Scans(vec![Access::Unordered]), ordered: false, reverse: false };
-        let Some(path) = &self.path else { return Ok(everything()) };
-        let layout = path.index.map_or(table.primary_key(), |index| table.index_key(index));
-        let (prober, mut key) = (Prober { path, layout, context }, Vec::new());
-        let found = |places| Ok(Lookup { places, ordered: path.ordered, reverse: path.reverse });
+    pub fn turn_around(&mut self) {
+        self.reverse = !self.reverse;
+        match &mut self.places {
+            Places::Keys(keys) => keys.reverse(),
+            Places::Scans(scans) => scans.reverse(),
+        }
+    }
+}
+
+impl Path {
+    /// Writes the only primary key that can match into `key`. False if [`Self::lookup`] is needed.
+    #[inline]
+    pub fn point_key<'a>(
+        &'a self,
+        table: &Table,
+        context: &'a Context,
+        row: &Row<'a>,
+        key: &mut Vec<u8>,
+    ) -> Result<bool> {
+        key.clear();
+        Ok(self.is_point()
+            && Prober { path: self, layout: table.primary_key(), context, row }.prefix(key)? == Probe::Exact)
+    }
+
+    /// `row` has what the path reads of other tables, and `held` the rows of subqueries.
+    pub fn lookup<'a>(&'a self, table: &Table, context: &'a Context, row: &Row<'a>, held: &[Held]) -> Result<Lookup> {
+        let layout = self.index.map_or(table.primary_key(), |index| table.index_key(index));
+        let (prober, mut key) = (Prober { path: self, layout, context, row }, Vec::new());
+        let found = |places| {
+            let mut lookup = Lookup { places, ordered: self.ordered, reverse: false };
+            if self.reverse {
+                lookup.turn_around();
+            }
+            Ok(lookup)
+        };
         match prober.prefix(&mut key)? {
             Probe::Null => return found(Places::Scans(Vec::new())),
-            Probe::Unusable => return Ok(everything()),
+            Probe::Unusable => return Ok(Lookup::everything()),
             Probe::Exact | Probe::Near => {}
         }
-        if let Some(keys) = prober.whole_keys(&mut key)? {
-            return found(Places::Keys(keys));
-        }
-        let mut ranges = match &path.next {
-            Some(condition) => prober.ranges(condition, &mut key)?,
-            None => vec![KeyRange::with_prefix(&key)],
+        let listed = match (&self.next, self.list().map(|subquery| &held[subquery.number].rows)) {
+            (Some(Condition::In(list)), _) => {
+                prober.keys(list.iter().map(|value| value.eval(context, row)), &mut key)?
+            }
+            (_, Some(rows)) if rows.len() <= MAX_LISTED_VALUES.min(table.row_count_estimate() / 8 + 1) => {
+                prober.keys(rows.iter().flatten().map(Ok), &mut key)?
+            }
+            _ => None,
         };
-        if !path.reverse {
-            ranges.reverse();
+        let ranges = match (listed, &self.next) {
+            (Some(keys), _) if self.lists_keys() => return found(Places::Keys(keys)),
+            (Some(keys), _) => keys.iter().map(KeyRange::with_prefix).collect(),
+            (None, Some(condition)) => prober.ranges(condition, &mut key)?,
+            (None, None) => vec![KeyRange::with_prefix(&key)],
+        };
+        if !self.ordered && matches!(&ranges[..], [KeyRange { start, end: None }] if start.is_empty()) {
+            return Ok(Lookup::everything());
         }
-        let access = |range| match path.index {
+        let access = |range| match self.index {
             Some(index) => Access::Secondary(index, range),
             None => Access::Primary(range),
         };
-        found(Places::Scans(ranges.into_iter().map(access).collect()))
+        found(Places::Scans(ranges.into_iter().rev().map(access).collect()))
     }
 }
 
-struct Prober<'a> {
-    path: &'a Path,
+struct Prober<'a, 'row> {
+    path: &'row Path,
     layout: &'a KeyLayout,
-    context: &'a Context<'a>,
+    context: &'row Context<'row>,
+    row: &'a Row<'row>,
 }
 
-impl Prober<'_> {
+impl<'row> Prober<'_, 'row> {
     /// Appends the parts of the prefix. Rows that match are among those that begin with an `Exact` one.
     #[inline]
     fn prefix(&self, key: &mut Vec<u8>) -> Result<Probe> {
@@ -87,12 +125,16 @@ impl Prober<'_> {
     }
 
     #[inline]
-    fn append(&self, position: usize, value: &Scalar, key: &mut Vec<u8>) -> Result<Probe> {
+    fn append(&self, position: usize, value: &'row Scalar, key: &mut Vec<u8>) -> Result<Probe> {
+        self.append_value(position, &value.eval(self.context, self.row)?, key)
+    }
+
+    #[inline]
+    fn append_value(&self, position: usize, value: &Datum, key: &mut Vec<u8>) -> Result<Probe> {
         let ty = self.path.parts[position].ty;
-        let value = value.eval_constant(self.context)?;
         // The field is built behind the key, then moved out of the way.
         let start = key.len();
-        let probe = ty.probe(&value, self.context.rules, key)?;
+        let probe = ty.probe(value, self.context.rules, key)?;
         if let Probe::Exact | Probe::Near = probe {
             let field = SmallVec::<[u8; 256]>::from_slice(&key[start..]);
             key.truncate(start);
@@ -101,29 +143,23 @@ impl Prober<'_> {
         Ok(probe)
     }
 
-    /// The primary keys, if a list of values completes the prefix in `key`.
-    fn whole_keys(&self, key: &mut Vec<u8>) -> Result<Option<KeyList>> {
-        let Path { index: None, next: Some(Condition::In(list)), prefix, parts, .. } = self.path else {
-            return Ok(None);
-        };
-        if prefix.len() + 1 < parts.len() {
-            return Ok(None);
-        }
+    /// The prefix in `key` with each of some values after it, in order. `None` if the index cannot serve one.
+    fn keys<'v>(&self, values: impl Iterator<Item = Result<Datum<'v>>>, key: &mut Vec<u8>) -> Result<Option<KeyList>> {
         let (mut keys, prefix_bytes) = (KeyList::default(), key.len());
-        for value in list {
-            match self.append(prefix.len(), value, key)? {
+        for value in values {
+            match self.append_value(self.path.prefix.len(), &value?, key)? {
                 Probe::Exact | Probe::Near => keys.push(key),
                 Probe::Null => {}
                 Probe::Unusable => return Ok(None),
             }
             key.truncate(prefix_bytes);
         }
-        keys.sort(self.path.reverse);
+        keys.sort();
         Ok(Some(keys))
     }
 
     /// Sorted and disjoint ranges under the prefix in `key`, which is left as it was.
-    fn ranges(&self, condition: &Condition, key: &mut Vec<u8>) -> Result<Vec<KeyRange>> {
+    fn ranges(&self, condition: &'row Condition, key: &mut Vec<u8>) -> Result<Vec<KeyRange>> {
         let mut ranges = Vec::new();
         match condition {
             Condition::Compare(comparison, value) => ranges.extend(self.range(*comparison, value, key)?),
@@ -133,6 +169,8 @@ impl Prober<'_> {
                     ranges.extend(self.range(Comparison::Equal, value, key)?);
                 }
             }
+            Condition::Among(_) => ranges.push(KeyRange::with_prefix(key)),
+            Condition::Like(pattern) => ranges.extend(self.like(pattern, key)?),
             Condition::IsNull => ranges.extend(self.null_key(key).map(|null| KeyRange::with_prefix(&null))),
             Condition::Any(conditions) => {
                 for condition in conditions {
@@ -147,6 +185,23 @@ impl Prober<'_> {
         Ok(union(ranges))
     }
 
+    /// The keys of the strings that begin with what a pattern has before its first wildcard.
+    fn like(&self, pattern: &'row Scalar, prefix: &[u8]) -> Result<Option<KeyRange>> {
+        let (position, pattern) = (self.path.prefix.len(), pattern.eval(self.context, self.row)?);
+        let (Some(collation), false) = (self.path.parts[position].ty.collation(), pattern.is_null()) else {
+            return Ok(None);
+        };
+        let (pattern, mut key, mut terminator) = (pattern.bytes_in(collation)?, prefix.to_vec(), Vec::new());
+        let start = pattern.split(|byte| b"%_\\".contains(byte)).next().unwrap_or_default();
+        if !start.is_empty()
+            && self.append_value(position, &Datum::Text(start.into(), collation), &mut key)? != Probe::Unusable
+        {
+            collation.append_key(&[], &mut terminator);
+            key.truncate(key.len() - terminator.len());
+        }
+        Ok(Some(KeyRange::with_prefix(&key)))
+    }
+
     fn null_key(&self, prefix: &[u8]) -> Option<Vec<u8>> {
         let position = self.path.prefix.len();
         self.path.parts[position].nullable.then(|| {
@@ -156,7 +211,7 @@ impl Prober<'_> {
         })
     }
 
-    fn between(&self, low: &Scalar, high: &Scalar, prefix: &[u8]) -> Result<Option<KeyRange>> {
+    fn between(&self, low: &'row Scalar, high: &'row Scalar, prefix: &[u8]) -> Result<Option<KeyRange>> {
         let (position, mut start, mut last) = (self.path.prefix.len(), prefix.to_vec(), prefix.to_vec());
         Ok(match (self.append(position, low, &mut start)?, self.append(position, high, &mut last)?) {
             (Probe::Null, _) | (_, Probe::Null) => None,
@@ -165,7 +220,7 @@ impl Prober<'_> {
         })
     }
 
-    fn range(&self, comparison: Comparison, value: &Scalar, key: &mut Vec<u8>) -> Result<Option<KeyRange>> {
+    fn range(&self, comparison: Comparison, value: &'row Scalar, key: &mut Vec<u8>) -> Result<Option<KeyRange>> {
         let prefix_bytes = key.len();
         let probe = self.append(self.path.prefix.len(), value, key)?;
         let (prefix, whole) = (&key[..prefix_bytes], key.as_slice());

@@ -2,11 +2,11 @@
 //!
 //! A [`Session`] turns a statement into a `Plan` once: prepared statements keep theirs, and text
 //! statements find theirs in the core's cache by template. A plan holds `Scalar`s, which are evaluated
-//! on the borrowed fields of row images, and a `Search`, which the statement's values turn into keys.
+//! on the borrowed fields of row images, and `Path`s, which the statement's values turn into keys.
+//! `query` plans and runs whatever reads, and `write` whatever changes rows.
 
 mod account;
 pub mod admin;
-mod aggregate;
 mod arguments;
 mod arithmetic;
 mod authorize;
@@ -23,17 +23,17 @@ mod hang_up;
 mod input;
 mod lookup;
 mod member_set;
-mod needs;
 mod operator;
 mod path;
 mod plan;
 pub mod processes;
+mod query;
 mod row_comparison;
 mod scalar;
 mod select;
-mod select_plan;
 mod session;
 mod shape;
+mod transactions;
 mod warnings;
 mod write;
 

@@ -3,11 +3,10 @@
 use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;
 
-use super::aggregate::Aggregate;
 use super::call::{Call, Callee};
 use super::member_set::MemberSet;
+use super::query::{Computed, Frame};
 use super::shape::Shape;
-use crate::epoch::Epoch;
 use crate::error::Result;
 use crate::schema::{Fields, RowLayout};
 use crate::store::RowRef;
@@ -20,12 +19,11 @@ pub enum Scalar {
     Param(usize),
     /// One of the plan's inputs, which are computed before the statement runs.
     Input(usize),
+    /// The columns of a statement's tables are numbered through.
     Column(usize, ColumnType),
-    RowGci,
-    RowAuthor,
-    /// What an earlier assignment of the same UPDATE gave a column.
+    /// What an earlier assignment of the same statement gave a column.
     Assigned(usize, ColumnType),
-    Aggregate(usize, Rc<Aggregate>),
+    Computed(Rc<Computed>),
     Call(Rc<Call>),
 }
 
@@ -50,6 +48,13 @@ impl FieldBuffer {
     pub fn get(&self) -> Option<&[u8]> {
         (!self.is_null).then_some(&self.bytes)
     }
+
+    #[inline]
+    pub fn copy(&mut self, field: Option<&[u8]>) {
+        self.is_null = field.is_none();
+        self.bytes.clear();
+        self.bytes.extend_from_slice(field.unwrap_or_default());
+    }
 }
 
 /// What changes from row to row. The default serves constant expressions.
@@ -59,7 +64,9 @@ pub struct Row<'a> {
     /// The next column and the fields from there on, so that reading columns in order is linear.
     unread: RefCell<Option<(usize, Fields<'a>)>>,
     assigned: &'a [FieldBuffer],
-    aggregates: &'a [Value],
+    /// Of a [`Frame`]. They stand in for a stored row.
+    fields: &'a [FieldBuffer],
+    values: &'a [Result<Value>],
 }
 
 impl<'a> Row<'a> {
@@ -73,13 +80,19 @@ impl<'a> Row<'a> {
         Self { assigned, ..self }
     }
 
-    pub fn of_aggregates(aggregates: &'a [Value]) -> Self {
-        Self { aggregates, ..Self::default() }
+    #[inline]
+    pub fn with_values(self, values: &'a [Result<Value>]) -> Self {
+        Self { values, ..self }
+    }
+
+    #[inline]
+    pub fn of_frame(Frame { fields, values }: &'a Frame) -> Self {
+        Self { fields, values, ..Self::default() }
     }
 
     #[inline]
     fn field(&self, column: usize) -> Option<&'a [u8]> {
-        let (layout, row) = self.stored?;
+        let Some((layout, row)) = self.stored else { return self.fields.get(column)?.get() };
         let mut unread = self.unread.borrow_mut();
         let (next, fields) = match &mut *unread {
             Some(place) if place.0 <= column => place,
@@ -109,8 +122,7 @@ impl Scalar {
             Self::Param(number) => Shape::of_given(context.params.get(number)),
             Self::Input(number) => Shape::of_given(context.inputs.get(number)),
             Self::Column(_, ty) | Self::Assigned(_, ty) => Shape::stored(ty),
-            Self::RowGci | Self::RowAuthor => Shape::UNSIGNED,
-            Self::Aggregate(_, ref aggregate) => aggregate.shape(context),
+            Self::Computed(ref computed) => computed.shape(context),
             Self::Call(ref call) => call.shape(context),
         }
     }
@@ -129,10 +141,8 @@ impl Scalar {
             Self::Param(number) => context.params[number].borrowed(),
             Self::Input(number) => context.inputs[number].borrowed(),
             Self::Column(column, ty) => ty.read(row.field(column), context.rules),
-            Self::RowGci => Datum::Int(row.stored.map_or(Epoch::NONE, |(_, row)| row.gci).0.into()),
-            Self::RowAuthor => Datum::Int(row.stored.map_or(0, |(_, row)| row.author).into()),
             Self::Assigned(number, ty) => ty.read(row.assigned[number].get(), context.rules),
-            Self::Aggregate(number, _) => row.aggregates[number].borrowed(),
+            Self::Computed(ref computed) => row.values[computed.slot].as_ref().map_err(Clone::clone)?.borrowed(),
             Self::Call(ref call) => return call.eval(context, row),
         })
     }

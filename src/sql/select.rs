@@ -1,339 +1,232 @@
-//! Runs a SELECT. Rows go straight to the sink unless they must be sorted, totalled or locked first.
+//! A SELECT as a statement: what it reads from, and where its rows go.
 
-use std::cell::OnceCell;
-use std::sync::Arc;
+use std::pin::pin;
 
-use super::aggregate::Total;
-use super::buffer::{KeySet, RowBuffer, check_size, recycle};
+use super::HangUp;
 use super::columns::Describer;
-use super::input::{Input, wrong_arguments};
-use super::lookup::{Cursor, Pacer};
-use super::scalar::{Context, Row, Scalar};
-use super::select_plan::SelectPlan;
+use super::command::stored_value;
+use super::input::Input;
+use super::lookup::Pacer;
+use super::plan::{Plan, table_changed};
+use super::query::{Block, Frame, Output, Reads, RowList, Run, different_widths};
+use super::scalar::{Context, Row};
+use super::session::Session;
 use super::shape::send;
+use super::transactions::Moment;
 use crate::error::{Code, Error, Result};
-use crate::mysql::{ColumnInfo, MAX_ALLOWED_PACKET, ResultSink};
-use crate::schema::TableDef;
-use crate::store::{Edit, RowRef, Table};
-use crate::txn::{Engine, Transaction};
-use crate::value::{Charset, Datum, Rules, Value};
+use crate::mysql::{ColumnInfo, MAX_ALLOWED_PACKET, Outcome, ResultSink};
+use crate::store::RowRef;
+use crate::txn::Transaction;
+use crate::value::{Charset, Datum};
 
 const MAX_ROW_BYTES: usize = 4 * MAX_ALLOWED_PACKET;
 
-/// Kept by the session from one query to the next.
-#[derive(Default)]
-pub struct SelectBuffers {
-    key: Vec<u8>,
-    seen: KeySet,
-    rows: RowBuffer,
-    totals: Vec<Total>,
+pub struct SelectPlan {
+    pub block: Block,
+    /// The user variables that take the result's one row.
+    pub into: Vec<String>,
+    /// Whether it reads a row of one table by its primary key, and only evaluates scalars on that.
+    is_point: bool,
+    /// The result's columns in one character set, unless their types follow from parameters or inputs.
+    columns: Option<(Option<Charset>, Vec<ColumnInfo>)>,
 }
 
-impl SelectBuffers {
-    pub fn recycle(&mut self) {
-        recycle(&mut self.key);
-        recycle(&mut self.totals);
-        self.seen.recycle();
-        self.rows.recycle();
+impl SelectPlan {
+    pub fn new(block: Block, into: Vec<String>, results_charset: Option<Charset>) -> Result<Self> {
+        if !into.is_empty() && into.len() != block.items.len() {
+            return Err(different_widths());
+        }
+        let is_point = block.sole_table().is_some_and(|(direct, _)| direct.hidden.is_empty() && direct.is_point());
+        let context = &Context::default();
+        let describe =
+            || (results_charset, Describer { items: &block.items, inputs: &[], context, results_charset }.columns());
+        let columns = block.items.iter().all(|item| !item.scalar.type_varies()).then(describe);
+        Ok(Self { is_point: is_point && into.is_empty() && block.join.lock.is_none(), block, into, columns })
+    }
+
+    pub fn describe(&self, inputs: &[Input], context: &Context, results_charset: Option<Charset>) -> Vec<ColumnInfo> {
+        Describer { items: &self.block.items, inputs, context, results_charset }.columns()
     }
 }
 
-/// One execution of a SELECT.
-#[derive(Clone, Copy)]
-pub struct Query<'a> {
-    pub plan: &'a SelectPlan,
-    pub inputs: &'a [Input],
-    pub context: &'a Context<'a>,
-    pub results_charset: Option<Charset>,
-    /// The row of a SELECT ... INTO.
-    pub kept: &'a OnceCell<Vec<Value>>,
+/// Sends a result's columns and rows.
+struct Sender<'a, S> {
+    sink: &'a mut S,
+    hang_up: &'a HangUp,
+    results_charset: Option<Charset>,
 }
 
-impl<'a> Query<'a> {
-    /// Answers a plain query for one primary key, without a snapshot or a wait. False for any other query.
+impl<'a, S: ResultSink> Sender<'a, S> {
     #[inline]
-    pub fn try_point(
-        self,
-        engine: &Engine,
-        table: &Table,
-        own: Option<&Transaction>,
-        buffers: &mut SelectBuffers,
-        sink: &mut impl ResultSink,
-    ) -> Result<bool> {
-        let SelectPlan { search, aggregates, for_update: false, .. } = self.plan else { return Ok(false) };
-        if !aggregates.is_empty() || !search.point_key(table, self.context, &mut buffers.key)? {
-            return Ok(false);
+    fn begin(
+        sink: &'a mut S,
+        (plan, select): (&Plan, &SelectPlan),
+        context: &Context,
+        results_charset: Option<Charset>,
+        hang_up: &'a HangUp,
+    ) -> Self {
+        match &select.columns {
+            Some((charset, columns)) if *charset == results_charset => sink.columns(columns),
+            _ => sink.columns(&select.describe(&plan.inputs, context, results_charset)),
         }
-        let shown = self.window()?.contains(&0);
-        self.send_columns(Some(table.def()), sink);
-        engine.read(table, &buffers.key, own, |row| match row.map(|row| Row::new(table.layout(), row)) {
-            Some(row) if shown && search.accepts(self.context, &row)? => self.send_row(&row, sink),
-            _ => Ok(()),
-        })?;
-        Ok(true)
+        Self { sink, hang_up, results_charset }
     }
+}
 
-    pub fn run_without_table(self, sink: &mut impl ResultSink) -> Result<()> {
-        let (row, shown) = (Row::default(), self.window()?.contains(&0));
-        let accepted = self.plan.search.accepts(self.context, &row)?;
-        if !self.plan.aggregates.is_empty() {
-            let mut totals = self.new_totals();
-            if accepted {
-                self.add_to_totals(&mut totals, &row)?;
-            }
-            return self.send_totals(None, &totals, sink);
-        }
-        self.send_columns(None, sink);
-        if accepted && shown { self.send_row(&row, sink) } else { Ok(()) }
-    }
-
-    /// Reads the rows without locking them, and sends the result.
-    pub async fn run(
-        self,
-        engine: &Arc<Engine>,
-        table: &Table,
-        own: Option<&Transaction>,
-        buffers: &mut SelectBuffers,
-        sink: &mut impl ResultSink,
-    ) -> Result<()> {
-        let lookup = self.plan.search.lookup(table, self.context)?;
-        let mut gatherer = Gatherer::new(self, table, lookup.ordered, buffers)?;
-        if gatherer.streams {
-            self.send_columns(Some(table.def()), sink);
-        }
-        {
-            let snapshot = engine.snapshot(own);
-            let (mut cursor, mut pacer) = (Cursor::new(&snapshot, table, lookup), Pacer::default());
-            while !gatherer.has_enough() && cursor.next(|row| gatherer.offer(row, sink))?.is_some() {
-                if sink.is_full() {
-                    sink.flush().await?;
-                }
-                pacer.step().await;
-            }
-        }
-        if gatherer.streams { Ok(()) } else { self.send_gathered(table, buffers, sink).await }
-    }
-
-    /// Locks the rows and gathers their latest versions, for [`Self::send_gathered`].
-    pub async fn lock(
-        self,
-        engine: &Arc<Engine>,
-        table: &Arc<Table>,
-        transaction: &mut Transaction,
-        buffers: &mut SelectBuffers,
-        sink: &mut impl ResultSink,
-    ) -> Result<()> {
-        // The locks stay, so each further pass has fewer rows that can change under it.
-        while !self.lock_once(engine, table, transaction, buffers, sink).await? {
-            buffers.recycle();
-            transaction.settle().await;
-        }
-        Ok(())
-    }
-
-    /// Returns whether the rows are those of one moment.
-    async fn lock_once(
-        self,
-        engine: &Arc<Engine>,
-        table: &Arc<Table>,
-        transaction: &mut Transaction,
-        buffers: &mut SelectBuffers,
-        sink: &mut impl ResultSink,
-    ) -> Result<bool> {
-        let search = &self.plan.search;
-        let accepts = |row: RowRef| search.accepts(self.context, &Row::new(table.layout(), row));
-        let lookup = search.lookup(table, self.context)?;
-        let mut gatherer = Gatherer::new(self, table, lookup.ordered, buffers)?;
-        let snapshot = engine.snapshot(Some(transaction));
-        let (mut cursor, mut pacer) = (Cursor::new(&snapshot, table, lookup), Pacer::default());
-        let (mut key, mut image) = (Vec::new(), Vec::new());
-        while !gatherer.has_enough() {
-            key.clear();
-            let candidate = cursor.next(|row| {
-                table.primary_key().append(table.layout(), row.image, &mut key);
-                accepts(row)
-            })?;
-            pacer.step().await;
-            match candidate {
-                None => break,
-                Some(false) => continue,
-                Some(true) => {}
-            }
-            let mut locked = None;
-            let lock = |row: RowRef, _: &mut Vec<u8>| {
-                row.image.clone_into(&mut image);
-                locked = accepts(row)?.then_some((row.gci, row.author));
-                Ok(if locked.is_some() { Edit::Lock } else { Edit::Skip })
-            };
-            if let (true, Some((gci, author))) = (transaction.modify(table, &key, lock).await?, locked) {
-                gatherer.offer(RowRef { image: &image, gci, author }, sink)?;
-            }
-        }
-        Ok(!snapshot.is_overtaken(transaction))
-    }
-
-    pub async fn send_gathered(
-        self,
-        table: &Table,
-        buffers: &mut SelectBuffers,
-        sink: &mut impl ResultSink,
-    ) -> Result<()> {
-        if !self.plan.aggregates.is_empty() {
-            return self.send_totals(Some(table.def()), &buffers.totals, sink);
-        }
-        let (window, mut pacer) = (self.window()?, Pacer::default());
-        buffers.rows.sort();
-        self.send_columns(Some(table.def()), sink);
-        for row in buffers.rows.iter().take(window.end).skip(window.start) {
-            self.send_row(&Row::new(table.layout(), row), sink)?;
-            if sink.is_full() {
-                sink.flush().await?;
-            }
-            pacer.step().await;
-        }
-        Ok(())
-    }
-
-    /// The positions of the rows that OFFSET and LIMIT let through.
+impl<S: ResultSink> Output for Sender<'_, S> {
     #[inline]
-    fn window(self) -> Result<std::ops::Range<usize>> {
-        let count = |count: &Scalar| match count.eval_constant(self.context)?.comparand(Rules::STRICT) {
-            Ok(Datum::Int(count @ 0..)) => Ok(count as usize),
-            _ => Err(wrong_arguments("LIMIT")),
-        };
-        let offset = self.plan.offset.as_ref().map_or(Ok(0), count)?;
-        Ok(offset..offset.saturating_add(self.plan.limit.as_ref().map_or(Ok(usize::MAX), count)?))
-    }
-
-    fn new_totals(self) -> Vec<Total> {
-        self.plan.aggregates.iter().map(|_| Total::default()).collect()
-    }
-
-    #[inline]
-    fn add_to_totals<'r>(self, totals: &mut [Total], row: &Row<'r>) -> Result<()>
-    where
-        'a: 'r,
-    {
-        totals.iter_mut().zip(&self.plan.aggregates).try_for_each(|(total, of)| total.add(of, self.context, row))
-    }
-
-    fn send_totals(self, def: Option<&TableDef>, totals: &[Total], sink: &mut impl ResultSink) -> Result<()> {
-        let results = totals.iter().zip(&self.plan.aggregates).map(|(total, of)| total.result(of.fold));
-        let (results, shown) = (results.collect::<Result<Vec<_>>>()?, self.window()?.contains(&0));
-        self.send_columns(def, sink);
-        if shown { self.send_row(&Row::of_aggregates(&results), sink) } else { Ok(()) }
-    }
-
-    pub fn describe(self, def: Option<&TableDef>) -> Vec<ColumnInfo> {
-        let Self { plan, inputs, context, results_charset, .. } = self;
-        Describer { plan, def, inputs, context, results_charset }.columns()
-    }
-
-    #[inline]
-    fn send_columns(self, def: Option<&TableDef>, sink: &mut impl ResultSink) {
-        match &self.plan.columns {
-            _ if !self.plan.into.is_empty() => {}
-            Some((charset, columns)) if *charset == self.results_charset => sink.columns(columns),
-            _ => sink.columns(&self.describe(def)),
-        }
-    }
-
-    #[inline]
-    fn send_row<'r>(self, row: &Row<'r>, sink: &mut impl ResultSink) -> Result<()>
-    where
-        'a: 'r,
-    {
-        if !self.plan.into.is_empty() {
-            let values = self.plan.items.iter().map(|(_, item)| Ok(item.eval(self.context, row)?.into_owned()));
-            let too_many = |_| Error::new(Code::TOO_MANY_ROWS, "Result consisted of more than one row");
-            return self.kept.set(values.collect::<Result<_>>()?).map_err(too_many);
-        }
+    fn row<'v>(&mut self, values: impl Iterator<Item = Result<Datum<'v>>>, _: &Context) -> Result<()> {
         let mut row_bytes = 0;
-        for (_, item) in &self.plan.items {
-            let value = item.eval(self.context, row)?;
+        for value in values {
+            let value = value?;
             row_bytes += value.byte_count();
             if row_bytes > MAX_ROW_BYTES {
                 return Err(Error::new(Code::PACKET_TOO_LARGE, "A row of the result is over 256 MB"));
             }
-            send(&value, self.results_charset, sink);
+            send(&value, self.results_charset, self.sink);
         }
         Ok(())
     }
-}
-
-/// Takes a query's rows through WHERE, DISTINCT and LIMIT to the sink, the totals or the row buffer.
-struct Gatherer<'a> {
-    query: Query<'a>,
-    table: &'a Table,
-    buffers: &'a mut SelectBuffers,
-    sorts: bool,
-    streams: bool,
-    window: std::ops::Range<usize>,
-    /// The rows that passed WHERE and DISTINCT.
-    count: usize,
-}
-
-impl<'a> Gatherer<'a> {
-    fn new(query: Query<'a>, table: &'a Table, ordered: bool, buffers: &'a mut SelectBuffers) -> Result<Self> {
-        let plan = query.plan;
-        buffers.totals = query.new_totals();
-        let sorts = !plan.order.is_empty() && !ordered;
-        let streams = !sorts && !plan.for_update && plan.aggregates.is_empty();
-        Ok(Self { query, table, buffers, sorts, streams, window: query.window()?, count: 0 })
-    }
 
     #[inline]
-    fn has_enough(&self) -> bool {
-        self.window.is_empty() || (!self.sorts && self.count >= self.window.end)
+    async fn drain(&mut self) -> Result<()> {
+        if self.sink.is_full() {
+            Box::pin(self.hang_up.shield(self.sink.flush())).await.and_then(|()| self.hang_up.check())
+        } else {
+            Ok(())
+        }
+    }
+}
+
+/// Gathers up to `most` rows of a block. With a transaction, it locks those that its queries ask for.
+///
+/// Rows are found in a snapshot but locked as they are now. If another transaction came in between, they
+/// may show only half of it, so the block runs again. The locks stay, so each pass has fewer rows that
+/// can change under it.
+pub async fn gather(
+    (plan, block): (&Plan, &Block),
+    most: usize,
+    context: &Context<'_>,
+    reads: &mut Reads,
+    frame: &mut Frame,
+    mut transaction: Option<&mut Transaction>,
+) -> Result<RowList> {
+    loop {
+        let mut rows = RowList::default();
+        Run::new(plan, context, reads, frame, transaction.as_deref_mut()).block(block, most, &mut rows).await?;
+        match &mut transaction {
+            Some(transaction) if reads.is_overtaken(transaction) => reads.renew(transaction).await,
+            _ => return Ok(rows),
+        }
+    }
+}
+
+impl Session {
+    /// Answers a plain query for one primary key, without a snapshot of its own or a wait. False for any other.
+    #[inline]
+    pub(super) fn try_point(
+        &mut self,
+        plan: &Plan,
+        select: &SelectPlan,
+        context: &Context,
+        sink: &mut impl ResultSink,
+    ) -> Result<bool> {
+        let Some((direct, filter)) = select.block.sole_table().filter(|_| select.is_point) else { return Ok(false) };
+        self.touch_tables();
+        let (table, key) = (plan.table(direct.table)?, &mut self.buffers.key);
+        if self.transaction_state.repeats_reads || !direct.point_key(&table, context, &Row::default(), key)? {
+            return Ok(false);
+        }
+        let shown = select.block.window(context)?.contains(&0) && self.variables.sql_select_limit > 0;
+        let mut sender = Sender::begin(sink, (plan, select), context, self.variables.results_charset, &self.hang_up);
+        let send = |row: Option<RowRef>| match row.map(|row| Row::new(table.layout(), row)) {
+            Some(row) if shown && filter.accepts(context, &row)? => {
+                sender.row(select.block.scalars().map(|item| item.eval(context, &row)), context)
+            }
+            _ => Ok(()),
+        };
+        self.services.engine.read(&table, key, self.transaction.as_ref(), send)?;
+        Ok(true)
     }
 
-    #[inline]
-    fn offer(&mut self, stored: RowRef, sink: &mut impl ResultSink) -> Result<()> {
-        let (Query { plan, context, .. }, row) = (self.query, Row::new(self.table.layout(), stored));
-        let SelectBuffers { key, seen, rows, totals } = self.buffers;
-        if !plan.search.accepts(context, &row)? {
-            return Ok(());
+    pub(super) async fn select(
+        &mut self,
+        plan: &Plan,
+        select: &SelectPlan,
+        context: &Context<'_>,
+        sink: &mut impl ResultSink,
+    ) -> Result<Outcome> {
+        let (block, hang_up, results_charset) = (&select.block, self.hang_up.clone(), self.variables.results_charset);
+        let most = match block.limit {
+            _ if !select.into.is_empty() => 2,
+            Some(_) => usize::MAX,
+            None => self.variables.sql_select_limit as usize,
+        };
+        if !plan.locks && select.into.is_empty() {
+            let (reads, mut sender) =
+                (self.reads(plan, false)?, Sender::begin(sink, (plan, select), context, results_charset, &hang_up));
+            let mut run = Run::new(plan, context, &reads, &mut self.buffers.frame, None);
+            hang_up.watch(pin!(run.block(block, most, &mut sender))).await?;
+            return Ok(Outcome::default());
         }
-        if !totals.is_empty() {
-            return self.query.add_to_totals(totals, &row);
+        let savepoint = plan.locks.then(|| self.begin_writing()).transpose()?;
+        let gathered = async {
+            let mut reads = self.reads(plan, plan.locks)?;
+            let transaction = self.transaction.as_mut().filter(|_| plan.locks);
+            gather((plan, block), most, context, &mut reads, &mut self.buffers.frame, transaction).await
+        };
+        let mut rows = hang_up.watch(pin!(gathered)).await;
+        if let Some(savepoint) = savepoint {
+            rows = self.end_statement(rows, savepoint).await;
         }
-        let one_key = !self.streams && plan.orders_by_items;
-        if plan.distinct && !one_key {
-            sort_key(plan.items.iter().map(|(_, item)| (item, false)), context, &row, key)?;
-            if !seen.insert(key)? {
-                return Ok(());
+        let rows = rows?;
+        if !select.into.is_empty() {
+            return self.assign(&select.into, &rows, context);
+        }
+        let (mut sender, mut pacer) =
+            (Sender::begin(sink, (plan, select), context, results_charset, &hang_up), Pacer::default());
+        for values in rows.iter() {
+            sender.row(values.map(Ok), context)?;
+            sender.drain().await?;
+            pacer.step().await;
+        }
+        Ok(Outcome::default())
+    }
+
+    fn assign(&mut self, variables: &[String], rows: &RowList, context: &Context) -> Result<Outcome> {
+        match rows.iter().next() {
+            Some(values) => self.variables.user.extend(variables.iter().cloned().zip(values.map(stored_value))),
+            None => {
+                context.rules.warn(Error::new(Code::NO_DATA, "No data - zero rows fetched, selected, or processed"))
             }
         }
-        if self.streams {
-            self.count += 1;
-            return if self.count > self.window.start { self.query.send_row(&row, sink) } else { Ok(()) };
+        if rows.len() > 1 {
+            return Err(Error::new(Code::TOO_MANY_ROWS, "Result consisted of more than one row"));
         }
-        sort_key(plan.order.iter().map(|item| (&item.expr, item.descending)), context, &row, key)?;
-        if plan.distinct && one_key && !seen.insert(key)? {
-            return Ok(());
-        }
-        self.count += 1;
-        rows.push(key, stored)?;
-        rows.prune(self.window.end)
+        Ok(Outcome { affected_rows: rows.len() as u64, ..Outcome::default() })
     }
-}
 
-/// Writes the key of some values, each of which may be descending.
-#[inline]
-fn sort_key<'a>(
-    parts: impl Iterator<Item = (&'a Scalar, bool)>,
-    context: &'a Context,
-    row: &Row<'a>,
-    key: &mut Vec<u8>,
-) -> Result<()> {
-    key.clear();
-    for (scalar, descending) in parts {
-        let start = key.len();
-        scalar.eval(context, row)?.append_sort_key(key);
-        check_size(key.len())?;
-        if descending {
-            key[start..].iter_mut().for_each(|byte| *byte = !*byte);
+    /// What a plan's queries read: the `latest` commits, or else what the transaction's isolation shows.
+    pub(super) fn reads(&mut self, plan: &Plan, latest: bool) -> Result<Reads> {
+        let tables = (0..plan.table_count()).map(|number| plan.table(number)).collect::<Result<_>>()?;
+        let views = plan
+            .views
+            .iter()
+            .map(|view| self.services.admin.view_rows(view, &self.login.access, &self.variables))
+            .collect::<Result<_>>()?;
+        let max_concat_bytes = (self.variables.group_concat_max_len as usize).min(MAX_ALLOWED_PACKET);
+        let mut reads = Reads { tables, views, snapshot: None, max_concat_bytes };
+        if reads.tables.is_empty() {
+            return Ok(reads);
         }
+        self.touch_tables();
+        let (engine, own) = (&self.services.engine, self.transaction.as_ref());
+        reads.snapshot = Some(if self.transaction_state.repeats_reads && !latest {
+            let moment = self.transaction_state.moment.get_or_insert_with(|| Moment::now(engine));
+            moment.view(&reads.tables, own).ok_or_else(table_changed)?
+        } else {
+            engine.snapshot(own)
+        });
+        Ok(reads)
     }
-    Ok(())
 }

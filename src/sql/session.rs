@@ -5,10 +5,12 @@ use std::sync::Arc;
 
 use super::admin::Variables;
 use super::arguments::Arguments;
+use super::bind::unknown_database;
 use super::cache::PlanKey;
-use super::plan::{Action, Plan, unknown_database};
-use super::select::{Query, SelectBuffers};
-use super::write::WriteBuffers;
+use super::plan::{Action, Plan};
+use super::query::Explanation;
+use super::transactions::{Locked, TransactionState};
+use super::write::{Buffers, RowSource};
 use super::{HangUp, Services};
 use crate::accounts::Access;
 use crate::error::{Code, Error, Result};
@@ -16,7 +18,7 @@ use crate::mysql::{ColumnInfo, Outcome, Param, ResultSink};
 use crate::runtime;
 use crate::syntax::{self, Encoding, ShowWarnings, Template};
 use crate::txn::Transaction;
-use crate::value::{Charset, Collation, Environment, Value};
+use crate::value::{Charset, Collation, Environment, SqlMode, Value};
 
 /// What the handshake told.
 #[derive(Clone)]
@@ -37,22 +39,14 @@ pub struct Session {
     pub(super) variables: Variables,
     pub(super) database: Option<String>,
     pub(super) last_insert_id: u64,
-    pub(super) state: TransactionState,
+    pub(super) transaction_state: TransactionState,
     /// Begun by the first statement that writes or locks.
     pub(super) transaction: Option<Transaction>,
-    pub(super) select_buffers: SelectBuffers,
-    pub(super) write_buffers: WriteBuffers,
+    pub(super) table_locks: Option<Locked>,
+    pub(super) buffers: Buffers,
     pub(super) hang_up: HangUp,
     pub(super) environment: Rc<Environment>,
     template: Template,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum TransactionState {
-    /// Statements commit by themselves.
-    Closed,
-    Open,
-    ReadOnly,
 }
 
 /// A statement keeps the database and the character set that it was prepared with.
@@ -92,10 +86,10 @@ impl Session {
             variables,
             database: None,
             last_insert_id: 0,
-            state: TransactionState::Closed,
+            transaction_state: TransactionState::default(),
             transaction: None,
-            select_buffers: SelectBuffers::default(),
-            write_buffers: WriteBuffers::default(),
+            table_locks: None,
+            buffers: Buffers::default(),
             hang_up: HangUp::default(),
             template: Template::default(),
         })
@@ -133,6 +127,7 @@ impl Session {
     /// Rolls back, and forgets everything but the login and the database.
     pub fn reset(&mut self) {
         self.rollback();
+        self.table_locks = None;
         self.variables = self.services.admin.session_variables();
         self.last_insert_id = 0;
         self.environment.begin_statement();
@@ -140,7 +135,7 @@ impl Session {
     }
 
     pub fn in_transaction(&self) -> bool {
-        self.state != TransactionState::Closed
+        self.transaction_state.is_open
     }
 
     pub fn autocommit(&self) -> bool {
@@ -175,7 +170,12 @@ impl Session {
         loop {
             let database = self.database.as_deref();
             let plan = match lifted {
-                true => self.cached_plan(PlanKey { template: &template.text, database, encoding })?,
+                true => self.cached_plan(PlanKey {
+                    template: &template.text,
+                    database,
+                    encoding,
+                    full_group_by: self.has_full_group_by(),
+                })?,
                 false => self.plan(sql, database, encoding)?,
             };
             let Some(plan) = plan else {
@@ -185,7 +185,7 @@ impl Session {
                 return Err(Error::new(Code::SYNTAX, "You have an error in your SQL syntax near '?'"));
             }
             match self.run(&plan, Arguments::Lifted(sql, template, encoding), sink).await {
-                Err(error) if error.code() == Code::TABLE_CHANGED => Box::pin(runtime::yield_now()).await,
+                Err(error) if self.may_retry(&error, &plan) => Box::pin(runtime::yield_now()).await,
                 result => return result,
             }
         }
@@ -233,7 +233,7 @@ impl Session {
                 return Box::pin(self.run_unplanned(sql, database.clone(), *encoding, sink)).await;
             };
             match self.run(plan, Arguments::Bound(params, self.encoding()), sink).await {
-                Err(error) if error.code() == Code::TABLE_CHANGED => Box::pin(runtime::yield_now()).await,
+                Err(error) if self.may_retry(&error, plan) => Box::pin(runtime::yield_now()).await,
                 result => return result,
             }
         }
@@ -249,28 +249,37 @@ impl Session {
 
     fn plan(&self, sql: &[u8], database: Option<&str>, encoding: Encoding) -> Result<Option<Rc<Plan>>> {
         let Some(parsed) = syntax::parse(sql, encoding)? else { return Ok(None) };
-        let needs = super::needs::needs(&parsed.0, database)?;
-        self.login.access.check(&needs)?;
-        let mut plan = Plan::new(parsed, &self.services.engine, database, self.variables.results_charset)?;
-        plan.needs = needs;
-        Ok(Some(Rc::new(plan)))
+        Ok(Some(Rc::new(Plan::new(parsed, self, database)?)))
+    }
+
+    #[inline]
+    pub(super) fn has_full_group_by(&self) -> bool {
+        self.variables.sql_mode.has(SqlMode::ONLY_FULL_GROUP_BY)
+    }
+
+    /// After DDL a statement is planned again, unless its snapshot is older than its tables or its file has been read.
+    fn may_retry(&self, error: &Error, plan: &Plan) -> bool {
+        let is_hopeless = self.transaction_state.moment.is_some() && plan.is_current(&self.services.engine);
+        let has_file = matches!(&plan.action, Action::Insert(insert) if matches!(insert.source, RowSource::File(_)));
+        error.code() == Code::TABLE_CHANGED && !is_hopeless && !has_file
     }
 
     /// The columns of a plan's result if all its parameters were strings.
     fn describe(&self, plan: &Plan) -> Result<Vec<ColumnInfo>> {
-        let Action::Select(select) = &plan.action else { return Ok(Vec::new()) };
-        if !select.into.is_empty() {
-            return Ok(Vec::new());
-        }
-        let table = select.table_label.as_ref().map(|_| plan.table()).transpose()?;
+        let select = match &plan.action {
+            Action::Select(select) if select.into.is_empty() => select,
+            Action::Explain(_) => return Ok(Explanation::columns(self.variables.results_charset).into()),
+            _ => return Ok(Vec::new()),
+        };
         let params = vec![Value::text(""); plan.param_count];
         let mut bytes = 0;
         let inputs = plan.inputs.iter().map(|input| self.immediate_input(input, &mut bytes));
         let inputs = inputs.collect::<Result<Vec<_>>>()?;
-        let (context, results_charset) =
-            (&plan.context(&params, &inputs, &self.environment), self.variables.results_charset);
-        let query = Query { plan: select, inputs: &plan.inputs, context, results_charset, kept: &Default::default() };
-        Ok(query.describe(table.as_ref().map(|table| table.def())))
+        Ok(select.describe(
+            &plan.inputs,
+            &plan.context(&params, &inputs, &self.environment),
+            self.variables.results_charset,
+        ))
     }
 }
 

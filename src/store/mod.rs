@@ -34,7 +34,7 @@ pub use net::NetChange;
 pub use program::{Cause, Operand, Program, Step, Test, Verdict};
 pub use rows::RowId;
 pub use scan::{Access, Scan, Version};
-pub use table::{Gate, Key, Table};
+pub use table::{Gate, Key, Table, TableLock};
 pub use tombstones::{Forgotten, Tombstones};
 pub use txn_state::{Blocker, Commit, Lsn, TxnState, View};
 pub use versions::WriterId;

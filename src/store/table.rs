@@ -35,6 +35,23 @@ pub struct Gate {
     pub closed_by: Option<Arc<TxnState>>,
     /// The table was dropped or replaced.
     pub retired: bool,
+    pub locks: Vec<TableLock>,
+}
+
+/// From LOCK TABLES. Only its session may write.
+pub struct TableLock {
+    pub holder: Arc<TxnState>,
+    pub session: u32,
+    /// Whether it excludes other sessions' locks too.
+    pub is_exclusive: bool,
+}
+
+impl Gate {
+    /// A table lock that `session` must wait for before it writes or runs DDL.
+    #[inline]
+    pub fn foreign_lock(&self, session: u32) -> Option<Blocker> {
+        self.locks.iter().find(|lock| lock.session != session).map(|lock| lock.holder.blocker())
+    }
 }
 
 pub struct Table {

@@ -4,8 +4,8 @@ use super::find_collation;
 use super::lexer::Kind;
 use super::operator::{Arithmetic, Cast, Comparison, Operator};
 use super::parser::{MAX_DEPTH, Parser, too_deep, variable};
-use super::query::SubqueryUse;
 use super::statement::{ColumnName, Expr};
+use super::tree::SubqueryUse;
 use crate::error::{Error, Result};
 use crate::value::{Collation, Value};
 
@@ -236,12 +236,8 @@ impl Parser<'_> {
         if items.len() == 1 { Ok(items.remove(0)) } else { apply(Operator::Row, items) }
     }
 
-    fn sees_query(&self) -> bool {
-        self.sees("SELECT") || self.sees("WITH")
-    }
-
     pub(super) fn closed_subquery(&mut self, kind: SubqueryUse) -> Result<Expr> {
-        let subquery = self.nested(|parser| parser.subquery(kind))?;
+        let subquery = self.subquery(kind)?;
         self.expect(")").map(|()| subquery)
     }
 

@@ -4,6 +4,8 @@ mod account;
 mod admin;
 mod admin_purge;
 mod admin_source;
+mod change;
+mod control;
 mod cursor;
 mod ddl;
 mod ddl_column;
@@ -25,6 +27,7 @@ mod show_warnings;
 mod special;
 pub mod statement;
 mod template;
+pub mod tree;
 
 pub use account::{
     AccountName, AccountStatement, GivenSecret, Level, Transport, UserOptions, UserSpec, Who, changes_accounts,
@@ -40,6 +43,7 @@ pub use lexer::{Token, strip_versioned_comments};
 pub use literal::Encoding;
 pub use parse::{parse, reject};
 pub use privilege::Privileges;
+pub use query::{MAX_JOINED, too_many_tables};
 pub use script::split_first_statement;
 pub use show_warnings::ShowWarnings;
 pub use template::Template;

@@ -3,29 +3,30 @@
 use super::lexer::{Kind, Lexer};
 use super::literal::Encoding;
 use super::parser::{self, Parser};
-use super::statement::{ColumnName, Control, Expr, Setting, Statement, Variable};
-use super::{find_charset, find_collation};
+use super::statement::{Characteristics, ColumnName, Expr, Setting, Statement, Variable};
+use super::{control, find_charset, find_collation};
 use crate::error::{Code, Error, Result};
 use crate::value::{Charset, Value};
 
 /// How the statements of MySQL that no parser here takes begin.
-const UNSUPPORTED_VERBS: &str = "ANALYZE BINLOG CACHE CALL CHECK CHECKSUM CLONE DEALLOCATE DO EXECUTE EXPLAIN GET \
-    HANDLER HELP IMPORT INSTALL LOAD LOCK OPTIMIZE PREPARE RELEASE REPAIR REPLACE RESIGNAL RESTART \
-    SAVEPOINT SIGNAL TABLE UNINSTALL UNLOCK VALUES WITH XA";
+const UNSUPPORTED_VERBS: &str = "ANALYZE BINLOG CACHE CALL CHECK CHECKSUM CLONE DEALLOCATE EXECUTE EXPLAIN GET HANDLER HELP IMPORT INSTALL LOCK OPTIMIZE PREPARE REPAIR RESIGNAL RESTART SIGNAL TABLE UNINSTALL UNLOCK VALUES XA";
+/// How queries and changes of rows begin.
+const VERBS: &[&str] = &["SELECT", "INSERT", "UPDATE", "DELETE", "REPLACE", "(", "WITH"];
 
 /// The statement and the number of its `?`s. `None` if it is for `parse_ddl` or `parse_admin`, or for nobody.
 pub fn parse(sql: &[u8], encoding: Encoding) -> Result<Option<(Statement, usize)>> {
     let (mut lexer, mut param_count) = (Lexer::new(sql), 0);
-    let statement = if let Some(control) = control(&mut lexer, encoding.client)? {
-        Statement::Control(control)
+    let begins = |lexer: &Lexer, verbs: &[&str]| verbs.iter().any(|verb| lexer.clone().accept(verb));
+    let mut explained = lexer.clone();
+    let explains = ["EXPLAIN", "DESCRIBE", "DESC"].iter().any(|verb| explained.accept(verb))
+        && (begins(&explained, VERBS) || begins(&explained, &["FORMAT =", "ANALYZE", "FOR", "INTO"]));
+    let statement = if explains || begins(&lexer, VERBS) || begins(&lexer, &["LOAD", "DO"]) {
+        let mut parser = Parser::new(sql, parser::collect(&mut lexer, false)?, encoding);
+        parser.whole(Parser::statement).inspect(|_| param_count = parser.param_count)?
+    } else if begins(&lexer, control::VERBS) {
+        Statement::Control(Parser::new(sql, parser::collect(&mut lexer, false)?, encoding).whole(Parser::control)?)
     } else if !lexer.clone().accept("SET PASSWORD") && lexer.accept("SET") {
         Statement::Set(SetParser { lexer: &mut lexer, param_count: &mut param_count, encoding }.settings()?)
-    } else if ["SELECT", "INSERT", "UPDATE", "DELETE"].iter().any(|verb| lexer.clone().accept(verb)) {
-        refuse_phrases(&lexer, &["UPDATE IGNORE", "UPDATE LOW_PRIORITY", "DELETE IGNORE", "DELETE LOW_PRIORITY"])?;
-        let mut parser = Parser::new(sql, parser::collect(&mut lexer, false)?, encoding);
-        let statement = parser.whole(Parser::statement)?;
-        param_count = parser.param_count;
-        statement
     } else {
         return Ok(None);
     };
@@ -39,38 +40,12 @@ pub fn reject(sql: &[u8]) -> Result<()> {
     if sql.iter().all(|&byte| byte == b';' || byte.is_ascii_whitespace()) {
         return Err(Error::new(Code::EMPTY_QUERY, "Query was empty"));
     }
-    if lexer.clone().accept("(") {
-        return Err(Error::unsupported("a query in parentheses"));
-    }
     refuse_phrases(&lexer, &UNSUPPORTED_VERBS.split_ascii_whitespace().collect::<Vec<_>>())?;
     lexer.clone().expect_end()
 }
 
 fn refuse_phrases(lexer: &Lexer, phrases: &[&str]) -> Result<()> {
     phrases.iter().find(|phrase| lexer.clone().accept(phrase)).map_or(Ok(()), |phrase| Err(Error::unsupported(phrase)))
-}
-
-fn control(lexer: &mut Lexer, charset: Charset) -> Result<Option<Control>> {
-    if lexer.accept("USE") {
-        return Ok(Some(Control::Use(lexer.require()?.name(lexer.sql, charset)?)));
-    }
-    if lexer.accept("START TRANSACTION") {
-        let read_only = !lexer.accept("READ WRITE") && lexer.accept("READ ONLY");
-        refuse_phrases(lexer, &["WITH CONSISTENT SNAPSHOT", ", WITH CONSISTENT SNAPSHOT"])?;
-        return Ok(Some(Control::Begin { read_only }));
-    }
-    let verbs =
-        [("BEGIN", Control::Begin { read_only: false }), ("COMMIT", Control::Commit), ("ROLLBACK", Control::Rollback)];
-    let Some((verb, control)) = verbs.into_iter().find(|(verb, _)| lexer.accept(verb)) else { return Ok(None) };
-    lexer.accept("WORK");
-    if verb != "BEGIN" {
-        lexer.accept("AND NO CHAIN");
-        lexer.accept("NO RELEASE");
-    }
-    match ["TO", "AND CHAIN", "RELEASE"].into_iter().find(|option| lexer.accept(option)) {
-        Some(option) => Err(Error::unsupported(format_args!("{verb} {option}"))),
-        None => Ok(Some(control)),
-    }
 }
 
 struct SetParser<'a, 'sql> {
@@ -99,13 +74,10 @@ impl SetParser<'_, '_> {
             } else if self.lexer.accept("SESSION") || self.lexer.accept("LOCAL") {
                 scope = Variable::Session;
             }
-            settings.push(if self.lexer.accept("NAMES") {
-                self.names()?
-            } else if self.lexer.accept("TRANSACTION") {
-                self.transaction(scope)?
-            } else {
-                self.assignment(scope)?
-            });
+            if settings.is_empty() && self.lexer.accept("TRANSACTION") {
+                return self.transaction(scope);
+            }
+            settings.push(if self.lexer.accept("NAMES") { self.names()? } else { self.assignment(scope)? });
         }
         Ok(settings)
     }
@@ -129,16 +101,16 @@ impl SetParser<'_, '_> {
         Ok(Setting::Names(charset, Some(collation)))
     }
 
-    /// The one level and the one mode that are accepted always hold, so the scope makes no difference.
-    fn transaction(&mut self, scope: fn(String) -> Variable) -> Result<Setting<Expr>> {
-        let others = ["ISOLATION LEVEL REPEATABLE READ", "ISOLATION LEVEL SERIALIZABLE", "READ ONLY"];
-        refuse_phrases(self.lexer, &others)?;
-        refuse_phrases(self.lexer, &["ISOLATION LEVEL READ UNCOMMITTED"])?;
-        if !self.lexer.accept("ISOLATION LEVEL READ COMMITTED") && !self.lexer.accept("READ WRITE") {
-            return Err(self.lexer.error());
-        }
-        let level = Expr::Constant(Value::text("READ-COMMITTED"));
-        Ok(Setting::Variable(scope("transaction_isolation".into()), Some(level)))
+    fn transaction(&mut self, scope: fn(String) -> Variable) -> Result<Vec<Setting<Expr>>> {
+        let mut parser = Parser::new(self.lexer.sql, parser::collect(self.lexer, false)?, self.encoding);
+        let Characteristics { read_only, repeatable_read } = parser.whole(Parser::characteristics)?;
+        let level =
+            repeatable_read.map(|repeats| Value::text(if repeats { "REPEATABLE-READ" } else { "READ-COMMITTED" }));
+        let values = [("transaction_isolation", level), ("transaction_read_only", read_only.map(Value::from))];
+        let setting = |(name, value): (&str, Option<Value>)| {
+            Some(Setting::Variable(scope(name.into()), Some(Expr::Constant(value?))))
+        };
+        Ok(values.into_iter().filter_map(setting).collect())
     }
 
     fn assignment(&mut self, scope: fn(String) -> Variable) -> Result<Setting<Expr>> {

@@ -18,12 +18,14 @@ pub(super) struct Parser<'a> {
     pub encoding: Encoding,
     /// The `?`s met so far.
     pub param_count: usize,
+    /// The variables of the statement's INTO. `None` where it may have none.
+    pub into: Option<Vec<String>>,
     depth: usize,
 }
 
 impl<'a> Parser<'a> {
     pub fn new(sql: &'a [u8], tokens: Vec<Token>, encoding: Encoding) -> Self {
-        Self { sql, tokens, position: 0, encoding, param_count: 0, depth: 0 }
+        Self { sql, tokens, position: 0, encoding, param_count: 0, into: None, depth: 0 }
     }
 
     pub fn peek(&self) -> Option<Token> {

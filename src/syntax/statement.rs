@@ -1,73 +1,55 @@
-//! Queries, changes of rows and session statements, as parsed. Names are not yet looked up.
+//! Statements and expressions, as parsed. Names are not yet looked up. `tree` has the parts of queries and changes.
 
 use super::TableReference;
 pub use super::operator::{Arithmetic, Cast, Comparison, Operator};
+use super::tree::{Change, GroupConcat, Insert, Query, Subquery};
 use crate::value::{Charset, Collation, Value};
 
 #[derive(Debug)]
 pub enum Statement {
-    Select(Select),
+    /// `into` has the user variables that take the result's one row.
+    Select {
+        query: Query,
+        into: Vec<String>,
+    },
     Insert(Insert),
-    Update { target: Target, assignments: Vec<(ColumnName, Expr)>, filter: Option<Expr> },
-    Delete { target: Target, filter: Option<Expr> },
+    Change(Change),
+    Explain(Box<Statement>),
+    Do(Vec<Expr>),
     Set(Vec<Setting<Expr>>),
     Control(Control),
 }
 
 #[derive(Clone, Debug)]
 pub enum Control {
-    Begin { read_only: bool },
-    Commit,
-    Rollback,
+    Begin {
+        read_only: Option<bool>,
+        with_snapshot: bool,
+    },
+    /// COMMIT or ROLLBACK, which may begin the next transaction.
+    End {
+        commits: bool,
+        chains: bool,
+    },
+    /// SET TRANSACTION, for the next one only.
+    Characterize(Characteristics),
+    Savepoint(String),
+    RollbackTo(String),
+    Release(String),
+    /// Each with whether it is locked for writing.
+    LockTables(Vec<(TableReference, bool)>),
+    UnlockTables,
     Use(String),
 }
 
-#[derive(Debug)]
-pub struct Select {
-    pub distinct: bool,
-    pub items: Vec<SelectItem>,
-    pub target: Option<Target>,
-    pub filter: Option<Expr>,
-    pub order: Vec<Order<Expr>>,
-    pub limit: Option<Expr>,
-    pub offset: Option<Expr>,
-    pub for_update: bool,
-    /// The user variables that take the result's one row.
-    pub into: Vec<String>,
+/// Of a transaction. `None` leaves it to the session's variables.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Characteristics {
+    pub read_only: Option<bool>,
+    pub repeatable_read: Option<bool>,
 }
 
-#[derive(Debug)]
-pub enum SelectItem {
-    /// `*`, with the names before it.
-    All(Vec<String>),
-    Expr {
-        expr: Expr,
-        name: String,
-    },
-}
-
-#[derive(Debug)]
-pub struct Order<E> {
-    pub expr: E,
-    pub descending: bool,
-}
-
-#[derive(Debug)]
-pub struct Insert {
-    pub target: Target,
-    /// Empty if the statement lists none.
-    pub columns: Vec<ColumnName>,
-    pub rows: Vec<Vec<Expr>>,
-    pub ignore: bool,
-}
-
-#[derive(Debug)]
-pub struct Target {
-    pub table: TableReference,
-    pub alias: Option<String>,
-}
-
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct ColumnName {
     /// Nothing, a table, or a database and a table.
     pub qualifier: Vec<String>,
@@ -106,4 +88,6 @@ pub enum Expr {
         distinct: bool,
         args: Vec<Expr>,
     },
+    GroupConcat(Box<GroupConcat>),
+    Subquery(Box<Subquery>),
 }

@@ -1,7 +1,7 @@
 //! Lifts the literals out of a statement, so that statements that differ only in them share a plan.
 //!
 //! What remains is itself SQL, with a `?` for each literal, and is planned like a prepared statement.
-//! Literals in a select list or ORDER BY stay, since they name columns. Of an INSERT's rows, only the
+//! Literals in a select list, GROUP BY or ORDER BY stay, since they name columns. Of an INSERT's rows, only the
 //! first of each shape stays, so a million rows cost the parser no more than one.
 
 use hashbrown::HashMap;
@@ -21,29 +21,60 @@ pub struct Template {
     copied: u32,
 }
 
+/// Follows a statement's clauses and parentheses, to tell where literals are only values.
+struct Lifting {
+    is_on: bool,
+    /// A bit for each open parenthesis, from the innermost: whether lifting was on before it.
+    outer: u128,
+}
+
+impl Lifting {
+    fn new(is_on: bool) -> Self {
+        Self { is_on, outer: u128::MAX }
+    }
+
+    #[inline]
+    fn pass(&mut self, token: &[u8]) {
+        let is = |word: &str| token.eq_ignore_ascii_case(word.as_bytes());
+        match token {
+            b"(" => self.outer = self.outer << 1 | u128::from(self.is_on),
+            b")" => (self.is_on, self.outer) = (self.outer & 1 != 0, self.outer >> 1 | 1 << 127),
+            [_, _, _, _] if is("FROM") => self.is_on = self.outer & 1 != 0,
+            [_, _, _, _, _] if is("LIMIT") => self.is_on = self.outer & 1 != 0,
+            [_, _, _, _, _, _] if is("HAVING") => self.is_on = self.outer & 1 != 0,
+            [_, _, _, _, _, ..] if is("SELECT") || is("ORDER") || is("GROUP") => self.is_on = false,
+            _ => {}
+        }
+    }
+}
+
 impl Template {
     /// False, and nothing is lifted, if `sql` is not of a kind that is worth a cached plan.
     pub fn lift(&mut self, sql: &[u8]) -> Result<bool> {
         self.clear();
         let mut lexer = Lexer::new(sql);
         let Some(verb) = lexer.next()? else { return Ok(false) };
-        if !["SELECT", "UPDATE", "INSERT", "DELETE", "BEGIN", "COMMIT"].iter().any(|word| verb.is(sql, word)) {
+        if !["SELECT", "UPDATE", "INSERT", "DELETE", "BEGIN", "COMMIT", "REPLACE"].iter().any(|word| verb.is(sql, word))
+        {
             return Ok(false);
         }
         self.copied = verb.start;
         self.push(sql, verb, false)?;
-        let (mut lifting, mut rows_ahead) = (!verb.is(sql, "SELECT"), verb.is(sql, "INSERT"));
+        let (mut lifting, mut rows_ahead) =
+            (Lifting::new(!verb.is(sql, "SELECT")), verb.is(sql, "INSERT") || verb.is(sql, "REPLACE"));
         while let Some(token) = lexer.next()? {
-            self.push(sql, token, lifting && token.is_literal() && !self.awaits_syntax())?;
-            if token.kind != Kind::Word {
+            self.push(sql, token, lifting.is_on && token.is_literal() && !self.awaits_syntax())?;
+            lifting.pass(token.text(sql));
+            if token.kind != Kind::Word || !rows_ahead {
                 continue;
             }
-            if token.is(sql, "FROM") || token.is(sql, "LIMIT") {
-                lifting = true;
-            } else if token.is(sql, "ORDER") {
-                lifting = false;
-            } else if rows_ahead && (token.is(sql, "VALUES") || token.is(sql, "VALUE")) && self.follows_target(token) {
-                self.lift_rows(&mut lexer)?;
+            if token.is(sql, "SELECT") || token.is(sql, "SET") {
+                rows_ahead = false;
+            } else if (token.is(sql, "VALUES") || token.is(sql, "VALUE")) && self.follows_target(token) {
+                if !self.lift_rows(&mut lexer)? {
+                    self.clear();
+                    return Ok(false);
+                }
                 rows_ahead = self.rows.is_empty();
             }
         }
@@ -88,7 +119,9 @@ impl Template {
     fn follows_target(&self, word: Token) -> bool {
         let before = self.text[..self.text.len() - (word.end - word.start) as usize].trim_ascii_end();
         let previous = before.rsplit(u8::is_ascii_whitespace).next().unwrap_or_default();
-        let starts_name = [b"INTO".as_slice(), b"INSERT"].iter().any(|word| previous.eq_ignore_ascii_case(word));
+        let starts_name = [b"INTO".as_slice(), b"INSERT", b"IGNORE", b"REPLACE"]
+            .iter()
+            .any(|word| previous.eq_ignore_ascii_case(word));
         self.literals.is_empty() && !starts_name && !before.ends_with(b".")
     }
 
@@ -109,13 +142,16 @@ impl Template {
         Ok(())
     }
 
-    fn lift_rows(&mut self, lexer: &mut Lexer) -> Result<()> {
+    /// False if a row has a subquery, which runs before any row's values are read.
+    fn lift_rows(&mut self, lexer: &mut Lexer) -> Result<bool> {
         let mut shapes: HashMap<Vec<u8>, u32> = HashMap::new();
         let (mut latest, mut latest_shape) = (0..0, 0);
         while lexer.accept(if self.rows.is_empty() { "(" } else { ", (" }) {
             let separator = self.text.len();
             self.text.extend_from_slice(if self.rows.is_empty() { b" (" } else { b",(" });
-            self.lift_row(lexer)?;
+            if !self.lift_row(lexer)? {
+                return Ok(false);
+            }
             let row = separator + 1..self.text.len();
             if self.rows.is_empty() {
                 latest = row;
@@ -134,11 +170,11 @@ impl Template {
             }
             self.text.truncate(separator);
         }
-        Ok(())
+        Ok(true)
     }
 
     /// Lifts a row from after its opening parenthesis. NULL and a number's sign go too, to leave few shapes.
-    fn lift_row(&mut self, lexer: &mut Lexer) -> Result<()> {
+    fn lift_row(&mut self, lexer: &mut Lexer) -> Result<bool> {
         let sql = lexer.sql;
         let (mut depth, mut starts_value) = (1usize, true);
         while depth > 0 {
@@ -160,10 +196,11 @@ impl Template {
             match token.text(sql) {
                 b"(" => depth += 1,
                 b")" => depth -= 1,
+                _ if token.kind == Kind::Word && token.is(sql, "SELECT") => return Ok(false),
                 _ => {}
             }
         }
-        Ok(())
+        Ok(true)
     }
 }
 

@@ -19,6 +19,7 @@ mod share;
 mod snapshot;
 mod sweeper;
 pub mod system;
+mod table_locks;
 #[cfg(test)]
 mod tests;
 mod transaction;
@@ -34,4 +35,5 @@ pub use redo::Durability;
 pub use rules::{RuleBook, RuleRow};
 pub use share::{Claimed, Share};
 pub use snapshot::Snapshot;
+pub use table_locks::TableLocks;
 pub use transaction::{Savepoint, Transaction, TxnOptions, duplicate_entry};

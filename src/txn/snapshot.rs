@@ -68,7 +68,21 @@ impl Engine {
     }
 }
 
+impl Transaction {
+    /// All that is committed now, and its own changes.
+    pub fn snapshot(&self) -> Snapshot {
+        self.engine.snapshot(Some(self))
+    }
+}
+
 impl Snapshot {
+    /// The same commits, and the changes of `own`.
+    pub fn with_own(&self, own: Option<&Transaction>) -> Self {
+        let Self { ref engine, registered, lsn, .. } = *self;
+        engine.snapshots.change(|all| all.insert(all.partition_point(|&other| other < registered), registered));
+        Self { engine: engine.clone(), registered, lsn, own: own.map(|own| own.state().clone()) }
+    }
+
     /// The registration keeps every later version too, so a snapshot may move forward.
     pub(super) fn advanced_to(mut self, lsn: Lsn) -> Self {
         self.lsn = lsn;

@@ -26,13 +26,15 @@ const MAX_WRITTEN_BYTES: usize = 1 << 30;
 pub struct TxnOptions {
     pub log_bin: bool,
     pub lock_wait: Duration,
+    /// The connection whose table locks let it pass. 0 for none.
+    pub session: u32,
     /// The mode from which on its commit is refused. The server's own work has none.
     pub refused_from: Option<super::ReadOnly>,
 }
 
 impl Default for TxnOptions {
     fn default() -> Self {
-        Self { log_bin: true, lock_wait: Duration::from_secs(50), refused_from: None }
+        Self { log_bin: true, lock_wait: Duration::from_secs(50), session: 0, refused_from: None }
     }
 }
 
@@ -63,7 +65,8 @@ pub struct Transaction {
     tracks_reads: bool,
 }
 
-#[derive(Clone, Copy, Debug)]
+/// The default is the start of a transaction.
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Savepoint {
     steps: usize,
     written_bytes: usize,
@@ -167,6 +170,10 @@ impl Transaction {
 
     pub(super) fn state(&self) -> &Arc<TxnState> {
         &self.state
+    }
+
+    pub fn lock_wait(&self) -> Duration {
+        self.options.lock_wait
     }
 
     pub fn set_lock_wait(&mut self, lock_wait: Duration) {
@@ -275,8 +282,10 @@ impl Transaction {
                 Error::new(Code::TABLE_CHANGED, "Table definition has changed, please retry transaction").into()
             );
         }
-        if let Some(ddl) = &gate.closed_by {
-            return Err(Obstacle::Other(ddl.blocker()));
+        if let Some(blocker) =
+            gate.closed_by.as_ref().map(TxnState::blocker).or_else(|| gate.foreign_lock(self.options.session))
+        {
+            return Err(Obstacle::Other(blocker));
         }
         gate.writers.push(self.state.clone());
         self.tables.push(table.clone());

@@ -250,12 +250,12 @@ impl Decimal {
         append_digits_key(self.is_negative(), digits, digits.len() as i16 - i16::from(self.scale), key);
     }
 
-    pub(super) fn field_bytes(precision: u8, scale: u8) -> u8 {
+    pub fn field_bytes(precision: u8, scale: u8) -> u8 {
         groups(precision, scale).map(|digits| GROUP_BYTES[digits] as u8).sum()
     }
 
     /// The number must have this scale, and fit.
-    pub(super) fn append_field(&self, precision: u8, scale: u8, field: &mut Vec<u8>) {
+    pub fn append_field(&self, precision: u8, scale: u8, field: &mut Vec<u8>) {
         let (start, mut rest) = (field.len(), (&self.units).unsigned_abs());
         for digits in groups(precision, scale).rev() {
             let group: u32;
@@ -267,7 +267,7 @@ impl Decimal {
         field[start] ^= 0x80;
     }
 
-    pub(super) fn from_field(field: &[u8], precision: u8, scale: u8) -> Self {
+    pub fn from_field(field: &[u8], precision: u8, scale: u8) -> Self {
         let negative = field.first().is_some_and(|first| first & 0x80 == 0);
         let mask = if negative { 0xff } else { 0 };
         let mut bytes = field.iter().enumerate().map(|(at, byte)| byte ^ mask ^ if at == 0 { 0x80 } else { 0 });

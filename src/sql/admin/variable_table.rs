@@ -213,7 +213,7 @@ pub(super) const VARIABLES: &[Variable] = &[
         |it, on| set_read_only(it, ReadOnly::Super, on),
     ),
     server("require_secure_transport", Admin::requires_secure_transport, require_secure_transport),
-    fixed_global("local_infile", Switch(false)),
+    fixed_global("local_infile", Switch(true)),
     fixed("binlog_format", Text("ROW")),
     fixed("binlog_row_image", Text("FULL")),
     fixed("character_set_server", Text("utf8mb4")),
@@ -223,7 +223,8 @@ pub(super) const VARIABLES: &[Variable] = &[
     fixed("sql_auto_is_null", Switch(false)),
     fixed("sql_require_primary_key", Switch(true)),
     fixed("sql_safe_updates", Switch(false)),
-    fixed("sql_select_limit", Number(u64::MAX)),
+    number!("sql_select_limit", sql_select_limit, 0, u64::MAX),
+    number!("group_concat_max_len", group_concat_max_len, 4, u64::MAX),
     Variable {
         name: "time_zone",
         scope: Scope::Default,
@@ -240,8 +241,15 @@ pub(super) const VARIABLES: &[Variable] = &[
             set: |session, value| value.moment().map(|micros| session.clock = micros),
         },
     },
-    fixed("transaction_isolation", Text("READ-COMMITTED")),
-    fixed("transaction_read_only", Switch(false)),
+    session(
+        "transaction_isolation",
+        |it| Text(if it.repeatable_read { "REPEATABLE-READ" } else { "READ-COMMITTED" }),
+        |it, given| {
+            it.repeatable_read = given.text()?.eq_ignore_ascii_case("REPEATABLE-READ");
+            if it.repeatable_read { Ok(()) } else { given.must_equal(&Text("READ-COMMITTED")) }
+        },
+    ),
+    switch!("transaction_read_only", read_only_transactions),
     seconds!("interactive_timeout", interactive_timeout),
     seconds!("net_read_timeout", read_timeout),
     seconds!("wait_timeout", wait_timeout),

@@ -47,6 +47,12 @@ pub struct Variables {
     pub foreign_key_checks: bool,
     /// In MySQL too, switching it off only permits the engine to skip checks.
     pub unique_checks: bool,
+    /// `transaction_isolation`, which is otherwise READ COMMITTED.
+    pub repeatable_read: bool,
+    /// `transaction_read_only`.
+    pub read_only_transactions: bool,
+    pub group_concat_max_len: u64,
+    pub sql_select_limit: u64,
     pub time_zone: Zone,
     /// `timestamp`, in microseconds.
     pub clock: Option<i64>,
@@ -60,6 +66,10 @@ impl Default for Variables {
         Self {
             autocommit: true,
             sql_log_bin: log_bin,
+            repeatable_read: false,
+            read_only_transactions: false,
+            group_concat_max_len: 1024,
+            sql_select_limit: u64::MAX,
             lock_wait,
             write_timeout: Duration::from_secs(60),
             read_timeout: Duration::from_secs(30),
@@ -251,7 +261,7 @@ impl Assignment {
         }
     }
 
-    fn must_equal(&self, fixed: &Reading) -> Result<()> {
+    pub fn must_equal(&self, fixed: &Reading) -> Result<()> {
         let equal = match *fixed {
             Reading::Switch(on) => self.switch()? == on,
             Reading::Number(number) => self.number(0, u64::MAX)? == number,

@@ -1,0 +1,191 @@
+//! Runs a block: its join or its groups, then HAVING, DISTINCT, ORDER BY and LIMIT.
+//!
+//! Rows go straight to the output unless they must be sorted.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::block::Block;
+use super::frame::Frame;
+use super::group::Groups;
+use super::join::{Held, Joiner};
+use super::join_plan::Filter;
+use super::sort::{Sorter, ascending, directed, write_key};
+use crate::error::Result;
+use crate::sql::buffer::KeySet;
+use crate::sql::input::wrong_arguments;
+use crate::sql::lookup::Pacer;
+use crate::sql::plan::Plan;
+use crate::sql::scalar::{Context, Row, Scalar};
+use crate::store::Table;
+use crate::txn::{Snapshot, Transaction};
+use crate::value::{Datum, Rules, Value};
+
+/// Takes the rows of a query.
+pub trait Output {
+    fn row<'v>(&mut self, values: impl Iterator<Item = Result<Datum<'v>>>, context: &Context) -> Result<()>;
+
+    /// Is called after each row, so that it can wait for its reader.
+    async fn drain(&mut self) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// What a statement reads from.
+pub struct Reads {
+    pub tables: SmallVec<[Arc<Table>; 2]>,
+    /// The rows of the tables of `information_schema`.
+    pub views: Vec<Vec<Vec<Value>>>,
+    /// `None` without stored tables.
+    pub snapshot: Option<Snapshot>,
+    /// `group_concat_max_len`
+    pub max_concat_bytes: usize,
+}
+
+impl Reads {
+    #[inline]
+    pub(super) fn snapshot(&self) -> &Snapshot {
+        self.snapshot.as_ref().expect("a statement with a table has a snapshot")
+    }
+
+    /// Whether `transaction` has met a row that was changed after the snapshot.
+    pub fn is_overtaken(&self, transaction: &Transaction) -> bool {
+        self.snapshot.as_ref().is_some_and(|snapshot| snapshot.is_overtaken(transaction))
+    }
+
+    /// Moves on to a snapshot with all that `transaction` has met.
+    pub async fn renew(&mut self, transaction: &mut Transaction) {
+        transaction.settle().await;
+        self.snapshot = Some(transaction.snapshot());
+    }
+}
+
+/// One execution of a statement's queries.
+pub struct Run<'a> {
+    pub(super) context: &'a Context<'a>,
+    pub(super) reads: &'a Reads,
+    pub(super) frame: &'a mut Frame,
+    /// For queries that lock.
+    pub(super) transaction: Option<&'a mut Transaction>,
+    pub(super) held: Vec<Held>,
+    pub(super) pacer: Pacer,
+    pub(super) key: Vec<u8>,
+    pub(super) spare: Vec<u8>,
+}
+
+impl<'a> Run<'a> {
+    pub fn new(
+        plan: &Plan,
+        context: &'a Context<'a>,
+        reads: &'a Reads,
+        frame: &'a mut Frame,
+        transaction: Option<&'a mut Transaction>,
+    ) -> Self {
+        frame.make_room(plan.frame_size);
+        let held = std::iter::repeat_with(Held::default).take(plan.held_count).collect();
+        Self { context, reads, frame, transaction, held, pacer: Pacer::default(), key: Vec::new(), spare: Vec::new() }
+    }
+
+    #[inline]
+    pub(super) async fn passes(&mut self, filter: &'a Filter) -> Result<bool> {
+        if !filter.accepts(self.context, &Row::of_frame(self.frame))? {
+            return Ok(false);
+        }
+        for (pending, condition) in &filter.nested {
+            self.prepare(pending).await?;
+            if condition.truth(self.context, &Row::of_frame(self.frame))? != Some(true) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// Gives `output` the block's rows, but no more than `most`.
+    pub async fn block(&mut self, block: &'a Block, most: usize, output: &mut impl Output) -> Result<()> {
+        let context = self.context;
+        let mut window = block.window(context)?;
+        window.end = window.end.min(window.start.saturating_add(most));
+        if window.is_empty() {
+            return Ok(());
+        }
+        let mut joiner = Joiner::new(&block.join, false, self).await?;
+        let mut groups = match &block.grouping {
+            Some(grouping) => Some(Groups::gather(grouping, &block.join, &mut joiner, self).await?),
+            None => None,
+        };
+        let (mut seen, mut sorter, mut sort_key, mut count) = (None, None, Vec::new(), 0);
+        while count < window.end {
+            let has_row = match &mut groups {
+                Some(groups) => groups.next(self).await?,
+                None => joiner.next(self).await?,
+            };
+            if !has_row {
+                break;
+            }
+            if !self.passes(&block.having).await? {
+                continue;
+            }
+            let sorts = !block.order.is_empty() && (groups.is_some() || !joiner.ordered);
+            self.prepare(&block.before_order).await?;
+            let sorter = sorts.then(|| sorter.get_or_insert_with(|| Sorter::new(window.end)));
+            if let Some(sorter) = &sorter {
+                write_key(directed(&block.order), context, &Row::of_frame(self.frame), &mut sort_key)?;
+                if !sorter.admits(&sort_key) {
+                    continue;
+                }
+            }
+            self.prepare(&block.before_items).await?;
+            let row = Row::of_frame(self.frame);
+            if block.distinct {
+                let key = if sorts && block.orders_by_items {
+                    &sort_key
+                } else {
+                    write_key(ascending(block.scalars()), context, &row, &mut self.key)?;
+                    &self.key
+                };
+                if !seen.get_or_insert_with(KeySet::default).insert(key)?.1 {
+                    continue;
+                }
+            }
+            let values = block.scalars().map(|item| item.eval(context, &row));
+            if let Some(sorter) = sorter {
+                sorter.push(&mut sort_key, values)?;
+                continue;
+            }
+            count += 1;
+            if count > window.start {
+                output.row(values, context)?;
+                output.drain().await?;
+            }
+        }
+        let Some(sorter) = &mut sorter else { return Ok(()) };
+        for (position, values) in sorter.rows().take(window.end).enumerate() {
+            if position >= window.start {
+                output.row(values.map(Ok), context)?;
+                output.drain().await?;
+            }
+            self.pacer.step().await;
+        }
+        Ok(())
+    }
+}
+
+impl Block {
+    #[inline]
+    pub fn scalars(&self) -> impl Iterator<Item = &Scalar> {
+        self.items.iter().map(|item| &item.scalar)
+    }
+
+    /// The positions of the rows that OFFSET and LIMIT let through.
+    #[inline]
+    pub fn window(&self, context: &Context) -> Result<Range<usize>> {
+        let count = |count: &Scalar| match count.eval_constant(context)?.comparand(Rules::STRICT) {
+            Ok(Datum::Int(count @ 0..)) => Ok(count as usize),
+            _ => Err(wrong_arguments("LIMIT")),
+        };
+        let offset = self.offset.as_ref().map_or(Ok(0), count)?;
+        Ok(offset..offset.saturating_add(self.limit.as_ref().map_or(Ok(usize::MAX), count)?))
+    }
+}
