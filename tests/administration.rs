@@ -11,8 +11,11 @@ fn show_lists_databases_tables_columns_and_indexes() {
     server.run("CREATE DATABASE d");
     server.run("CREATE TABLE d.t (id INT AUTO_INCREMENT KEY, a CHAR(2) DEFAULT 'é' UNIQUE, b TINYINT, KEY (b, a))");
     server.run("CREATE TABLE d.U (id SERIAL PRIMARY KEY)");
-    assert_eq!(server.rows::<String>("SHOW DATABASES"), ["d", "mysql"]);
-    assert_eq!(server.rows::<String>("SHOW TABLES FROM mysql"), ["ndb_apply_status", "ndb_binlog_index"]);
+    assert_eq!(server.rows::<String>("SHOW DATABASES"), ["d", "epochline", "information_schema", "mysql"]);
+    assert_eq!(
+        server.rows::<String>("SHOW TABLES FROM mysql"),
+        ["ndb_apply_status", "ndb_binlog_index", "ndb_replication"]
+    );
     assert_eq!(server.rows::<String>("SHOW TABLES FROM d"), ["U", "t"]);
     assert!(server.rows::<String>("SHOW TABLES FROM d LIKE 'u%'").is_empty());
 

@@ -73,9 +73,9 @@ async fn create_schema(
 ) -> Result<BTreeMap<TableId, Arc<Table>>> {
     engine.observe_time(head.clock.min(crate::stamp::MAX_TIME));
     let issuer = Issuer { origin: ADOPTED, stamp: None };
-    let commit = async |ddl, text| engine.begin_applying().commit_schema_change(ddl, text, issuer, Vec::new()).await;
+    let commit = async |ddl, text| engine.begin_applying().commit_schema_change(&ddl, text, issuer, Vec::new()).await;
     for def in head.databases {
-        let text = DdlText { sql: (describe.database)(&def), database: Some(def.name.clone()) };
+        let text = DdlText::new((describe.database)(&def), Some(def.name.clone()));
         commit(Ddl::CreateDatabase { def, if_not_exists: false }, text).await?;
     }
     // The other system tables describe the source's binlog and its sources, so they stay behind.
@@ -83,7 +83,7 @@ async fn create_schema(
         BTreeMap::from([system::RULES, system::CONFLICTS].map(|id| (id, engine.catalog().system_table(id))));
     for table in head.tables {
         let name = table.def.name.clone();
-        let text = DdlText { sql: (describe.table)(&table.def), database: Some(name.database.clone()) };
+        let text = DdlText::new((describe.table)(&table.def), Some(name.database.clone()));
         commit(Ddl::CreateTable { def: table.def, if_not_exists: false }, text).await?;
         tables.insert(table.id, engine.catalog().table(&name)?.clone());
     }

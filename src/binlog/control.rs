@@ -3,9 +3,10 @@
 use bytes::BufMut;
 
 use super::event::{CHECKSUM_BYTES, malformed};
+use super::query_status;
 use crate::error::{Error, Result};
 use crate::mysql::{Put, Reader, SERVER_VERSION};
-use crate::value::Collation;
+use crate::schema::DdlSettings;
 
 /// The length of the fixed part of each event type's body, from type 1 on, as MySQL 8.4 announces them.
 const POST_HEADER_BYTES: [u8; 42] = [
@@ -84,21 +85,12 @@ pub struct Query<'a> {
 
 impl<'a> Query<'a> {
     pub fn encode(&self, out: &mut Vec<u8>) {
-        /// MySQL 8.4's default, but for NO_ENGINE_SUBSTITUTION: a reader without NDB makes the table in its own engine.
-        const SQL_MODE: u64 = 0x05a0_0020;
-        let collation = Collation::Utf8mb4AiCi.id().to_le_bytes();
-        let status: [&[u8]; 9] = [
-            &[0, 0, 0, 0, 0, 1], // no session flags; then the mode
-            &SQL_MODE.to_le_bytes(),
-            b"\x06\x03std",
-            &[4], // the client's, the connection's and the server's collation
-            &collation,
-            &collation,
-            &collation,
-            &[18], // the default for utf8mb4
-            &collation,
-        ];
-        let status = status.concat();
+        self.encode_with(&DdlSettings::default(), out);
+    }
+
+    /// The event's header must carry the whole seconds of the settings' time.
+    pub fn encode_with(&self, settings: &DdlSettings, out: &mut Vec<u8>) {
+        let status = query_status::encode(settings);
         out.extend([0; 8]); // thread id and execution time
         out.push(self.database.len() as u8);
         out.put_u16_le(0); // error code
@@ -109,12 +101,21 @@ impl<'a> Query<'a> {
     }
 
     pub fn decode(body: &'a [u8]) -> Result<Self> {
+        Self::split(body).map(|(query, _)| query)
+    }
+
+    /// The settings of the session that issued the statement at the time in its event's header.
+    pub fn settings(body: &'a [u8], timestamp: u32) -> Result<DdlSettings> {
+        query_status::decode(Self::split(body)?.1, timestamp)
+    }
+
+    fn split(body: &'a [u8]) -> Result<(Self, &'a [u8])> {
         let read = |mut body: Reader<'a>| {
             body.take(8)?;
             let (database_bytes, _error_code, status_bytes) = (body.u8()?, body.u16()?, body.u16()?);
-            body.take(status_bytes.into())?;
+            let status = body.take(status_bytes.into())?;
             let (database, _) = (body.take(database_bytes.into())?, body.u8()?);
-            Ok(Self { database, sql: body.rest() })
+            Ok((Self { database, sql: body.rest() }, status))
         };
         read(Reader(body)).map_err(|_: Error| malformed("a query event ends too soon"))
     }

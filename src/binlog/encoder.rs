@@ -104,7 +104,11 @@ impl<'a> EpochEncoder<'a> {
         });
         if let Some(ddl) = ddl {
             let query = Query { database: ddl.database.as_deref().unwrap_or("").as_bytes(), sql: ddl.sql.as_bytes() };
-            return out.event(kind::QUERY, self.header_id(ddl.origin), 0, |body| query.encode(body));
+            if ddl.settings.now_us != 0 {
+                out.timestamp = (ddl.settings.now_us / 1_000_000) as u32;
+            }
+            return out
+                .event(kind::QUERY, self.header_id(ddl.origin), 0, |body| query.encode_with(&ddl.settings, body));
         }
 
         for table in self.tables.values().copied().chain([status_table]) {

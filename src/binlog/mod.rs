@@ -18,6 +18,7 @@ mod marker;
 mod notes;
 mod order;
 mod progress;
+mod query_status;
 mod retention;
 mod rows;
 mod source_table;

@@ -7,7 +7,7 @@ use super::loader::{self, Loader};
 use crate::binlog::Backlog;
 use crate::epoch::Epoch;
 use crate::stamp::Time;
-use crate::store::{Commit, Lsn, TableCopy};
+use crate::store::{Commit, Lsn};
 use crate::suma::{EpochChanges, Piece};
 use crate::txn::redo::format::{FIRST_RECORD_AT, Logging, Record};
 use crate::txn::{Catalog, SchemaChange, SchemaRecord};
@@ -82,9 +82,10 @@ impl Replay {
             id: table.id,
             def: table.def,
             rows_of: None,
+            reshape: None,
         });
         for change in head.databases.into_iter().map(SchemaChange::CreateDatabase).chain(tables) {
-            self.apply(&change, None)?;
+            self.catalog.admits(&change).then(|| self.catalog.apply(&change))?;
         }
         self.catalog.raise_next_id(head.next_table_id);
         self.clock = head.clock.min(crate::stamp::MAX_TIME);
@@ -92,10 +93,6 @@ impl Replay {
         self.backlog.has_gap = self.binlog_covers.is_some_and(|covered| head.last_loggable > covered);
         (self.backlog.last_epoch, self.backlog.last_loggable) = (head.epoch, head.last_loggable);
         Some(())
-    }
-
-    fn apply(&mut self, change: &SchemaChange, before: Option<&Catalog>) -> Option<()> {
-        self.catalog.admits(change, before).then(|| self.catalog.apply(change))
     }
 
     /// Replays every whole transaction of a file that is known to be synced up to `synced_bytes`.
@@ -158,17 +155,10 @@ impl Replay {
     }
 
     fn change_schema(&mut self, record: &SchemaRecord) -> Option<()> {
-        let old = record.copies_rows().then(|| self.catalog.clone());
-        record.changes.iter().try_for_each(|change| self.apply(change, old.as_ref()))?;
-        record.mark_truncation(&self.catalog);
-        if let Some(old) = old {
+        if record.copies_rows() {
             self.loader.flush();
-            for (from, to) in record.copies(&old, &self.catalog) {
-                let mut copy = TableCopy::new(from, to, record.truncated);
-                while copy.step() {}
-            }
         }
-        Some(())
+        record.replay(&mut self.catalog)
     }
 
     /// Returns the epoch to add the change to, if it belongs in the binlog and is not there.

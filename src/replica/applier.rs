@@ -177,7 +177,7 @@ impl Applier {
         txn.raise_horizon(if told.clock == 0 { Time::MAX } else { told.horizon }, own_epoch);
         let (lsn, epoch) = match pass.ddl {
             Some((ddl, text, origin)) => {
-                txn.commit_schema_change(ddl, text, Issuer { origin, stamp: told.truncated }, sealed).await?;
+                txn.commit_schema_change(&ddl, text, Issuer { origin, stamp: told.truncated }, sealed).await?;
                 (0, engine.open_epoch())
             }
             None => (txn.commit_sealed(&sealed, None).await?, txn.epoch()),

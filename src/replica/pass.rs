@@ -81,7 +81,8 @@ impl<'a> Pass<'a> {
                         return Err(Error::unsupported("statement-based replication"));
                     }
                     query => {
-                        self.ddl = Some(parse_ddl(&query, catalog).map(|(ddl, text)| (ddl, text, header.server_id))?)
+                        let (ddl, text) = parse_ddl(&query, Query::settings(body, header.timestamp)?, catalog)?;
+                        self.ddl = Some((ddl, text, header.server_id));
                     }
                 },
                 kind::INCIDENT => return Err(incident(body, &group.end)),

@@ -2,21 +2,18 @@
 
 use crate::binlog::{Query, TableMap};
 use crate::error::{Error, Result};
-use crate::schema::Ddl;
-use crate::syntax;
+use crate::schema::{Ddl, DdlSettings};
+use crate::syntax::{self, DdlContext};
 use crate::txn::{Catalog, DdlText};
-use crate::value::Collation;
 
-pub(super) fn parse_ddl(query: &Query, catalog: &Catalog) -> Result<(Ddl, DdlText)> {
+pub(super) fn parse_ddl(query: &Query, settings: DdlSettings, catalog: &Catalog) -> Result<(Ddl, DdlText)> {
     let text =
         |bytes| str::from_utf8(bytes).map_err(|_| Error::unsupported("replicated statements that are not UTF-8"));
     let (sql, database) = (text(query.sql)?, Some(text(query.database)?).filter(|name| !name.is_empty()));
-    let collation_of = |name: &str| catalog.database(name).map(|database| database.collation);
-    let ddl =
-        syntax::parse_ddl(&syntax::strip_versioned_comments(sql), database, collation_of, Collation::Utf8mb4AiCi)?;
+    let ddl = syntax::parse_ddl(&syntax::strip_versioned_comments(sql), DdlContext::new(database, catalog, &settings))?;
     let mut ddl = ddl.ok_or_else(|| Error::unsupported("statement-based replication"))?;
     allow_for_done(&mut ddl, catalog)?;
-    Ok((ddl, DdlText { sql: sql.into(), database: database.map(Into::into) }))
+    Ok((ddl, DdlText { sql: sql.into(), database: database.map(Into::into), settings }))
 }
 
 /// Where both sides write, both may have made the same change. Then nothing is left to do.

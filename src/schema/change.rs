@@ -1,10 +1,11 @@
-//! Schema changes. Stored in the redo log, so their serde form is a file format.
+//! Schema changes, as statements ask for them.
 
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{DatabaseDef, TableDef};
+use super::{DatabaseDef, Reshape, TableDef};
+use crate::value::{Collation, ColumnType, Environment, Rules, Settings, SqlMode, Zone};
 
 /// Database and table names are case-sensitive, as on MySQL under Linux.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -26,27 +27,107 @@ impl fmt::Display for TableName {
 }
 
 /// One DDL statement, with names qualified and defaults filled in.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Ddl {
-    CreateDatabase { def: DatabaseDef, if_not_exists: bool },
-    DropDatabase { name: String, if_exists: bool },
-    CreateTable { def: TableDef, if_not_exists: bool },
-    DropTables { names: Vec<TableName>, if_exists: bool },
-    Truncate { name: TableName },
-    AlterTable { name: TableName, alterations: Vec<Alteration> },
+    CreateDatabase {
+        def: DatabaseDef,
+        if_not_exists: bool,
+    },
+    AlterDatabase {
+        def: DatabaseDef,
+    },
+    DropDatabase {
+        name: String,
+        if_exists: bool,
+    },
+    CreateTable {
+        def: TableDef,
+        if_not_exists: bool,
+    },
+    DropTables {
+        names: Vec<TableName>,
+        if_exists: bool,
+    },
+    Truncate {
+        name: TableName,
+    },
+    /// Old and new names, applied in turn.
+    RenameTables {
+        pairs: Vec<(TableName, TableName)>,
+    },
+    AlterTable(Box<Alteration>),
 }
 
+/// ALTER TABLE, CREATE INDEX or DROP INDEX, worked out against the table as it was at the time.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Alteration {
+    /// If the table is no longer like this, the statement must be parsed again.
+    pub from: TableDef,
+    pub to: TableDef,
+    pub reshape: Reshape,
+    /// It was spelt CREATE INDEX or DROP INDEX, which need another privilege.
+    pub is_index_statement: bool,
+    /// It has no clause about columns, keys or options, and so reports no count of rows.
+    pub only_renames: bool,
+}
+
+impl Ddl {
+    /// The definition that CREATE TABLE or ALTER TABLE leads to.
+    pub fn new_table(&self) -> Option<&TableDef> {
+        match self {
+            Self::CreateTable { def, .. } => Some(def),
+            Self::AlterTable(alteration) => Some(&alteration.to),
+            _ => None,
+        }
+    }
+}
+
+/// What, beside its text, decides a statement's outcome. The binlog carries it to replicas.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Alteration {
-    /// Without a name, the index is named after its first column.
-    AddIndex {
-        name: Option<String>,
-        columns: Vec<String>,
-        unique: bool,
-    },
-    DropIndex {
-        name: String,
-    },
+pub struct DdlSettings {
+    pub sql_mode: SqlMode,
+    /// A name that means the same on every machine.
+    pub time_zone: String,
+    pub server_collation: Collation,
+    /// CURRENT_TIMESTAMP, since 1970.
+    pub now_us: i64,
+}
+
+impl Default for DdlSettings {
+    fn default() -> Self {
+        Self {
+            sql_mode: SqlMode::DEFAULT,
+            time_zone: Zone::UTC.name(),
+            server_collation: Collation::Utf8mb4AiCi,
+            now_us: 0,
+        }
+    }
+}
+
+impl DdlSettings {
+    /// Those of a session's present statement.
+    pub fn of(rules: Rules, server_collation: Collation) -> Self {
+        let now_us = rules.unix_micros();
+        Self { sql_mode: rules.mode(), time_zone: rules.zone().portable_name(now_us), server_collation, now_us }
+    }
+
+    /// Leaves out a zone that makes no difference, as a MySQL replica may not know its name.
+    pub fn needed_for(self, ddl: &Ddl) -> Self {
+        let is_zoned = |def: &TableDef| {
+            def.columns.iter().any(|column| column.default_now || matches!(column.ty, ColumnType::Timestamp { .. }))
+        };
+        let had_zoned = matches!(ddl, Ddl::AlterTable(alteration) if is_zoned(&alteration.from));
+        if had_zoned || ddl.new_table().is_some_and(is_zoned) {
+            self
+        } else {
+            Self { time_zone: Zone::UTC.name(), ..self }
+        }
+    }
+
+    pub fn environment(&self) -> Environment {
+        let environment = Environment::default();
+        let zone = Zone::find(&self.time_zone).unwrap_or(Zone::UTC);
+        environment.configure(Settings { zone, mode: self.sql_mode, clock: Some(self.now_us), ..Settings::default() });
+        environment
+    }
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::TableName;
+use super::{TableName, same_name};
 use crate::value::{Collation, ColumnType, Datum, Rules, Storage, Value};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -23,6 +23,37 @@ pub struct TableDef {
     pub indexes: Vec<IndexDef>,
     /// The least value that AUTO_INCREMENT hands out.
     pub first_auto_increment: u64,
+    #[serde(default)]
+    pub primary_options: KeyOptions,
+    #[serde(default)]
+    pub labels: TableLabels,
+}
+
+/// What a table only shows.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct TableLabels {
+    pub engine: EngineName,
+    pub row_format: Option<String>,
+    pub comment: String,
+}
+
+/// There is one engine. A table keeps the name that it was given, so that its dump goes back where it came from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum EngineName {
+    #[default]
+    InnoDb,
+    Ndb,
+}
+
+impl EngineName {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::InnoDb => "InnoDB",
+            Self::Ndb => "ndbcluster",
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -44,6 +75,9 @@ pub struct Column {
     pub is_boolean: bool,
     #[serde(default)]
     pub comment: String,
+    /// Its definition gave a character set or a collation, which SHOW CREATE TABLE then repeats.
+    #[serde(default)]
+    pub names_collation: bool,
 }
 
 impl Column {
@@ -59,11 +93,20 @@ impl Column {
             on_update_now: false,
             is_boolean: false,
             comment: String::new(),
+            names_collation: false,
         }
     }
 
     pub fn type_name(&self) -> String {
         if self.is_boolean { "tinyint(1)".into() } else { self.ty.to_string() }
+    }
+
+    /// Whether bytes that were read from a file have the size of one of its fields.
+    pub fn can_hold(&self, field: &[u8]) -> bool {
+        match self.ty.storage() {
+            Storage::Fixed { bytes } => field.len() == usize::from(bytes),
+            Storage::Prefixed { max_bytes, .. } => field.len() <= max_bytes as usize,
+        }
     }
 
     pub fn has_default(&self) -> bool {
@@ -100,21 +143,55 @@ pub struct IndexDef {
     pub name: String,
     pub columns: Vec<usize>,
     pub unique: bool,
+    #[serde(default)]
+    pub options: KeyOptions,
+}
+
+/// Columns are given by their position in the table.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct KeyOptions {
+    /// A column, and how many of its characters count.
+    pub prefixes: Vec<(usize, u32)>,
+    /// Only shown: an index is read in either direction.
+    pub descending: Vec<usize>,
+    pub comment: String,
+}
+
+impl KeyOptions {
+    pub fn prefix_of(&self, column: usize) -> Option<u32> {
+        self.prefixes.iter().find(|(other, _)| *other == column).map(|&(_, chars)| chars)
+    }
+}
+
+impl IndexDef {
+    pub fn new(name: impl Into<String>, columns: Vec<usize>, unique: bool) -> Self {
+        Self { name: name.into(), columns, unique, options: KeyOptions::default() }
+    }
+
+    /// Whether its keys hold whole values, as a search needs. Only uniqueness calls for cutting them to a prefix.
+    pub fn is_whole(&self) -> bool {
+        !self.unique || self.options.prefixes.is_empty()
+    }
 }
 
 impl TableDef {
     /// MySQL's limit, and the width of the store's index masks.
     pub const MAX_INDEXES: usize = 64;
+    /// InnoDB's limit, so that a MySQL replica can hold any table.
+    pub const MAX_COLUMNS: usize = 1017;
+
+    /// Without secondary indexes.
+    pub fn new(name: TableName, collation: Collation, columns: Vec<Column>, primary_key: Vec<usize>) -> Self {
+        let (indexes, primary_options, labels) = Default::default();
+        Self { name, collation, columns, primary_key, indexes, first_auto_increment: 1, primary_options, labels }
+    }
 
     /// Whether a definition that was read from a file is one that the store can hold.
     pub fn is_well_formed(&self) -> bool {
         let is_key = |key: &Vec<usize>| key.iter().all(|&column| column < self.columns.len());
-        let fits = |ty: ColumnType, field: &[u8]| match ty.storage() {
-            Storage::Fixed { bytes } => field.len() == usize::from(bytes),
-            Storage::Prefixed { max_bytes, .. } => field.len() <= max_bytes as usize,
-        };
         self.columns.iter().all(|column| column.ty.is_well_formed())
-            && self.columns.iter().all(|column| column.default.as_ref().is_none_or(|field| fits(column.ty, field)))
+            && self.columns.iter().all(|column| column.default.as_ref().is_none_or(|field| column.can_hold(field)))
             && self.indexes.len() < Self::MAX_INDEXES
             && self.indexes.iter().map(|index| &index.columns).all(|key| !key.is_empty() && is_key(key))
             && is_key(&self.primary_key)
@@ -122,7 +199,6 @@ impl TableDef {
 
     /// The position of a column. Column names ignore case.
     pub fn column(&self, name: &str) -> Option<usize> {
-        let lowered = || name.chars().flat_map(char::to_lowercase);
-        self.columns.iter().position(|column| column.name.chars().flat_map(char::to_lowercase).eq(lowered()))
+        self.columns.iter().position(|column| same_name(&column.name, name))
     }
 }

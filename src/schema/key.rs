@@ -5,7 +5,7 @@
 
 use std::ops::Bound;
 
-use super::{RowLayout, TableDef};
+use super::{IndexDef, RowLayout, TableDef};
 use crate::stamp::Stamp;
 use crate::value::{ColumnType, Storage};
 
@@ -19,13 +19,37 @@ struct Part {
     column: usize,
     ty: ColumnType,
     nullable: bool,
+    /// Only this many characters count.
+    prefix_chars: Option<u32>,
+}
+
+impl Part {
+    #[inline]
+    fn cut<'a>(&self, field: &'a [u8]) -> &'a [u8] {
+        let Some(chars) = self.prefix_chars else { return field };
+        let prefix =
+            self.ty.collation().map_or(field, |collation| collation.charset().split_at(field, chars as usize).0);
+        self.ty.without_padding(prefix)
+    }
 }
 
 impl KeyLayout {
     pub fn new(def: &TableDef, columns: &[usize]) -> Self {
-        let part =
-            |&column: &usize| Part { column, ty: def.columns[column].ty, nullable: def.columns[column].nullable };
+        let part = |&column: &usize| Part {
+            column,
+            ty: def.columns[column].ty,
+            nullable: def.columns[column].nullable,
+            prefix_chars: None,
+        };
         Self { parts: columns.iter().map(part).collect() }
+    }
+
+    pub fn of_index(def: &TableDef, index: &IndexDef) -> Self {
+        let mut layout = Self::new(def, &index.columns);
+        if !index.is_whole() {
+            layout.parts.iter_mut().for_each(|part| part.prefix_chars = index.options.prefix_of(part.column));
+        }
+        layout
     }
 
     /// Appends the key of a row.
@@ -47,7 +71,7 @@ impl KeyLayout {
             key.push(field.is_some().into());
         }
         if let Some(field) = field {
-            part.ty.append_key(field, key);
+            part.ty.append_key(part.cut(field), key);
         }
     }
 
@@ -75,8 +99,9 @@ impl KeyLayout {
 
     /// A row's key as error 1062 shows it.
     pub fn describe(&self, layout: &RowLayout, image: &[u8]) -> String {
-        let part =
-            |part: &Part| layout.field(image, part.column).map_or("NULL".into(), |field| part.ty.describe(field));
+        let part = |part: &Part| {
+            layout.field(image, part.column).map_or("NULL".into(), |field| part.ty.describe(part.cut(field)))
+        };
         self.parts.iter().map(part).collect::<Vec<_>>().join("-")
     }
 }

@@ -49,7 +49,7 @@ impl TableSchema {
             kind,
             layout: RowLayout::new(&def.columns).with_hidden_key(def.primary_key.is_empty()),
             primary_key: KeyLayout::new(&def, &def.primary_key),
-            index_keys: def.indexes.iter().map(|index| KeyLayout::new(&def, &index.columns)).collect(),
+            index_keys: def.indexes.iter().map(|index| KeyLayout::of_index(&def, index)).collect(),
             unique_mask: def.indexes.iter().enumerate().map(|(at, index)| u64::from(index.unique) << at).sum(),
             auto_increment_column: def.columns.iter().position(|column| column.auto_increment),
             def,

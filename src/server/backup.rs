@@ -104,7 +104,7 @@ async fn log_an_epoch_after(engine: &Arc<Engine>, epoch: Epoch) -> Result<()> {
         "CREATE DATABASE IF NOT EXISTS {} /* after the backup of epoch {epoch} */",
         quote_identifier(&def.name)
     );
-    let (ddl, text) = (Ddl::CreateDatabase { def, if_not_exists: true }, DdlText { sql, database: None });
+    let (ddl, text) = (Ddl::CreateDatabase { def, if_not_exists: true }, DdlText::new(sql, None));
     engine.change_schema(ddl, text, TxnOptions::default()).await
 }
 

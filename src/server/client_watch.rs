@@ -51,6 +51,11 @@ impl ResultSink for TimedSink<'_> {
     }
 
     #[inline]
+    fn warnings(&mut self, count: u64) {
+        self.responder.warnings(count);
+    }
+
+    #[inline]
     fn is_full(&self) -> bool {
         self.responder.is_full() && self.responder.queued_bytes() > self.held_bytes
     }

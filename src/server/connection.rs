@@ -181,9 +181,10 @@ impl Connection<'_> {
                 Command::Statistics => {
                     let Services { admin, processes, .. } = &*self.shared.services;
                     self.responder.line(&format!(
-                        "Uptime: {}  Threads: {}",
+                        "Uptime: {}  Threads: {}  Questions: {}",
                         admin.uptime().as_secs(),
-                        processes.count()
+                        processes.count(),
+                        admin.questions()
                     ));
                     continue;
                 }

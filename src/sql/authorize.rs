@@ -1,10 +1,10 @@
 //! The privileges that DDL, administration and SET need, as in MySQL.
 
-use super::admin::Scope;
+use super::admin::{Scope, is_information_schema};
 use super::session::Session;
 use crate::accounts::{Access, Privileges as P};
 use crate::error::Result;
-use crate::schema::{Alteration, Ddl};
+use crate::schema::{Ddl, TableName};
 use crate::syntax::{AdminStatement, Show, choose_database};
 use crate::txn::ReadOnly;
 
@@ -15,21 +15,26 @@ pub(super) fn ddl(access: &Access, ddl: &Ddl) -> Result<()> {
         Ddl::CreateTable { def, .. } => access.check_table(P::CREATE, &def.name),
         Ddl::DropTables { names, .. } => names.iter().try_for_each(|name| access.check_table(P::DROP, name)),
         Ddl::Truncate { name } => access.check_table(P::DROP, name),
-        Ddl::AlterTable { name, alterations } => {
-            let is_about_index =
-                |it: &Alteration| matches!(it, Alteration::AddIndex { .. } | Alteration::DropIndex { .. });
-            // CREATE INDEX and DROP INDEX arrive in this form too.
-            if alterations.iter().all(is_about_index) && access.check_table(P::INDEX, name).is_ok() {
-                return Ok(());
-            }
-            access.check_table(P::ALTER, name)
-        }
+        Ddl::AlterDatabase { def } => access.check_database(P::ALTER, &def.name),
+        Ddl::RenameTables { pairs } => pairs.iter().try_for_each(|(old, new)| rename(access, old, new)),
+        Ddl::AlterTable(it) if it.is_index_statement => access.check_table(P::INDEX, &it.from.name),
+        Ddl::AlterTable(it) if it.from.name != it.to.name => rename(access, &it.from.name, &it.to.name),
+        Ddl::AlterTable(it) => access.check_table(P::ALTER, &it.from.name),
     }
+}
+
+fn rename(access: &Access, old: &TableName, new: &TableName) -> Result<()> {
+    let needs = [(P::ALTER, old), (P::DROP, old), (P::CREATE, new), (P::INSERT, new)];
+    needs.into_iter().try_for_each(|(privilege, table)| access.check_table(privilege, table))
 }
 
 pub(super) fn admin(access: &Access, statement: &AdminStatement, current: Option<&str>) -> Result<()> {
     access.check_any(match statement {
-        AdminStatement::Show(what) => return show(access, what, current),
+        AdminStatement::Show(what, _) => return show(access, what, current),
+        AdminStatement::Maintain { tables, .. } => {
+            return tables.iter().try_for_each(|table| access.check_table(P::SELECT, &table.qualify(current)?));
+        }
+        AdminStatement::FlushTables | AdminStatement::FlushStatus => P::RELOAD,
         AdminStatement::ChangeSource(_) | AdminStatement::StartReplica { .. } | AdminStatement::StopReplica { .. } => {
             P::SUPER | P::REPLICATION_SLAVE_ADMIN
         }
@@ -44,13 +49,18 @@ fn show(access: &Access, show: &Show, current: Option<&str>) -> Result<()> {
         Show::ReplicaStatus { .. } | Show::BinaryLogStatus | Show::BinaryLogs | Show::ConflictRules { .. } => {
             access.check_any(P::SUPER | P::REPLICATION_CLIENT)
         }
-        Show::Tables { database, .. } => access.check_enters(choose_database(database.as_deref(), current)?),
-        Show::CreateDatabase { name } => access.check_enters(name),
-        Show::Columns { table, .. } | Show::Indexes { table } | Show::CreateTable { table } => {
-            access.check_sees(&table.qualify(current)?)
-        }
-        Show::Databases { .. } | Show::Variables { .. } | Show::Status { .. } | Show::Warnings => Ok(()),
+        Show::ListIn(_, database) => enters(access, choose_database(database.as_deref(), current)?),
+        Show::CreateDatabase { name, .. } => enters(access, name),
+        Show::ListOf(_, table) | Show::CreateTable { table } => match table.qualify(current)? {
+            name if is_information_schema(&name.database) => Ok(()),
+            name => access.check_sees(&name),
+        },
+        Show::List(_) | Show::Variables { .. } | Show::Status { .. } => Ok(()),
     }
+}
+
+fn enters(access: &Access, database: &str) -> Result<()> {
+    if is_information_schema(database) { Ok(()) } else { access.check_enters(database) }
 }
 
 pub(super) fn set(access: &Access, scope: Scope, name: &str) -> Result<()> {

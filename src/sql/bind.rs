@@ -6,6 +6,7 @@ use std::ops::RangeInclusive;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use super::admin::{is_information_schema, unknown_view, view_def};
 use super::call::{Call, Callee};
 use super::function::{Function, wrong_count};
 use super::input::Input;
@@ -189,11 +190,12 @@ impl<'a> Binder<'a> {
     pub fn find_table(&mut self, name: &TableName, privileges: Privileges, writes: bool) -> Result<Arc<Table>> {
         self.access.check_table(privileges, name)?;
         self.gathered.needs.push(Need { privileges, table: name.clone() });
-        if self.catalog.database(&name.database).is_none() {
-            let is_views =
-                ["information_schema", "performance_schema"].contains(&name.database.to_lowercase().as_str());
-            return Err(if is_views { Error::unsupported(name) } else { unknown_database(&name.database) });
+        if is_information_schema(&name.database) {
+            return Err(view_def(name).map_or_else(|| unknown_view(&name.table), |_| views_are_read_only()));
+        } else if name.database.eq_ignore_ascii_case("performance_schema") {
+            return Err(Error::unsupported(name));
         }
+        self.catalog.find_database(&name.database)?;
         let table = self.catalog.table(name)?;
         match table.kind() {
             TableKind::Internal => Err(Error::new(Code::UNKNOWN_TABLE, format!("Table '{name}' doesn't exist"))),
@@ -419,8 +421,8 @@ pub fn no_default(column: &str) -> Error {
     Error::new(Code::NO_DEFAULT, format!("Field '{column}' doesn't have a default value"))
 }
 
-pub fn unknown_database(name: &str) -> Error {
-    Error::new(Code::UNKNOWN_DATABASE, format!("Unknown database '{name:.64}'"))
+fn views_are_read_only() -> Error {
+    Error::new(Code::DATABASE_ACCESS_DENIED, "Access denied to database 'information_schema'")
 }
 
 pub fn unknown_column(name: &ColumnName, clause: Clause) -> Error {

@@ -1,6 +1,6 @@
 //! Statements that touch no rows themselves: SET, DDL and administration.
 
-use super::admin::Scope;
+use super::admin::{Reader, Scope};
 use super::authorize;
 use super::input::system_variable;
 use super::scalar::{Context, Scalar};
@@ -14,7 +14,7 @@ use crate::txn::DdlText;
 use crate::value::{Collation, Datum, Value};
 
 pub(super) enum Unplanned {
-    Ddl(Ddl, String),
+    Ddl(Ddl, DdlText),
     Admin(AdminStatement),
     Account(AccountStatement),
     OnlyComments,
@@ -74,11 +74,8 @@ impl Session {
         if let Some(statement) = syntax::parse_admin(&text)? {
             return Ok(Unplanned::Admin(statement));
         }
-        let server_collation = self.database_collation(Scope::Global)?;
-        let catalog = self.services.engine.catalog();
-        let database_collation = |name: &str| catalog.database(name).map(|database| database.collation);
-        match syntax::parse_ddl(&text, database, database_collation, server_collation)? {
-            Some(ddl) => Ok(Unplanned::Ddl(ddl, text.into_owned())),
+        match self.parse_ddl(&text, database)? {
+            Some((ddl, text)) => Ok(Unplanned::Ddl(ddl, text)),
             None => syntax::reject(sql).map(|()| Unplanned::OnlyComments),
         }
     }
@@ -90,54 +87,43 @@ impl Session {
         encoding: Encoding,
         sink: &mut impl ResultSink,
     ) -> Result<Outcome> {
-        match self.parse_unplanned(sql, database.as_deref(), encoding)? {
-            Unplanned::OnlyComments => Ok(Outcome::default()),
-            Unplanned::Account(statement) => self.run_account(&statement, sink).await,
-            Unplanned::Admin(statement) => {
-                authorize::admin(&self.login.access, &statement, database.as_deref())?;
-                if !matches!(statement, AdminStatement::Show(_)) {
+        loop {
+            return match self.parse_unplanned(sql, database.as_deref(), encoding)? {
+                Unplanned::OnlyComments => Ok(Outcome::default()),
+                Unplanned::Account(statement) => self.run_account(&statement, sink).await,
+                Unplanned::Admin(statement) => self.run_admin(&statement, database.as_deref(), sink).await,
+                Unplanned::Ddl(ddl, text) => {
+                    authorize::ddl(&self.login.access, &ddl)?;
+                    self.check_writable()?;
                     self.commit().await?;
+                    match self.change_schema(ddl, text).await {
+                        Err(error) if error.code() == Code::TABLE_CHANGED => continue,
+                        Ok(outcome) => self.lock_tables_again().await.map(|()| outcome),
+                        failed => failed,
+                    }
                 }
-                self.services
-                    .admin
-                    .execute(&statement, database.as_deref(), &self.variables, &self.login.access, sink)
-                    .await
-            }
-            Unplanned::Ddl(ddl, sql) => {
-                authorize::ddl(&self.login.access, &ddl)?;
-                self.check_writable()?;
-                self.commit().await?;
-                let outcome = self.change_schema(ddl, DdlText { sql, database }).await?;
-                self.lock_tables_again().await.map(|()| outcome)
-            }
+            };
         }
     }
 
-    async fn change_schema(&mut self, ddl: Ddl, text: DdlText) -> Result<Outcome> {
-        let engine = &self.services.engine;
-        let (affected_rows, drops_current) = match &ddl {
-            Ddl::CreateDatabase { .. } => (1, false),
-            Ddl::DropDatabase { name, .. } => {
-                (engine.catalog().tables(name).count() as u64, self.database.as_ref() == Some(name))
-            }
-            _ => (0, false),
-        };
-        let transaction = engine.begin(self.transaction_options());
-        let interrupt = transaction.interrupter();
-        let mut change = std::pin::pin!(transaction.commit_schema_change(ddl, text, Default::default(), Vec::new()));
-        // It may have committed, so it is never abandoned: only its wait for the table's writers is ended.
-        tokio::select! {
-            biased;
-            changed = &mut change => changed?,
-            hung_up = self.hang_up.happened() => {
-                interrupt();
-                change.await.map_err(|_| hung_up)?;
-            }
+    async fn run_admin(
+        &mut self,
+        statement: &AdminStatement,
+        database: Option<&str>,
+        sink: &mut impl ResultSink,
+    ) -> Result<Outcome> {
+        authorize::admin(&self.login.access, statement, database)?;
+        if !matches!(statement, AdminStatement::Show(..)) {
+            self.commit().await?;
         }
-        if drops_current {
-            self.database = None;
+        let reader = Reader { database, variables: &self.variables, access: &self.login.access, tally: &self.tally };
+        if let Some(mut report) = self.services.admin.execute(statement, reader).await? {
+            if let AdminStatement::Show(_, filter) = statement {
+                self.filter_report(&mut report, filter)?;
+            }
+            report.send(self.variables.results_charset, sink).await?;
         }
-        Ok(Outcome { affected_rows, ..Outcome::default() })
+        Ok(Outcome::default())
     }
 }
 

@@ -19,6 +19,7 @@ impl Session {
         sink: &mut impl ResultSink,
     ) -> Result<Outcome> {
         self.login.access.check(&plan.needs)?;
+        self.tally.count_plan(plan);
         let (mut params, environment) = (Params::new(), self.environment.clone());
         arguments.decode(plan.param_count, &mut params)?;
         if let Action::Insert(InsertPlan { on_duplicate: OnDuplicate::Update(_), rows, .. }) = &plan.action {

@@ -11,7 +11,6 @@ use super::session::Session;
 use crate::error::{Code, Error, Result};
 use crate::mysql::MAX_ALLOWED_PACKET;
 use crate::runtime;
-use crate::syntax::find_collation;
 use crate::syntax::statement::Variable;
 use crate::value::{Collation, Datum, Decimal, Rules, Value};
 
@@ -76,8 +75,8 @@ impl Session {
     pub(super) fn immediate_input(&self, input: &Input, bytes: &mut usize) -> Result<Value> {
         let value = match input {
             Input::Variable(variable) => match system_variable(variable) {
-                Ok((scope, "collation_database")) => Value::text(self.database_collation(scope)?.name()),
-                Ok((scope, "character_set_database")) => Value::text(self.database_collation(scope)?.charset().name()),
+                Ok((scope, "collation_database")) => Value::text(self.database_collation(scope).name()),
+                Ok((scope, "character_set_database")) => Value::text(self.database_collation(scope).charset().name()),
                 Ok((_, "timestamp")) => {
                     Value::Decimal(Decimal::new(self.environment.rules(false).unix_micros().into(), 6))
                 }
@@ -106,11 +105,11 @@ impl Session {
     }
 
     /// The current database's default collation, or else the server's.
-    pub(super) fn database_collation(&self, scope: Scope) -> Result<Collation> {
-        let catalog = self.services.engine.catalog();
-        match self.database.as_ref().filter(|_| scope != Scope::Global).and_then(|name| catalog.database(name)) {
-            Some(database) => Ok(database.collation),
-            None => find_collation(&self.services.admin.get(&self.variables, scope, "collation_server")?.to_string()),
+    pub(super) fn database_collation(&self, scope: Scope) -> Collation {
+        let admin = &self.services.admin;
+        match scope {
+            Scope::Global => admin.database_collation(None, &admin.session_variables()),
+            _ => admin.database_collation(self.database.as_deref(), &self.variables),
         }
     }
 

@@ -61,7 +61,12 @@ impl Searched<'_> {
     /// `None` if no index helps.
     pub fn best_path(&self, order: &[Order<Scalar>]) -> Option<Path> {
         let def = self.def;
-        let secondary = def.indexes.iter().enumerate().map(|(at, index)| (Some(at), &index.columns, index.unique));
+        let secondary = def
+            .indexes
+            .iter()
+            .enumerate()
+            .filter(|(_, index)| index.is_whole())
+            .map(|(at, index)| (Some(at), &index.columns, index.unique));
         // The primary key comes last, so it wins a tie.
         let indexes = secondary.chain([(None, &def.primary_key, true)]).filter(|(_, columns, _)| !columns.is_empty());
         let rank = |path: &Path| {

@@ -11,11 +11,11 @@ use super::select::SelectPlan;
 use super::session::Session;
 use super::write::{ChangePlan, InsertPlan};
 use crate::accounts::Need;
-use crate::error::{Code, Error, Result};
+use crate::error::Result;
 use crate::schema::TableName;
 use crate::store::Table;
 use crate::syntax::statement::{Control, Expr, Setting, Statement};
-use crate::txn::Engine;
+use crate::txn::{Engine, table_changed};
 use crate::value::{Datum, Environment, Value};
 
 pub struct Plan {
@@ -106,11 +106,6 @@ impl Plan {
         );
         Context { params, inputs, sets, rules: environment.rules(is_strict) }
     }
-}
-
-#[cold]
-pub fn table_changed() -> Error {
-    Error::new(Code::TABLE_CHANGED, "Table definition has changed, please retry transaction")
 }
 
 impl Action {

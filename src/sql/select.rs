@@ -7,7 +7,7 @@ use super::columns::Describer;
 use super::command::stored_value;
 use super::input::Input;
 use super::lookup::Pacer;
-use super::plan::{Plan, table_changed};
+use super::plan::Plan;
 use super::query::{Block, Frame, Output, Reads, RowList, Run, different_widths};
 use super::scalar::{Context, Row};
 use super::session::Session;
@@ -16,7 +16,7 @@ use super::transactions::Moment;
 use crate::error::{Code, Error, Result};
 use crate::mysql::{ColumnInfo, MAX_ALLOWED_PACKET, Outcome, ResultSink};
 use crate::store::RowRef;
-use crate::txn::Transaction;
+use crate::txn::{Transaction, table_changed};
 use crate::value::{Charset, Datum};
 
 const MAX_ROW_BYTES: usize = 4 * MAX_ALLOWED_PACKET;

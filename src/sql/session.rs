@@ -3,9 +3,8 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::admin::Variables;
+use super::admin::{Counter, Tally, Variables, is_information_schema};
 use super::arguments::Arguments;
-use super::bind::unknown_database;
 use super::cache::PlanKey;
 use super::plan::{Action, Plan};
 use super::query::Explanation;
@@ -45,6 +44,7 @@ pub struct Session {
     pub(super) table_locks: Option<Locked>,
     pub(super) buffers: Buffers,
     pub(super) hang_up: HangUp,
+    pub(super) tally: Tally,
     pub(super) environment: Rc<Environment>,
     template: Template,
 }
@@ -81,6 +81,7 @@ impl Session {
         environment.configure(variables.settings());
         Ok(Self {
             environment,
+            tally: services.admin.new_tally(),
             services,
             login,
             variables,
@@ -118,8 +119,12 @@ impl Session {
 
     pub(super) fn select_database(&mut self, name: &str) -> Result<()> {
         let name = syntax::choose_database(Some(name).filter(|name| !name.is_empty()), None)?;
+        if is_information_schema(name) {
+            self.database = Some(name.to_lowercase());
+            return Ok(());
+        }
         self.login.access.check_enters(name)?;
-        self.services.engine.catalog().database(name).ok_or_else(|| unknown_database(name))?;
+        self.services.engine.catalog().find_database(name)?;
         self.database = Some(name.into());
         Ok(())
     }
@@ -152,6 +157,7 @@ impl Session {
     }
 
     pub async fn query(&mut self, sql: &[u8], sink: &mut impl ResultSink) -> Result<Outcome> {
+        self.tally.count(Counter::Questions);
         let mut template = std::mem::take(&mut self.template);
         let result = self.query_with(sql, &mut template, sink).await;
         template.clear();
@@ -192,6 +198,7 @@ impl Session {
     }
 
     pub fn prepare(&mut self, sql: &[u8]) -> Result<Prepared> {
+        self.tally.count(Counter::Prepare);
         let (database, encoding) = (self.database.clone(), self.encoding());
         let plan = self.plan(sql, database.as_deref(), encoding)?;
         let columns = match &plan {
@@ -214,6 +221,8 @@ impl Session {
         sink: &mut impl ResultSink,
     ) -> Result<Outcome> {
         self.environment.begin_statement();
+        self.tally.count(Counter::Questions);
+        self.tally.count(Counter::Execute);
         let result = self.execute_plan(prepared, params, sink).await;
         self.conclude(result, sink)
     }

@@ -97,7 +97,12 @@ impl Fragment {
         let (live, mut merged) = (row.filter(|&id| self.rows[id].live), Vec::new());
         let image = match (change.operation, &change.source.shape, live) {
             (Operation::Delete, _, None) if change.before.is_empty() => return,
-            (Operation::Delete, ..) => return self.remove(writer, change.key, row, change.before, by),
+            (Operation::Delete, ..) => {
+                if live.is_none() {
+                    found.auto_increment = self.schema.auto_increment_of(change.before).max(found.auto_increment);
+                }
+                return self.remove(writer, change.key, row, change.before, by);
+            }
             (_, Some(shape), Some(id)) => {
                 self.schema.layout.merge(&self.rows[id].image, change.after, &shape.after, &mut merged);
                 &merged

@@ -1,63 +1,240 @@
-//! Copying the rows of a table that has no writers into a new one, with their hidden columns and tombstones.
+//! Copying a table's rows, with their hidden columns and tombstones, into a successor that nobody uses yet.
+//!
+//! The copy goes in rounds, each up to a position in the redo log. The first takes every row. A later one takes
+//! only the rows that the undo lists name, so the versions since the round before must not have been purged.
 
-use super::{Key, RowId, Table};
-use crate::stamp::Stamp;
+use std::collections::VecDeque;
 
-const ROWS_PER_STEP: RowId = 1024;
+use hashbrown::HashSet;
 
-/// Both tables must have the same columns and primary key, so that a row keeps its partition.
+use super::{Access, Forgotten, Key, Lsn, RowId, RowRef, Scan, Table, View};
+use crate::error::Error;
+use crate::schema::{KeyRange, Reshape, Reshaper};
+use crate::stamp::{Stamp, Time};
+
+/// Writers of the old table wait for its latch this long.
+const ROWS_PER_STEP: usize = 128;
+
+/// Why the successor cannot hold the rows.
+pub enum Misfit {
+    Value(Error),
+    /// A unique index, or else the primary key, and an image whose key it has already.
+    Duplicate(Option<usize>, Vec<u8>),
+}
+
+/// What is left of a round in one partition, from a position on.
+#[derive(Clone, Copy)]
+enum Task {
+    Rows,
+    /// After the rows, as a purge turns deleted rows into tombstones.
+    Tombstones,
+    /// Notes which rows have changed. The position is a writer's slot; this, how much of its list is done.
+    FindChanged(usize),
+    /// All old versions go before any new one comes, as one row may have taken over another's key.
+    RemoveChanged,
+    AddChanged,
+}
+
 pub struct TableCopy<'a> {
     from: &'a Table,
     to: &'a Table,
+    reshaper: Reshaper<'a>,
+    keeps_primary_key: bool,
+    /// The unique indexes that the old table does not vouch for.
+    unproven: Vec<usize>,
     /// Only what is later than this is copied.
     truncated: Option<Stamp>,
-    partition: usize,
-    next_row: RowId,
-    next_tombstone: u64,
+    /// The positions of the round before, and of this one.
+    rounds: (Option<Lsn>, Option<Lsn>),
+    /// Goes before the tasks, if the reshaper needs the rows in order.
+    ordered: Option<Scan<'a>>,
+    tasks: VecDeque<(Task, usize, usize)>,
+    /// For each partition.
+    changed: Vec<Vec<RowId>>,
+    is_changed: HashSet<(usize, RowId)>,
+    /// The latest delete whose key means nothing to the successor.
+    forgotten: Forgotten,
+    image: Vec<u8>,
     key: Vec<u8>,
 }
 
 impl<'a> TableCopy<'a> {
-    pub fn new(from: &'a Table, to: &'a Table, truncated: Option<Stamp>) -> Self {
-        if truncated.is_none() {
-            to.raise_auto_increment(from.peek_auto_increment() - 1);
+    /// Takes in every commit, for a table that has no writers.
+    pub const LAST_ROUND: Lsn = Lsn::MAX - 1;
+
+    pub fn new(from: &'a Table, to: &'a Table, reshape: &'a Reshape, truncated: Option<Stamp>) -> Self {
+        let (old, new) = (from.def(), to.def());
+        let is_unproven = |&index: &usize| new.indexes[index].unique && !reshape.keeps_unique(old, new, index);
+        Self {
+            reshaper: Reshaper::new(reshape, &from.schema, &to.schema),
+            keeps_primary_key: reshape.keeps_key(old, new, &old.primary_key, &new.primary_key),
+            unproven: (0..new.indexes.len()).filter(is_unproven).collect(),
+            rounds: (None, None),
+            ordered: None,
+            tasks: VecDeque::new(),
+            changed: vec![Vec::new(); from.partitions()],
+            is_changed: HashSet::new(),
+            forgotten: Forgotten::default(),
+            image: Vec::new(),
+            key: Vec::new(),
+            from,
+            to,
+            truncated,
         }
-        Self { from, to, truncated, partition: 0, next_row: 0, next_tombstone: 0, key: Vec::new() }
     }
 
-    /// Copies some rows. Returns false when all are done.
-    pub fn step(&mut self) -> bool {
-        let is_kept = |stamp: Stamp| self.truncated.is_none_or(|truncated| stamp > truncated);
-        let (from, mut to) = (self.from.latch(self.partition), self.to.latch(self.partition));
-        let end = from.rows.slots().min(self.next_row.saturating_add(ROWS_PER_STEP));
-        if self.next_row < end {
-            for id in (self.next_row..end).filter(|&id| !from.rows[id].image.is_empty()) {
-                let (stamp, image) = (from.versions.stamp(&from.rows[id]), &from.rows[id].image);
-                let key = Key::new(from.schema.primary_key_of(image, &mut self.key));
-                match from.newest(id) {
-                    _ if !is_kept(stamp) => {}
-                    Some(row) => {
-                        to.load(key, row, stamp);
-                        self.to.raise_auto_increment(from.schema.auto_increment_of(image));
-                    }
-                    None => to.bury(key, stamp, from.horizon_of(id)),
+    /// If not, [`Self::LAST_ROUND`] must be the only one.
+    pub fn can_run_beside_writers(&self) -> bool {
+        !self.reshaper.needs_order()
+    }
+
+    /// How many rows the last round but the first took.
+    pub fn changed_rows(&self) -> usize {
+        self.is_changed.len()
+    }
+
+    pub fn begin_round(&mut self, lsn: Lsn) {
+        self.rounds = (self.rounds.1, Some(lsn));
+        self.changed.iter_mut().for_each(Vec::clear);
+        self.is_changed.clear();
+        let tasks: &[Task] = match self.rounds.0 {
+            None => &[Task::Rows, Task::Tombstones],
+            Some(_) => &[Task::FindChanged(0), Task::RemoveChanged, Task::AddChanged],
+        };
+        let partitions = 0..self.from.partitions();
+        self.tasks = tasks.iter().flat_map(|&task| partitions.clone().map(move |at| (task, at, 0))).collect();
+        if self.reshaper.needs_order() {
+            self.ordered = Some(Scan::new(self.from, view(Some(lsn)), Access::Primary(KeyRange::default()), false));
+        }
+    }
+
+    /// Does a little of the round. Returns false when it is done.
+    pub fn step(&mut self) -> Result<bool, Misfit> {
+        if let Some(scan) = self.ordered.take() {
+            return self.add_in_order(scan).map(|()| true);
+        }
+        let Some((task, partition, at)) = self.tasks.pop_front() else {
+            self.to.remember(self.forgotten);
+            return Ok(false);
+        };
+        let next = match task {
+            Task::Tombstones => self.copy_tombstones(partition, at).map(|at| (task, at)),
+            Task::FindChanged(undo) => self.find_changed(partition, at, undo),
+            _ => self.copy_rows(task, partition, at)?.map(|at| (task, at)),
+        };
+        next.into_iter().for_each(|(task, at)| self.tasks.push_front((task, partition, at)));
+        Ok(true)
+    }
+
+    fn add_in_order(&mut self, mut scan: Scan<'a>) -> Result<(), Misfit> {
+        let from = self.from;
+        for _ in 0..ROWS_PER_STEP {
+            let Some(row) = scan.next_row() else { return Ok(()) };
+            let key = Key::new(from.schema.primary_key_of(row.image, &mut self.key));
+            let mut fragment = from.latch(from.partition_of(key));
+            let id = fragment.find(key);
+            let stamp = fragment.stamp_of(key, id);
+            self.add(row, stamp)?;
+        }
+        self.ordered = Some(scan);
+        Ok(())
+    }
+
+    fn copy_rows(&mut self, task: Task, partition: usize, start: usize) -> Result<Option<usize>, Misfit> {
+        let from = self.from.latch(partition);
+        let takes_all = matches!(task, Task::Rows);
+        let count = if takes_all { from.rows.slots() as usize } else { self.changed[partition].len() };
+        let (end, removes) = (count.min(start + ROWS_PER_STEP), matches!(task, Task::RemoveChanged));
+        for at in start..end {
+            let id = if takes_all { at as RowId } else { self.changed[partition][at] };
+            let stored = &from.rows[id];
+            let (row, stamp) = from.versions.visible(stored, view(if removes { self.rounds.0 } else { self.rounds.1 }));
+            match row {
+                _ if stored.image.is_empty() || self.truncated.is_some_and(|truncated| stamp <= truncated) => {}
+                Some(row) if removes => self.remove(row)?,
+                Some(_) if self.reshaper.needs_order() => {}
+                Some(row) => self.add(row, stamp)?,
+                None if removes => {}
+                None => {
+                    let key = from.schema.primary_key_of(&stored.image, &mut self.key).to_vec();
+                    self.bury(&key, stamp, from.horizon_of(id));
                 }
             }
-            self.next_row = end;
-            return true;
         }
-        // After the rows, as a purge turns deleted rows into tombstones.
-        let copy = |key: &[u8], stamp| {
-            to.bury(Key::new(key), stamp, self.truncated.map_or(0, |stamp| stamp.time.saturating_sub(1)))
-        };
-        if let Some(next) = from.tombstones.visit(self.next_tombstone, ROWS_PER_STEP as usize, copy) {
-            self.next_tombstone = next;
-            return true;
-        }
-        let forgotten = from.tombstones.forgotten;
-        drop((from, to));
-        self.to.remember(forgotten);
-        (self.partition, self.next_row, self.next_tombstone) = (self.partition + 1, 0, 0);
-        self.partition < self.from.partitions()
+        Ok((end < count).then_some(end))
     }
+
+    fn add(&mut self, row: RowRef, stamp: Stamp) -> Result<(), Misfit> {
+        self.reshaper.convert(row.image, &mut self.image).map_err(Misfit::Value)?;
+        let (to, image) = (self.to, &self.image[..]);
+        for &index in self.unproven.iter().filter(|&&index| !to.index_key(index).has_null(to.layout(), image)) {
+            let key = to.schema.index_key_of(index, image, &mut self.key);
+            let mut is_taken = false;
+            for partition in 0..to.partitions() {
+                to.latch(partition).indexes[index].scan((key, 0), Some((key, RowId::MAX)), false, |_, _| {
+                    is_taken = true;
+                    false
+                });
+            }
+            if is_taken {
+                return Err(Misfit::Duplicate(Some(index), image.into()));
+            }
+        }
+        let key = Key::new(to.schema.primary_key_of(image, &mut self.key));
+        let mut fragment = to.latch(to.partition_of(key));
+        if !self.keeps_primary_key && fragment.find(key).is_some() {
+            return Err(Misfit::Duplicate(None, image.into()));
+        }
+        fragment.load(key, RowRef { image, ..row }, stamp);
+        to.raise_auto_increment(to.schema.auto_increment_of(image));
+        Ok(())
+    }
+
+    fn remove(&mut self, row: RowRef) -> Result<(), Misfit> {
+        self.reshaper.convert(row.image, &mut self.image).map_err(Misfit::Value)?;
+        let key = Key::new(self.to.schema.primary_key_of(&self.image, &mut self.key));
+        self.to.latch(self.to.partition_of(key)).unload(key);
+        Ok(())
+    }
+
+    fn bury(&mut self, key: &[u8], stamp: Stamp, horizon: Time) {
+        if self.keeps_primary_key {
+            let key = Key::new(key);
+            self.to.latch(self.to.partition_of(key)).bury(key, stamp, horizon);
+        } else {
+            self.forgotten.dropped = self.forgotten.dropped.max(stamp.time);
+        }
+    }
+
+    fn copy_tombstones(&mut self, partition: usize, start: usize) -> Option<usize> {
+        let from = self.from.latch(partition);
+        let horizon = self.truncated.map_or(0, |stamp| stamp.time.saturating_sub(1));
+        let next = from.tombstones.visit(start as u64, ROWS_PER_STEP, |key, stamp| self.bury(key, stamp, horizon));
+        if next.is_none() {
+            self.to.remember(from.tombstones.forgotten);
+        }
+        next.map(|next| next as usize)
+    }
+
+    fn find_changed(&mut self, partition: usize, mut slot: usize, mut done: usize) -> Option<(Task, usize)> {
+        let from = self.from.latch(partition);
+        let (before, now) = (view(self.rounds.0), view(self.rounds.1));
+        for _ in 0..8 * ROWS_PER_STEP {
+            let writer = from.versions.writers().get(slot)?.as_ref();
+            let writer = writer.filter(|writer| now.sees(&writer.state) && !before.sees(&writer.state));
+            let Some(undo) = writer.and_then(|writer| writer.undos.get(done)) else {
+                (slot, done) = (slot + 1, 0);
+                continue;
+            };
+            if undo.wrote && self.is_changed.insert((partition, undo.row)) {
+                self.changed[partition].push(undo.row);
+            }
+            done += 1;
+        }
+        Some((Task::FindChanged(done), slot))
+    }
+}
+
+fn view(lsn: Option<Lsn>) -> View<'static> {
+    View { lsn: lsn.unwrap_or(0), own: None }
 }

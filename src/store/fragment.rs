@@ -112,6 +112,23 @@ impl Fragment {
         self.report_memory();
     }
 
+    /// Takes back a `load`.
+    pub(super) fn unload(&mut self, key: Key) {
+        let Some(id) = self.find(key) else { return };
+        let row = self.rows.remove(id);
+        for (at, index) in self.indexes.iter_mut().enumerate() {
+            index.remove(self.schema.index_key_of(at, &row.image, &mut self.scratch), id);
+        }
+        self.by_hash.remove(key.hash, id);
+        self.by_primary_key.remove(key.bytes, id);
+        self.version_bytes -= allocation(&row.image);
+    }
+
+    /// The memory of the rows, and of the indexes.
+    pub(super) fn bytes(&self) -> (usize, usize) {
+        (self.version_bytes, self.indexes.iter().chain([&self.by_primary_key]).map(|index| index.bytes).sum())
+    }
+
     /// Notes a delete that every reader sees. It needs no tombstone if it is from before `horizon`.
     pub fn bury(&mut self, key: Key, stamp: Stamp, horizon: Time) {
         self.tombstones.bury(key, stamp, horizon);

@@ -27,7 +27,7 @@ mod versions;
 
 pub use apply::{Findings, Judge};
 pub use batch::{Batch, Batches, Images, Incoming, Operation, Shape, Source};
-pub use copy::TableCopy;
+pub use copy::{Misfit, TableCopy};
 pub use fragment::{Fragment, UniqueCheck};
 pub use memory::{Growth, Memory};
 pub use net::NetChange;

@@ -56,7 +56,8 @@ impl Gate {
 
 pub struct Table {
     pub schema: Arc<TableSchema>,
-    fragments: Box<[CachePadded<Mutex<Fragment>>]>,
+    /// A table that only got new names or defaults shares them with the one before.
+    fragments: Arc<[CachePadded<Mutex<Fragment>>]>,
     memory: Arc<Memory>,
     pub gate: CachePadded<Mutex<Gate>>,
     /// Held from a client's write until its unique keys are checked, which takes every partition.
@@ -70,8 +71,18 @@ pub struct Table {
 impl Table {
     pub fn new(schema: TableSchema, partitions: usize, memory: &Arc<Memory>) -> Arc<Self> {
         let schema = Arc::new(schema);
+        let fragments = (0..partitions).map(|_| Mutex::new(Fragment::new(schema.clone(), memory)).into()).collect();
+        Self::of(schema, fragments, memory)
+    }
+
+    /// The same rows and indexes under a definition that lays them out alike.
+    pub fn with_schema(&self, schema: TableSchema) -> Arc<Self> {
+        Self::of(Arc::new(schema), self.fragments.clone(), &self.memory)
+    }
+
+    fn of(schema: Arc<TableSchema>, fragments: Arc<[CachePadded<Mutex<Fragment>>]>, memory: &Arc<Memory>) -> Arc<Self> {
         Arc::new(Self {
-            fragments: (0..partitions).map(|_| Mutex::new(Fragment::new(schema.clone(), memory)).into()).collect(),
+            fragments,
             memory: memory.clone(),
             gate: CachePadded::default(),
             unique_latch: Mutex::new(()),
@@ -139,7 +150,7 @@ impl Table {
 
     /// Raises what stands in for missing tombstones.
     pub fn remember(&self, more: Forgotten) {
-        for fragment in &self.fragments {
+        for fragment in self.fragments.iter() {
             let known = &mut fragment.lock().tombstones.forgotten;
             *known = known.with(more);
         }
@@ -172,6 +183,12 @@ impl Table {
         }
     }
 
+    /// The memory of the rows, and of the indexes.
+    pub fn bytes_estimate(&self) -> (u64, u64) {
+        let sizes = self.fragments.iter().map(|fragment| fragment.lock().bytes());
+        sizes.fold((0, 0), |(rows, indexes), more| (rows + more.0 as u64, indexes + more.1 as u64))
+    }
+
     /// Counts uncommitted and recently deleted rows too.
     pub fn row_count_estimate(&self) -> usize {
         self.fragments.iter().map(|fragment| fragment.lock().rows.count()).sum()
@@ -182,10 +199,9 @@ impl Drop for Table {
     /// Freeing a large table would stall the core that happens to let go of it last.
     fn drop(&mut self) {
         const LARGE_ROWS: usize = 50_000;
-        if self.row_count_estimate() >= LARGE_ROWS {
-            let mut fragments = std::mem::take(&mut self.fragments);
-            fragments.iter_mut().for_each(|fragment| fragment.get_mut().stop_counting_memory());
-            crate::runtime::drop_off_core(fragments);
+        if Arc::strong_count(&self.fragments) == 1 && self.row_count_estimate() >= LARGE_ROWS {
+            self.fragments.iter().for_each(|fragment| fragment.lock().stop_counting_memory());
+            crate::runtime::drop_off_core(std::mem::take(&mut self.fragments));
         }
     }
 }

@@ -79,6 +79,10 @@ impl Versions {
         self.free.push((id, undos));
     }
 
+    pub fn writers(&self) -> &[Option<Writer>] {
+        &self.writers
+    }
+
     pub fn undo(&self, link: Link) -> &Undo {
         &self[link.writer].undos[link.undo as usize]
     }

@@ -19,7 +19,7 @@ use tokio::sync::Notify;
 
 use crate::epoch::Epoch;
 use crate::runtime::{self, Consumer, Producer};
-use crate::schema::{LogFormat, TableSchema};
+use crate::schema::{DdlSettings, LogFormat, TableSchema};
 use crate::stamp::{Stamp, Time};
 
 /// One commit's changes to one table in one partition.
@@ -46,6 +46,8 @@ pub struct LoggedDdl {
     /// Of a TRUNCATE.
     #[serde(default)]
     pub stamp: Option<Stamp>,
+    #[serde(default)]
+    pub settings: DdlSettings,
 }
 
 /// A complete epoch.
@@ -228,6 +230,8 @@ mod tests {
             primary_key: Vec::new(),
             indexes: Vec::new(),
             first_auto_increment: 1,
+            primary_options: Default::default(),
+            labels: Default::default(),
         };
         let table = Arc::new(TableSchema::new(9, TableKind::User, def));
         Piece {

@@ -1,67 +1,43 @@
 //! Administration statements: SHOW, DESCRIBE, FLUSH, PURGE and the control of replication.
 
 use super::admin_purge::{self, Purge};
+use super::admin_show::{self, Filter, Show};
 use super::admin_source::{self, SourceOptions};
 use super::cursor::{Cursor, TableReference};
-use crate::error::{Error, Result};
+use crate::error::Result;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum AdminStatement {
     ChangeSource(SourceOptions),
-    StartReplica { receiver: bool, applier: bool },
-    StopReplica { receiver: bool, applier: bool },
-    ResetReplica { all: bool },
+    StartReplica {
+        receiver: bool,
+        applier: bool,
+    },
+    StopReplica {
+        receiver: bool,
+        applier: bool,
+    },
+    ResetReplica {
+        all: bool,
+    },
     FlushEngineLogs,
     FlushLogs,
     PurgeLogs(Purge),
-    Show(Show),
+    /// Nothing is cached that FLUSH TABLES could close.
+    FlushTables,
+    FlushStatus,
+    /// ANALYZE, CHECK, OPTIMIZE or REPAIR TABLE.
+    Maintain {
+        verb: &'static str,
+        tables: Vec<TableReference>,
+    },
+    Show(Show, Filter),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Show {
-    /// `old_names`: asked for as SHOW SLAVE STATUS, whose columns say Master and Slave.
-    ReplicaStatus {
-        old_names: bool,
-    },
-    BinaryLogStatus,
-    BinaryLogs,
-    /// Of one table, or of all.
-    ConflictRules {
-        table: Option<TableReference>,
-    },
-    Databases {
-        like: Option<String>,
-    },
-    Tables {
-        database: Option<String>,
-        full: bool,
-        like: Option<String>,
-    },
-    Columns {
-        table: TableReference,
-        full: bool,
-        like: Option<String>,
-    },
-    Indexes {
-        table: TableReference,
-    },
-    CreateDatabase {
-        name: String,
-    },
-    CreateTable {
-        table: TableReference,
-    },
-    Variables {
-        global: bool,
-        like: Option<String>,
-    },
-    Status {
-        like: Option<String>,
-    },
-    Warnings,
-}
-
-const VERBS: &[&str] = &["SHOW", "DESCRIBE", "DESC", "CHANGE", "START", "STOP", "RESET", "FLUSH", "PURGE"];
+const VERBS: &[&str] = &[
+    "SHOW", "DESCRIBE", "DESC", "EXPLAIN", "CHANGE", "START", "STOP", "RESET", "FLUSH", "PURGE", "ANALYZE", "CHECK",
+    "OPTIMIZE", "REPAIR",
+];
 
 /// `None` if `sql` is no administration statement.
 pub fn parse_admin(sql: &str) -> Result<Option<AdminStatement>> {
@@ -77,9 +53,18 @@ pub fn parse_admin(sql: &str) -> Result<Option<AdminStatement>> {
 
 fn statement(cursor: &mut Cursor) -> Result<AdminStatement> {
     if cursor.accept("SHOW") {
-        show(cursor).map(AdminStatement::Show)
-    } else if cursor.accept_any(&["DESCRIBE", "DESC"]) {
-        describe(cursor).map(AdminStatement::Show)
+        admin_show::show(cursor).map(|(show, filter)| AdminStatement::Show(show, filter))
+    } else if cursor.accept_any(&["DESCRIBE", "DESC", "EXPLAIN"]) {
+        admin_show::describe(cursor).map(|(show, filter)| AdminStatement::Show(show, filter))
+    } else if let Some(verb) = ["analyze", "check", "optimize", "repair"].into_iter().find(|verb| cursor.accept(verb)) {
+        cursor.accept_any(&["NO_WRITE_TO_BINLOG", "LOCAL"]);
+        if !cursor.accept("TABLES") {
+            cursor.expect("TABLE")?;
+        }
+        let tables = cursor.list(Cursor::table_reference)?;
+        cursor.refuse("ANALYZE TABLE", &["UPDATE HISTOGRAM", "DROP HISTOGRAM"])?;
+        while cursor.accept_any(&["QUICK", "FAST", "MEDIUM", "EXTENDED", "CHANGED", "FOR UPGRADE"]) {}
+        Ok(AdminStatement::Maintain { verb, tables })
     } else if cursor.accept("CHANGE") {
         cursor.keep_secret();
         cursor.refuse("CHANGE", &["REPLICATION FILTER"])?;
@@ -101,6 +86,16 @@ fn statement(cursor: &mut Cursor) -> Result<AdminStatement> {
         cursor.accept_any(&["NO_WRITE_TO_BINLOG", "LOCAL"]);
         if cursor.accept("ENGINE LOGS") {
             return Ok(AdminStatement::FlushEngineLogs);
+        }
+        if cursor.accept("STATUS") {
+            return Ok(AdminStatement::FlushStatus);
+        }
+        if cursor.accept_any(&["TABLES", "TABLE"]) {
+            if cursor.sees_identifier() {
+                cursor.list(Cursor::table_reference)?;
+            }
+            cursor.refuse("FLUSH TABLES", &["WITH READ LOCK", "FOR EXPORT"])?;
+            return Ok(AdminStatement::FlushTables);
         }
         if !cursor.accept_any(&["LOGS", "BINARY LOGS"]) {
             return Err(cursor.unsupported("FLUSH"));
@@ -134,88 +129,6 @@ fn threads(cursor: &mut Cursor) -> Result<(bool, bool)> {
             return Ok((receiver, applier));
         }
     }
-}
-
-fn describe(cursor: &mut Cursor) -> Result<Show> {
-    if !cursor.sees_identifier() || cursor.sees("FORMAT =") {
-        return Err(cursor.unsupported("DESCRIBE"));
-    }
-    let table = cursor.table_reference()?;
-    let like = if cursor.at_end() { None } else { Some(cursor.word_or_string()?) };
-    Ok(Show::Columns { table, full: false, like })
-}
-
-fn show(cursor: &mut Cursor) -> Result<Show> {
-    Ok(if cursor.accept("REPLICA STATUS") {
-        Show::ReplicaStatus { old_names: false }
-    } else if cursor.accept("SLAVE STATUS") {
-        Show::ReplicaStatus { old_names: true }
-    } else if cursor.accept_any(&["BINARY LOG STATUS", "MASTER STATUS"]) {
-        Show::BinaryLogStatus
-    } else if cursor.accept("CONFLICT RULES") {
-        Show::ConflictRules { table: cursor.accept("FOR").then(|| cursor.table_reference()).transpose()? }
-    } else if cursor.accept_any(&["BINARY LOGS", "MASTER LOGS"]) {
-        Show::BinaryLogs
-    } else if cursor.accept_any(&["DATABASES", "SCHEMAS"]) {
-        Show::Databases { like: like(cursor)? }
-    } else if cursor.accept_any(&["CREATE DATABASE", "CREATE SCHEMA"]) {
-        cursor.refuse("SHOW CREATE DATABASE", &["IF NOT EXISTS"])?;
-        Show::CreateDatabase { name: cursor.database_name()? }
-    } else if cursor.accept("CREATE TABLE") {
-        Show::CreateTable { table: cursor.table_reference()? }
-    } else if cursor.accept("CREATE") {
-        return Err(cursor.unsupported("SHOW CREATE"));
-    } else if cursor.accept_any(&["INDEX", "INDEXES", "KEYS"]) {
-        let table = from_table(cursor)?;
-        cursor.refuse("SHOW ...", &["WHERE"])?;
-        Show::Indexes { table }
-    } else if cursor.accept("WARNINGS") {
-        cursor.refuse("SHOW WARNINGS", &["LIMIT"])?;
-        Show::Warnings
-    } else {
-        return show_with_modifier(cursor);
-    })
-}
-
-fn show_with_modifier(cursor: &mut Cursor) -> Result<Show> {
-    let full = cursor.accept("FULL");
-    if cursor.accept("TABLES") {
-        return Ok(Show::Tables { database: from_database(cursor)?, full, like: like(cursor)? });
-    }
-    if cursor.accept_any(&["COLUMNS", "FIELDS"]) {
-        return Ok(Show::Columns { table: from_table(cursor)?, full, like: like(cursor)? });
-    }
-    if !full {
-        let global = !cursor.accept_any(&["SESSION", "LOCAL"]) && cursor.accept("GLOBAL");
-        if cursor.accept("VARIABLES") {
-            return Ok(Show::Variables { global, like: like(cursor)? });
-        }
-        if cursor.accept("STATUS") {
-            return Ok(Show::Status { like: like(cursor)? });
-        }
-    }
-    cursor.refuse("SHOW", &["TABLE STATUS", "BINLOG EVENTS", "RELAYLOG EVENTS", "CHARACTER SET"])?;
-    Err(cursor.unsupported("SHOW"))
-}
-
-fn from_database(cursor: &mut Cursor) -> Result<Option<String>> {
-    cursor.accept_any(&["FROM", "IN"]).then(|| cursor.database_name()).transpose()
-}
-
-/// `FROM table [FROM database]`.
-fn from_table(cursor: &mut Cursor) -> Result<TableReference> {
-    if !cursor.accept("IN") {
-        cursor.expect("FROM")?;
-    }
-    let TableReference { database, table } = cursor.table_reference()?;
-    Ok(TableReference { database: from_database(cursor)?.or(database), table })
-}
-
-fn like(cursor: &mut Cursor) -> Result<Option<String>> {
-    if cursor.sees("WHERE") {
-        return Err(Error::unsupported("SHOW ... WHERE"));
-    }
-    cursor.accept("LIKE").then(|| cursor.string()).transpose()
 }
 
 #[cfg(test)]
@@ -253,8 +166,7 @@ mod tests {
         for (sql, feature) in [
             ("START REPLICA UNTIL SOURCE_LOG_POS = 4", "'START REPLICA UNTIL'"),
             ("STOP REPLICA FOR CHANNEL 'a'", "'FOR CHANNEL'"),
-            ("SHOW VARIABLES WHERE 1", "'SHOW ... WHERE'"),
-            ("FLUSH TABLES WITH READ LOCK", "'FLUSH TABLES'"),
+            ("FLUSH TABLES WITH READ LOCK", "'FLUSH TABLES WITH READ LOCK'"),
             ("DESCRIBE SELECT 1", "'DESCRIBE SELECT'"),
         ] {
             let error = parse_admin(sql).unwrap_err();

@@ -11,6 +11,7 @@ const MAX_STATEMENT_BYTES: usize = 1 << 20;
 const MAX_NAME_CHARS: usize = 64;
 const UTF8: Encoding = Encoding { client: Charset::Utf8mb4, connection: Collation::Utf8mb4AiCi };
 
+#[derive(Clone)]
 pub(super) struct Cursor<'a> {
     sql: &'a [u8],
     tokens: Vec<Token>,
@@ -112,6 +113,13 @@ impl<'a> Cursor<'a> {
             return syntax_error_at_token(self.position);
         }
         syntax_error(self.sql, self.peek(|_| true).map_or(self.sql.len(), |token| token.start as usize))
+    }
+
+    /// Takes all the text that is left, for another grammar.
+    pub fn rest(&mut self) -> Result<String> {
+        let first = self.peek(|_| true).ok_or_else(|| self.syntax_error())?;
+        self.position = self.tokens.len();
+        Ok(String::from_utf8_lossy(&self.sql[first.start as usize..]).into())
     }
 
     /// One or more items with commas between them.

@@ -1,28 +1,47 @@
 //! DDL statements, from text to a schema change with its names qualified and its defaults filled in.
 //!
-//! Whether the databases, tables and indexes exist is the engine's business.
+//! A statement that builds on a definition looks it up here. All other checks of what exists are the engine's.
 
 use std::collections::HashSet;
 
-use super::cursor::Cursor;
-use super::ddl_key::{self, Key};
-use super::ddl_table;
+use super::cursor::{Cursor, choose_database};
+use super::ddl_alter::{Clauses, Dropped};
+use super::ddl_options::no_encryption;
+use super::ddl_redefine::redefine;
 use super::ddl_type::CollationChoice;
+use super::{ddl_key, ddl_table};
 use crate::error::{Code, Error, Result};
-use crate::schema::{Alteration, DatabaseDef, Ddl, TableName};
+use crate::schema::{Alteration, DatabaseDef, Ddl, DdlSettings, EngineName, KeyKind, TableDef, TableName};
 use crate::value::Collation;
 
+/// The definitions that a statement may build on.
+pub trait Definitions {
+    /// The default collation of a database's tables.
+    fn database_collation(&self, name: &str) -> Result<Collation>;
+    fn table_def(&self, name: &TableName) -> Result<&TableDef>;
+}
+
+/// What a statement is read against.
+#[derive(Clone, Copy)]
+pub struct DdlContext<'a> {
+    pub database: Option<&'a str>,
+    pub definitions: &'a dyn Definitions,
+    pub settings: &'a DdlSettings,
+    pub default_engine: EngineName,
+}
+
+impl<'a> DdlContext<'a> {
+    pub fn new(database: Option<&'a str>, definitions: &'a dyn Definitions, settings: &'a DdlSettings) -> Self {
+        Self { database, definitions, settings, default_engine: EngineName::default() }
+    }
+}
+
 /// `None` if `sql` is not DDL.
-pub fn parse_ddl(
-    sql: &str,
-    current_database: Option<&str>,
-    database_collation: impl Fn(&str) -> Option<Collation>,
-    server_collation: Collation,
-) -> Result<Option<Ddl>> {
+pub fn parse_ddl(sql: &str, context: DdlContext) -> Result<Option<Ddl>> {
     let Some(cursor) = Cursor::open(sql, &["CREATE", "DROP", "ALTER", "TRUNCATE", "RENAME"])? else {
         return Ok(None);
     };
-    let mut parser = Parser { cursor, current_database, database_collation: &database_collation, server_collation };
+    let mut parser = Parser { cursor, context };
     let ddl = parser.statement()?;
     parser.cursor.expect_end()?;
     Ok(Some(ddl))
@@ -30,12 +49,10 @@ pub fn parse_ddl(
 
 struct Parser<'a> {
     cursor: Cursor<'a>,
-    current_database: Option<&'a str>,
-    database_collation: &'a dyn Fn(&str) -> Option<Collation>,
-    server_collation: Collation,
+    context: DdlContext<'a>,
 }
 
-impl Parser<'_> {
+impl<'a> Parser<'a> {
     fn statement(&mut self) -> Result<Ddl> {
         if self.cursor.accept("CREATE") {
             self.create()
@@ -43,63 +60,134 @@ impl Parser<'_> {
             self.drop()
         } else if self.cursor.accept("ALTER TABLE") {
             let name = self.table_name()?;
-            let alterations = self.cursor.list(alteration)?;
-            Ok(Ddl::AlterTable { name, alterations: drops_first(alterations.into_iter().flatten().collect()) })
+            let clauses = Clauses::parse(&mut self.cursor, self.context.settings.sql_mode)?;
+            self.alteration(&name, clauses, false)
+        } else if self.cursor.accept_any(&["ALTER DATABASE", "ALTER SCHEMA"]) {
+            self.alter_database()
         } else if self.cursor.accept_any(&["TRUNCATE TABLE", "TRUNCATE"]) {
             Ok(Ddl::Truncate { name: self.table_name()? })
+        } else if self.cursor.accept_any(&["RENAME TABLE", "RENAME TABLES"]) {
+            self.rename_tables()
         } else if self.cursor.accept("ALTER") {
-            Err(self.cursor.unsupported("ALTER"))
+            Err(self.unsupported_object("ALTER"))
         } else {
-            self.cursor.expect("RENAME")?;
-            Err(self.cursor.unsupported("RENAME"))
+            self.cursor.advance();
+            Err(self.cursor.syntax_error())
         }
+    }
+
+    /// Names the kind of object, which may follow a DEFINER and the like.
+    fn unsupported_object(&self, verb: &str) -> Error {
+        let mut ahead = self.cursor.clone();
+        while !ahead.at_end() {
+            if let Err(error) = ahead.refuse(verb, &["VIEW", "TRIGGER", "PROCEDURE", "FUNCTION", "EVENT"]) {
+                return error;
+            } else if ahead.sees("TABLE") || ahead.sees("INDEX") {
+                break;
+            }
+            ahead.advance();
+        }
+        self.cursor.unsupported(verb)
     }
 
     fn create(&mut self) -> Result<Ddl> {
         if self.cursor.accept_any(&["DATABASE", "SCHEMA"]) {
-            self.create_database()
+            let (if_not_exists, name) = (self.cursor.accept("IF NOT EXISTS"), self.cursor.database_name()?);
+            let collation = self.database_options()?.resolve(self.context.settings.server_collation)?;
+            Ok(Ddl::CreateDatabase { def: DatabaseDef { name, collation }, if_not_exists })
         } else if self.cursor.accept("TABLE") {
             let if_not_exists = self.cursor.accept("IF NOT EXISTS");
-            let name = self.table_name()?;
-            let inherited = (self.database_collation)(&name.database)
-                .ok_or_else(|| Error::new(Code::UNKNOWN_DATABASE, format!("Unknown database '{}'", name.database)))?;
-            Ok(Ddl::CreateTable { def: ddl_table::table_def(&mut self.cursor, name, inherited)?, if_not_exists })
+            Ok(Ddl::CreateTable { def: self.new_table()?, if_not_exists })
         } else if self.cursor.accept("UNIQUE INDEX") {
-            self.create_index(true)
+            self.create_index(KeyKind::Unique)
         } else if self.cursor.accept("INDEX") {
-            self.create_index(false)
+            self.create_index(KeyKind::Plain)
         } else {
-            Err(self.cursor.unsupported("CREATE"))
+            Err(self.unsupported_object("CREATE"))
         }
     }
 
-    fn create_database(&mut self) -> Result<Ddl> {
-        let if_not_exists = self.cursor.accept("IF NOT EXISTS");
-        let name = self.cursor.database_name()?;
+    fn database_options(&mut self) -> Result<CollationChoice> {
         let mut choice = CollationChoice::default();
         while !self.cursor.at_end() {
             self.cursor.accept("DEFAULT");
-            if self.cursor.accept("ENCRYPTION") {
-                self.cursor.accept("=");
-                if !self.cursor.string()?.eq_ignore_ascii_case("N") {
-                    return Err(Error::unsupported("ENCRYPTION"));
-                }
+            self.cursor.refuse("ALTER DATABASE", &["READ ONLY"])?;
+            if self.cursor.accept_any(&["ENCRYPTION =", "ENCRYPTION"]) {
+                no_encryption(&mut self.cursor)?;
             } else if !choice.accept_option(&mut self.cursor)? {
                 return Err(self.cursor.syntax_error());
             }
         }
-        let def = DatabaseDef { name, collation: choice.resolve(self.server_collation)? };
-        Ok(Ddl::CreateDatabase { def, if_not_exists })
+        Ok(choice)
     }
 
-    fn create_index(&mut self, unique: bool) -> Result<Ddl> {
+    fn alter_database(&mut self) -> Result<Ddl> {
+        let is_named = self.cursor.sees_identifier() && !self.cursor.sees("CHARSET") && !self.cursor.sees("ENCRYPTION");
+        let named = is_named.then(|| self.cursor.database_name()).transpose()?;
+        if self.cursor.at_end() {
+            return Err(self.cursor.syntax_error());
+        }
+        let choice = self.database_options()?;
+        let name = choose_database(named.as_deref(), self.context.database)?.to_owned();
+        let old = self.context.definitions.database_collation(&name).map_err(|error| match error.code() {
+            Code::UNKNOWN_DATABASE => {
+                Error::new(Code::ALTER_MISSING_DATABASE, format!("Database '{name}' doesn't exist"))
+            }
+            _ => error,
+        })?;
+        Ok(Ddl::AlterDatabase { def: DatabaseDef { name, collation: choice.resolve(old)? } })
+    }
+
+    fn new_table(&mut self) -> Result<TableDef> {
+        let name = self.table_name()?;
+        let in_parentheses = self.cursor.accept("( LIKE");
+        if in_parentheses || self.cursor.accept("LIKE") {
+            let model = self.table_name()?;
+            if in_parentheses {
+                self.cursor.expect(")")?;
+            }
+            if model == name {
+                return Err(repeated_table(&name));
+            }
+            return Ok(TableDef { name, first_auto_increment: 1, ..self.existing_table(&model)?.clone() });
+        }
+        let collation = self.context.definitions.database_collation(&name.database)?;
+        let mut def = TableDef::new(name, collation, Vec::new(), Vec::new());
+        def.labels.engine = self.context.default_engine;
+        ddl_table::table_def(&mut self.cursor, def, self.context.settings)
+    }
+
+    fn existing_table(&self, name: &TableName) -> Result<&'a TableDef> {
+        self.context.definitions.database_collation(&name.database)?;
+        self.context.definitions.table_def(name)
+    }
+
+    fn create_index(&mut self, kind: KeyKind) -> Result<Ddl> {
         let index = self.cursor.identifier()?;
         ddl_key::index_type(&mut self.cursor)?;
         self.cursor.expect("ON")?;
         let name = self.table_name()?;
-        let columns = ddl_key::columns_and_options(&mut self.cursor)?;
-        while method_hint(&mut self.cursor)? {}
-        Ok(Ddl::AlterTable { name, alterations: vec![Alteration::AddIndex { name: Some(index), columns, unique }] })
+        let keys = vec![ddl_key::parts_and_options(&mut self.cursor, kind, Some(index))?];
+        self.alteration(&name, Clauses { keys, ..Clauses::default() }, true)
+    }
+
+    fn alteration(&mut self, name: &TableName, mut clauses: Clauses, is_index_statement: bool) -> Result<Ddl> {
+        while is_index_statement && clauses.accept_method(&mut self.cursor)? {}
+        self.cursor.expect_end()?;
+        let new_name = clauses.new_name.as_ref().map(|name| name.qualify(self.context.database)).transpose()?;
+        let (from, only_renames) = (self.existing_table(name)?, !is_index_statement && !clauses.redefines);
+        let (mut to, reshape) = redefine(from, clauses, self.context.settings)?;
+        to.name = new_name.unwrap_or(to.name);
+        Ok(Ddl::AlterTable(Box::new(Alteration { from: from.clone(), to, reshape, is_index_statement, only_renames })))
+    }
+
+    fn rename_tables(&mut self) -> Result<Ddl> {
+        let pairs = self.cursor.list(|cursor| {
+            let old = cursor.table_reference()?.qualify(self.context.database)?;
+            cursor.expect("TO")?;
+            Ok((old, cursor.table_reference()?.qualify(self.context.database)?))
+        })?;
+        Ok(Ddl::RenameTables { pairs })
     }
 
     fn drop(&mut self) -> Result<Ddl> {
@@ -112,8 +200,11 @@ impl Parser<'_> {
             let index = self.cursor.identifier()?;
             self.cursor.expect("ON")?;
             let name = self.table_name()?;
-            while method_hint(&mut self.cursor)? {}
-            Ok(Ddl::AlterTable { name, alterations: vec![Alteration::DropIndex { name: index }] })
+            self.alteration(&name, Clauses { dropped_keys: vec![(Dropped::Key, index)], ..Clauses::default() }, true)
+        } else if self.cursor.accept("VIEW IF EXISTS") {
+            // Dump files and migrations clear the way with it. There never is one.
+            self.cursor.list(|cursor| cursor.table_reference()?.qualify(self.context.database))?;
+            Ok(Ddl::DropTables { names: Vec::new(), if_exists: true })
         } else {
             Err(self.cursor.unsupported("DROP"))
         }
@@ -121,10 +212,10 @@ impl Parser<'_> {
 
     fn drop_tables(&mut self) -> Result<Ddl> {
         let if_exists = self.cursor.accept("IF EXISTS");
-        let names = self.cursor.list(|cursor| cursor.table_reference()?.qualify(self.current_database))?;
+        let names = self.cursor.list(|cursor| cursor.table_reference()?.qualify(self.context.database))?;
         let mut seen = HashSet::new();
         if let Some(name) = names.iter().find(|&name| !seen.insert(name)) {
-            return Err(Error::new(Code::REPEATED_TABLE, format!("Not unique table/alias: '{}'", name.table)));
+            return Err(repeated_table(name));
         }
         // MySQL gives these no meaning either.
         self.cursor.accept_any(&["RESTRICT", "CASCADE"]);
@@ -132,47 +223,12 @@ impl Parser<'_> {
     }
 
     fn table_name(&mut self) -> Result<TableName> {
-        self.cursor.table_reference()?.qualify(self.current_database)
+        self.cursor.table_reference()?.qualify(self.context.database)
     }
 }
 
-/// One item of ALTER TABLE; `None` for a hint.
-fn alteration(cursor: &mut Cursor) -> Result<Option<Alteration>> {
-    if cursor.accept("ADD") {
-        match ddl_key::accept_key(cursor)? {
-            Some(Key::Secondary(index)) => Ok(Some(index)),
-            Some(Key::Primary(_)) => Err(Error::unsupported("ALTER TABLE ADD PRIMARY KEY")),
-            None => Err(Error::unsupported("ALTER TABLE ADD COLUMN")),
-        }
-    } else if cursor.accept_any(&["DROP INDEX", "DROP KEY"]) {
-        Ok(Some(Alteration::DropIndex { name: cursor.identifier()? }))
-    } else if cursor.accept("DROP") {
-        cursor.refuse("ALTER TABLE DROP", &["PRIMARY KEY", "FOREIGN KEY", "CHECK", "CONSTRAINT", "PARTITION"])?;
-        Err(Error::unsupported("ALTER TABLE DROP COLUMN"))
-    } else if method_hint(cursor)? {
-        Ok(None)
-    } else {
-        Err(cursor.unsupported("ALTER TABLE"))
-    }
-}
-
-/// In MySQL a DROP refers to the table as it was, wherever it stands in the statement.
-fn drops_first(mut alterations: Vec<Alteration>) -> Vec<Alteration> {
-    alterations.sort_by_key(|alteration| !matches!(alteration, Alteration::DropIndex { .. }));
-    alterations
-}
-
-/// ALGORITHM and LOCK, but not the values that demand a change beside running writers.
-fn method_hint(cursor: &mut Cursor) -> Result<bool> {
-    let (option, allowed) = if cursor.accept("ALGORITHM") {
-        ("ALGORITHM =", ["DEFAULT", "COPY", "INPLACE"])
-    } else if cursor.accept("LOCK") {
-        ("LOCK =", ["DEFAULT", "SHARED", "EXCLUSIVE"])
-    } else {
-        return Ok(false);
-    };
-    cursor.accept("=");
-    if cursor.accept_any(&allowed) { Ok(true) } else { Err(cursor.unsupported(option)) }
+fn repeated_table(name: &TableName) -> Error {
+    Error::new(Code::REPEATED_TABLE, format!("Not unique table/alias: '{}'", name.table))
 }
 
 #[cfg(test)]

@@ -1,11 +1,10 @@
 //! Column definitions. They are resolved last, because the table's collation comes after them in the text.
 
 use super::cursor::Cursor;
-use super::ddl_key::Key;
 use super::ddl_type::{CollationChoice, TypeSpec};
 use crate::error::{Code, Error, Result};
-use crate::schema::{Alteration, Column};
-use crate::value::{Collation, ColumnType, Environment, Value};
+use crate::schema::{Column, DdlSettings, KeyKind, KeySpec};
+use crate::value::{Collation, ColumnType, Value};
 
 const MAX_COMMENT_CHARS: usize = 1024;
 
@@ -15,19 +14,22 @@ enum Initial {
     Now(u8),
 }
 
+/// What follows DEFAULT.
+pub(super) struct DefaultSpec {
+    value: Initial,
+    in_parentheses: bool,
+}
+
 pub(super) struct ColumnSpec {
-    name: String,
+    pub name: String,
     ty: TypeSpec,
     collation: CollationChoice,
     /// What the last NULL or NOT NULL said.
     nullable: Option<bool>,
-    default: Option<Initial>,
-    default_in_parentheses: bool,
+    default: Option<DefaultSpec>,
     /// The digits after the point of ON UPDATE CURRENT_TIMESTAMP.
     on_update: Option<u8>,
     comment: String,
-    /// What the default is read by.
-    environment: Environment,
     auto_increment: bool,
     primary: bool,
     unique: bool,
@@ -35,7 +37,7 @@ pub(super) struct ColumnSpec {
 
 impl ColumnSpec {
     /// Parses a definition, and adds the keys that it declares to `keys`.
-    pub fn parse(cursor: &mut Cursor, keys: &mut Vec<Key>) -> Result<Self> {
+    pub fn parse(cursor: &mut Cursor, keys: &mut Vec<KeySpec>) -> Result<Self> {
         let name = cursor.column_name()?;
         let serial = cursor.accept("SERIAL");
         let mut collation = CollationChoice::default();
@@ -46,10 +48,8 @@ impl ColumnSpec {
             collation,
             nullable: serial.then_some(false),
             default: None,
-            default_in_parentheses: false,
             on_update: None,
             comment: String::new(),
-            environment: Environment::default(),
             auto_increment: serial,
             primary: false,
             unique: serial,
@@ -59,16 +59,8 @@ impl ColumnSpec {
         if cursor.sees("AS") || cursor.sees("GENERATED") {
             return Err(Error::unsupported("generated columns"));
         }
-        if spec.primary {
-            keys.push(Key::Primary(vec![spec.name.clone()]));
-        }
-        if spec.unique {
-            keys.push(Key::Secondary(Alteration::AddIndex {
-                name: None,
-                columns: vec![spec.name.clone()],
-                unique: true,
-            }));
-        }
+        keys.extend(spec.primary.then(|| KeySpec::on_column(KeyKind::Primary, &spec.name)));
+        keys.extend(spec.unique.then(|| KeySpec::on_column(KeyKind::Unique, &spec.name)));
         Ok(spec)
     }
 
@@ -78,12 +70,7 @@ impl ColumnSpec {
         } else if cursor.accept("NULL") {
             self.nullable = Some(true);
         } else if cursor.accept("DEFAULT") {
-            self.default_in_parentheses = cursor.accept("(");
-            self.default = accept_default(cursor)?;
-            if self.default_in_parentheses && (self.default.is_none() || !cursor.accept(")")) {
-                return Err(unsupported_default());
-            }
-            self.default.as_ref().ok_or_else(|| cursor.syntax_error())?;
+            self.default = Some(DefaultSpec::parse(cursor)?);
         } else if cursor.accept("ON UPDATE") {
             self.on_update = Some(accept_now(cursor)?.ok_or_else(|| cursor.syntax_error())?);
         } else if cursor.accept("COMMENT") {
@@ -108,49 +95,93 @@ impl ColumnSpec {
     }
 
     pub fn asks_for_null(&self) -> bool {
-        self.nullable == Some(true)
-            || (matches!(self.default, Some(Initial::Literal(Value::Null))) && !self.auto_increment)
+        let defaults_to_null = matches!(self.default, Some(DefaultSpec { value: Initial::Literal(Value::Null), .. }));
+        self.nullable == Some(true) || (defaults_to_null && !self.auto_increment)
     }
 
-    pub fn resolve(&self, table_collation: Collation) -> Result<Column> {
-        let name = &self.name;
-        let ty = self.ty.resolve(name, self.collation.resolve(table_collation)?)?;
-        if self.auto_increment && !matches!(ty, ColumnType::Int { .. }) {
+    /// Finds the faults that show without the table's character set. MySQL reports those of all columns first.
+    pub fn check_form(&self) -> Result<()> {
+        let (name, ty) = (&self.name, self.ty.resolve(&self.name, Collation::Binary));
+        let (nullable, known) = (self.nullable.unwrap_or(!self.primary), ty.as_ref().ok().copied());
+        self.default.iter().try_for_each(|default| default.check_form(name, known, nullable, self.auto_increment))?;
+        if self.on_update.is_some_and(|fraction| !takes_now(known, fraction)) {
+            return Err(Error::new(Code::INVALID_ON_UPDATE, format!("Invalid ON UPDATE clause for '{name}' column")));
+        }
+        if !matches!(ty?, ColumnType::Int { .. }) && self.auto_increment {
             let message = format!("Incorrect column specifier for column '{name}'");
             return Err(Error::new(Code::WRONG_COLUMN_SPECIFIER, message));
         }
-        let takes_now = |fraction| !matches!(ty, ColumnType::Time { .. }) && ty.fraction() == Some(fraction);
-        if self.on_update.is_some_and(|fraction| !takes_now(fraction)) {
-            return Err(Error::new(Code::INVALID_ON_UPDATE, format!("Invalid ON UPDATE clause for '{name}' column")));
-        }
+        Ok(())
+    }
+
+    /// The column, and why its default does not fit, if it does not. MySQL reports that last of all.
+    pub fn resolve(&self, table_collation: Collation, settings: &DdlSettings) -> Result<(Column, Option<Error>)> {
         let mut column = Column {
             nullable: self.nullable.unwrap_or(!self.primary),
             auto_increment: self.auto_increment,
             on_update_now: self.on_update.is_some(),
             is_boolean: self.ty.is_boolean,
             comment: self.comment.clone(),
-            ..Column::new(name, ty)
+            names_collation: self.collation.is_given(),
+            ..Column::new(&self.name, self.ty.resolve(&self.name, self.collation.resolve(table_collation)?)?)
         };
-        let invalid = || Error::new(Code::INVALID_DEFAULT, format!("Invalid default value for '{name}'"));
-        match &self.default {
-            None => {}
-            Some(Initial::Literal(Value::Null)) if column.nullable || self.auto_increment => {}
-            Some(Initial::Literal(Value::Null)) => return Err(invalid()),
-            Some(_) if self.auto_increment => return Err(invalid()),
-            Some(Initial::Now(fraction)) if takes_now(*fraction) => column.default_now = true,
-            Some(Initial::Now(_)) if self.default_in_parentheses => return Err(unsupported_default()),
-            Some(Initial::Now(_)) => return Err(invalid()),
-            Some(_) if ty.is_blob() && !self.default_in_parentheses => {
-                let message = format!("BLOB, TEXT, GEOMETRY or JSON column '{name}' can't have a default value");
-                return Err(Error::new(Code::BLOB_WITH_DEFAULT, message));
-            }
-            Some(Initial::Literal(value)) => {
-                let field = column.default.insert(Vec::new());
-                ty.store(value, name, 1, self.environment.rules(true).strict(), field).map_err(|_| invalid())?;
-            }
+        match set_default(&mut column, self.default.as_ref(), settings) {
+            Err(error) if matches!(column.ty, ColumnType::Enum { .. } | ColumnType::Set { .. }) => Err(error),
+            outcome => Ok((column, outcome.err())),
         }
-        Ok(column)
     }
+}
+
+impl DefaultSpec {
+    pub fn parse(cursor: &mut Cursor) -> Result<Self> {
+        let in_parentheses = cursor.accept("(");
+        let value = accept_default(cursor)?;
+        if in_parentheses && (value.is_none() || !cursor.accept(")")) {
+            return Err(unsupported_default());
+        }
+        Ok(Self { value: value.ok_or_else(|| cursor.syntax_error())?, in_parentheses })
+    }
+
+    /// `ty` is `None` if the type is wrong itself.
+    fn check_form(&self, name: &str, ty: Option<ColumnType>, nullable: bool, auto_increment: bool) -> Result<()> {
+        match self.value {
+            Initial::Literal(Value::Null) if nullable || auto_increment => Ok(()),
+            Initial::Literal(Value::Null) => Err(invalid_default(name)),
+            Initial::Now(fraction) if takes_now(ty, fraction) => Ok(()),
+            Initial::Now(_) if self.in_parentheses => Err(unsupported_default()),
+            Initial::Now(_) => Err(invalid_default(name)),
+            _ if auto_increment => Err(invalid_default(name)),
+            _ if ty.is_some_and(ColumnType::is_blob) && !self.in_parentheses => {
+                let message = format!("BLOB, TEXT, GEOMETRY or JSON column '{name}' can't have a default value");
+                Err(Error::new(Code::BLOB_WITH_DEFAULT, message))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+pub(super) fn set_default(column: &mut Column, default: Option<&DefaultSpec>, settings: &DdlSettings) -> Result<()> {
+    (column.default, column.default_now) = (None, false);
+    let Some(default) = default else { return Ok(()) };
+    default.check_form(&column.name, Some(column.ty), column.nullable, column.auto_increment)?;
+    match &default.value {
+        Initial::Literal(Value::Null) => {}
+        Initial::Now(_) => column.default_now = true,
+        Initial::Literal(value) => {
+            let (field, environment) = (column.default.insert(Vec::new()), settings.environment());
+            let stored = column.ty.store(value, &column.name, 1, environment.rules(true).strict(), field);
+            stored.map_err(|_| invalid_default(&column.name))?;
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn invalid_default(name: &str) -> Error {
+    Error::new(Code::INVALID_DEFAULT, format!("Invalid default value for '{name}'"))
+}
+
+fn takes_now(ty: Option<ColumnType>, fraction: u8) -> bool {
+    ty.is_some_and(|ty| !matches!(ty, ColumnType::Time { .. }) && ty.fraction() == Some(fraction))
 }
 
 fn unsupported_default() -> Error {

@@ -1,36 +1,30 @@
 //! Key definitions, as CREATE TABLE, CREATE INDEX and ALTER TABLE spell them.
 
 use super::cursor::Cursor;
-use crate::error::{Error, Result};
-use crate::schema::Alteration;
+use crate::error::{Code, Error, Result};
+use crate::schema::{KeyKind, KeyPart, KeySpec};
 
-pub(super) enum Key {
-    Primary(Vec<String>),
-    Secondary(Alteration),
-}
+const MAX_INDEX_COMMENT_CHARS: usize = 1024;
 
 /// `None` if something else comes next, such as a column.
-pub(super) fn accept_key(cursor: &mut Cursor) -> Result<Option<Key>> {
+pub(super) fn accept_key(cursor: &mut Cursor) -> Result<Option<KeySpec>> {
     let constraint = cursor.accept("CONSTRAINT");
     let constraint_name = if constraint { optional_name(cursor)? } else { None };
     cursor.refuse("", &["FOREIGN KEY", "CHECK", "FULLTEXT", "SPATIAL"])?;
-
-    let primary = cursor.accept("PRIMARY KEY");
-    let unique = primary || cursor.accept_any(&["UNIQUE KEY", "UNIQUE INDEX", "UNIQUE"]);
-    if !unique && constraint {
+    let kind = if cursor.accept("PRIMARY KEY") {
+        KeyKind::Primary
+    } else if cursor.accept_any(&["UNIQUE KEY", "UNIQUE INDEX", "UNIQUE"]) {
+        KeyKind::Unique
+    } else if constraint {
         return Err(cursor.syntax_error());
-    }
-    if !unique && !cursor.accept_any(&["KEY", "INDEX"]) {
+    } else if cursor.accept_any(&["KEY", "INDEX"]) {
+        KeyKind::Plain
+    } else {
         return Ok(None);
-    }
+    };
     let name = optional_name(cursor)?.or(constraint_name);
     index_type(cursor)?;
-    let columns = columns_and_options(cursor)?;
-    Ok(Some(if primary {
-        Key::Primary(columns)
-    } else {
-        Key::Secondary(Alteration::AddIndex { name, columns, unique })
-    }))
+    parts_and_options(cursor, kind, name).map(Some)
 }
 
 fn optional_name(cursor: &mut Cursor) -> Result<Option<String>> {
@@ -39,7 +33,7 @@ fn optional_name(cursor: &mut Cursor) -> Result<Option<String>> {
 
 /// Either type gives an ordered index, which answers all that a hash index can.
 pub(super) fn index_type(cursor: &mut Cursor) -> Result<bool> {
-    let given = cursor.accept("USING");
+    let given = cursor.accept_any(&["USING", "TYPE"]);
     if given && !cursor.accept_any(&["HASH", "BTREE"]) {
         return Err(cursor.unsupported("USING"));
     }
@@ -47,39 +41,47 @@ pub(super) fn index_type(cursor: &mut Cursor) -> Result<bool> {
 }
 
 /// `(column, ...)` and the options after it.
-pub(super) fn columns_and_options(cursor: &mut Cursor) -> Result<Vec<String>> {
+pub(super) fn parts_and_options(cursor: &mut Cursor, kind: KeyKind, name: Option<String>) -> Result<KeySpec> {
     cursor.expect("(")?;
-    let columns = cursor.list(key_part)?;
+    let mut key = KeySpec { kind, name, parts: cursor.list(key_part)?, comment: String::new() };
     cursor.expect(")")?;
-    while index_type(cursor)? || accept_comment(cursor)? || cursor.accept("VISIBLE") {}
-    cursor.refuse("index option", &["INVISIBLE", "KEY_BLOCK_SIZE", "WITH PARSER", "ENGINE_ATTRIBUTE"])?;
-    Ok(columns)
+    loop {
+        if cursor.accept("COMMENT") {
+            key.comment = comment(cursor, MAX_INDEX_COMMENT_CHARS, Code::INDEX_COMMENT_TOO_LONG)?;
+        } else if cursor.accept("KEY_BLOCK_SIZE") {
+            cursor.accept("=");
+            cursor.number::<u64>()?;
+        } else if !index_type(cursor)? && !cursor.accept("VISIBLE") {
+            cursor.refuse("index option", &["INVISIBLE", "WITH PARSER", "ENGINE_ATTRIBUTE"])?;
+            return Ok(key);
+        }
+    }
 }
 
-fn key_part(cursor: &mut Cursor) -> Result<String> {
+fn key_part(cursor: &mut Cursor) -> Result<KeyPart> {
     if cursor.sees("(") {
         return Err(Error::unsupported("keys on expressions"));
     }
-    let column = cursor.identifier()?;
-    if cursor.sees("(") {
-        return Err(Error::unsupported("keys on a prefix of a column"));
+    let (column, mut prefix_chars) = (cursor.identifier()?, None);
+    if cursor.accept("(") {
+        prefix_chars = Some(cursor.number()?);
+        cursor.expect(")")?;
     }
-    if cursor.sees("DESC") {
-        return Err(Error::unsupported("descending keys"));
+    if prefix_chars == Some(0) {
+        return Err(Error::new(Code::EMPTY_PREFIX, format!("Key part '{column}' length cannot be 0")));
     }
-    cursor.accept("ASC");
-    Ok(column)
+    let descending = !cursor.accept("ASC") && cursor.accept("DESC");
+    Ok(KeyPart { column, prefix_chars, descending })
 }
 
-/// Comments are not kept, so those that NDB reads as settings are refused.
-pub(super) fn accept_comment(cursor: &mut Cursor) -> Result<bool> {
-    if !cursor.accept("COMMENT") {
-        return Ok(false);
-    }
-    cursor.accept("=");
+/// The string after COMMENT. Those that NDB reads as settings are refused.
+pub(super) fn comment(cursor: &mut Cursor, max_chars: usize, too_long: Code) -> Result<String> {
     let comment = cursor.string()?;
-    match ["NDB_TABLE=", "NDB_COLUMN="].iter().find(|setting| comment.contains(**setting)) {
-        Some(setting) => Err(Error::unsupported(format_args!("{setting} in a comment"))),
-        None => Ok(true),
+    if let Some(setting) = ["NDB_TABLE=", "NDB_COLUMN="].iter().find(|setting| comment.contains(**setting)) {
+        return Err(Error::unsupported(format_args!("{setting} in a comment")));
     }
+    if comment.chars().count() > max_chars {
+        return Err(Error::new(too_long, format!("Comment is too long (max = {max_chars})")));
+    }
+    Ok(comment)
 }

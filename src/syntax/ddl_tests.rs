@@ -4,12 +4,32 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
-use crate::schema::TableDef;
+use crate::schema::{Column, IndexDef};
 use crate::syntax::parse_admin;
 use crate::value::ColumnType;
 
+/// The database `d` with the table `t`.
+struct OneTable(TableDef);
+
+impl Definitions for OneTable {
+    fn database_collation(&self, name: &str) -> Result<Collation> {
+        (name == "d").then_some(self.0.collation).ok_or_else(|| Error::new(Code::UNKNOWN_DATABASE, name))
+    }
+
+    fn table_def(&self, name: &TableName) -> Result<&TableDef> {
+        (*name == self.0.name).then_some(&self.0).ok_or_else(|| Error::new(Code::UNKNOWN_TABLE, name.to_string()))
+    }
+}
+
+fn parse_in(database: Option<&str>, sql: &str) -> Result<Option<Ddl>> {
+    let columns = vec![Column::new("a", ColumnType::Year)];
+    let mut def = TableDef::new(TableName::new("d", "t"), Collation::Latin1SwedishCi, columns, vec![0]);
+    def.indexes.push(IndexDef::new("i", vec![0], false));
+    parse_ddl(sql, DdlContext::new(database, &OneTable(def), &DdlSettings::default()))
+}
+
 fn parse(sql: &str) -> Result<Option<Ddl>> {
-    parse_ddl(sql, Some("d"), |name| (name == "d").then_some(Collation::Latin1SwedishCi), Collation::Utf8mb4AiCi)
+    parse_in(Some("d"), sql)
 }
 
 fn table(body: &str) -> Result<TableDef> {
@@ -95,19 +115,15 @@ fn invalid_tables_get_mysqls_error() {
 #[test]
 fn refusals_name_the_feature() {
     for (sql, feature) in [
-        ("CREATE TABLE t (a INT)", "without a primary key"),
-        ("CREATE TABLE t (a INT KEY) ENGINE=InnoDB", "ENGINE=InnoDB"),
+        ("CREATE TABLE t (a INT KEY) ENGINE=MyISAM", "ENGINE=MyISAM"),
         ("CREATE TABLE t (a INT KEY) PARTITION BY HASH (a)", "PARTITION"),
         ("CREATE TABLE t (a INT KEY) COMMENT 'NDB_TABLE=NOLOGGING=1'", "NDB_TABLE"),
         ("CREATE TABLE t (a INT KEY, b GEOMETRY)", "GEOMETRY"),
         ("CREATE TABLE t (a INT KEY CHECK (a > 0))", "CHECK"),
         ("CREATE TABLE t (a INT KEY DEFAULT (1 + 1))", "DEFAULT"),
         ("CREATE TABLE t (a INT KEY, CONSTRAINT f FOREIGN KEY (a) REFERENCES u (a))", "FOREIGN KEY"),
+        ("CREATE ALGORITHM=MERGE DEFINER=u VIEW v AS SELECT 1", "CREATE VIEW"),
         ("CREATE TEMPORARY TABLE t (a INT KEY)", "TEMPORARY"),
-        ("CREATE INDEX i ON t (a(3))", "prefix"),
-        ("CREATE INDEX i ON t (a DESC)", "descending"),
-        ("ALTER TABLE t ADD b INT", "ADD COLUMN"),
-        ("RENAME TABLE t TO u", "RENAME TABLE"),
     ] {
         let error = parse(sql).unwrap_err();
         assert!(error.code() == Code::UNSUPPORTED && error.message().contains(feature), "{sql}: {error}");
@@ -120,7 +136,7 @@ fn names_are_qualified() {
     assert_eq!(parse("drop table if exists a, e.select"), Ok(Some(Ddl::DropTables { names, if_exists: true })));
     assert_eq!(parse("DROP TABLE a, d.a").unwrap_err().code().0, 1066);
     assert_eq!(parse("CREATE TABLE e.t (a INT KEY)").unwrap_err().code().0, 1049);
-    assert_eq!(parse_ddl("TRUNCATE t", None, |_| None, Collation::Binary).unwrap_err().code().0, 1046);
+    assert_eq!(parse_in(None, "TRUNCATE t").unwrap_err().code().0, 1046);
     assert_eq!(parse("INSERT INTO t VALUES (1)"), Ok(None));
 }
 
@@ -128,7 +144,6 @@ fn names_are_qualified() {
 fn an_index_can_be_replaced_in_either_order() {
     let replace = parse("ALTER TABLE t ADD UNIQUE KEY i (a), DROP INDEX i").unwrap();
     assert_eq!(replace, parse("ALTER TABLE t DROP KEY i, ALGORITHM=COPY, ADD CONSTRAINT i UNIQUE (a)").unwrap());
-    assert_eq!(parse("CREATE INDEX i ON t(a)").unwrap(), parse("ALTER TABLE t ADD INDEX i (a)").unwrap());
 }
 
 const STARTS: &[&str] = &["CREATE TABLE t (a ", "CREATE DATABASE d ", "ALTER TABLE t ", "SHOW ", "CHANGE MASTER TO "];

@@ -259,6 +259,10 @@ impl CollationChoice {
         if charset { self.parse_charset(cursor) } else { self.parse_collation(cursor) }.map(|()| true)
     }
 
+    pub fn is_given(&self) -> bool {
+        self.charset.is_some() || self.collation.is_some()
+    }
+
     fn parse_charset(&mut self, cursor: &mut Cursor) -> Result<()> {
         let charset = find_charset(&cursor.word_or_string()?)?;
         match self.charset.replace(charset) {

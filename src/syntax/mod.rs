@@ -3,14 +3,18 @@
 mod account;
 mod admin;
 mod admin_purge;
+mod admin_show;
 mod admin_source;
 mod change;
 mod control;
 mod cursor;
 mod ddl;
+mod ddl_alter;
 mod ddl_column;
 mod ddl_key;
+mod ddl_options;
 mod ddl_partition;
+mod ddl_redefine;
 mod ddl_table;
 mod ddl_type;
 mod expression;
@@ -33,15 +37,17 @@ pub use account::{
     AccountName, AccountStatement, GivenSecret, Level, Transport, UserOptions, UserSpec, Who, changes_accounts,
     may_hold_password, parse_account,
 };
-pub use admin::{AdminStatement, Show, parse_admin};
+pub use admin::{AdminStatement, parse_admin};
 pub use admin_purge::Purge;
+pub use admin_show::{Filter, Listing, Show};
 pub use admin_source::SourceOptions;
 pub use cursor::{TableReference, choose_database};
-pub use ddl::parse_ddl;
+pub use ddl::{DdlContext, Definitions, parse_ddl};
+pub use ddl_options::find_engine;
 pub use ddl_type::{checked_fraction, find_charset, find_collation};
 pub use lexer::{Token, strip_versioned_comments};
 pub use literal::Encoding;
-pub use parse::{parse, reject};
+pub use parse::{parse, parse_condition, reject};
 pub use privilege::Privileges;
 pub use query::{MAX_JOINED, too_many_tables};
 pub use script::split_first_statement;

@@ -34,6 +34,13 @@ pub fn parse(sql: &[u8], encoding: Encoding) -> Result<Option<(Statement, usize)
     Ok(Some((statement, param_count)))
 }
 
+/// The text after the WHERE of SHOW.
+pub fn parse_condition(sql: &[u8], encoding: Encoding) -> Result<Expr> {
+    let mut lexer = Lexer::new(sql);
+    let condition = Parser::new(sql, parser::collect(&mut lexer, false)?, encoding).whole(Parser::expr)?;
+    lexer.expect_end().map(|()| condition)
+}
+
 /// The error for a statement that no parser took. `Ok` if it holds only comments, which MySQL accepts.
 pub fn reject(sql: &[u8]) -> Result<()> {
     let lexer = Lexer::new(sql);

@@ -77,7 +77,8 @@ impl Sealer {
                 (Some(before), None) if is_logged => Change::Delete { before },
                 (Some(before), None) => Change::DeleteKey { key: table.schema.primary_key_of(before, &mut key) },
                 (None, None) if is_refresh => Change::Delete { before: net.image },
-                (None, None) if converges => {
+                // Its AUTO_INCREMENT value stays used, after a restart and on a replica too.
+                (None, None) if converges || table.schema.auto_increment_of(net.image) > 0 => {
                     by.marks = Marks::GHOST;
                     Change::Delete { before: net.image }
                 }

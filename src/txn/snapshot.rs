@@ -99,6 +99,10 @@ impl Snapshot {
         &self.engine
     }
 
+    pub(super) fn lsn(&self) -> Lsn {
+        self.lsn
+    }
+
     fn view(&self) -> View<'_> {
         View { lsn: self.lsn, own: self.own.as_ref() }
     }

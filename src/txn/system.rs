@@ -34,6 +34,8 @@ fn table(id: TableId, kind: TableKind, name: &str, columns: &[(&str, ColumnType)
         primary_key: key.to_vec(),
         indexes: Vec::new(),
         first_auto_increment: 1,
+        primary_options: Default::default(),
+        labels: Default::default(),
     };
     TableSchema::new(id, kind, def)
 }

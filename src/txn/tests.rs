@@ -21,7 +21,7 @@ type Rows = BTreeMap<u8, Row>;
 async fn create_table(engine: &Arc<Engine>) -> Arc<Table> {
     let ty = ColumnType::Int { bytes: 1, unsigned: true };
     let column = |name: &str| Column::new(name, ty);
-    let index = |column: usize| IndexDef { name: column.to_string(), columns: vec![column], unique: column == 2 };
+    let index = |column: usize| IndexDef::new(column.to_string(), vec![column], column == 2);
     let (name, collation) = (TableName::new("d", "t"), Collation::Binary);
     let def = TableDef {
         name: name.clone(),
@@ -30,10 +30,12 @@ async fn create_table(engine: &Arc<Engine>) -> Arc<Table> {
         primary_key: vec![0],
         indexes: vec![index(1), index(2)],
         first_auto_increment: 1,
+        primary_options: Default::default(),
+        labels: Default::default(),
     };
     let database = Ddl::CreateDatabase { def: DatabaseDef { name: "d".into(), collation }, if_not_exists: false };
     for ddl in [database, Ddl::CreateTable { def, if_not_exists: false }] {
-        engine.change_schema(ddl, DdlText { sql: String::new(), database: None }, TxnOptions::default()).await.unwrap();
+        engine.change_schema(ddl, DdlText::new(String::new(), None), TxnOptions::default()).await.unwrap();
     }
     engine.catalog().table(&name).unwrap().clone()
 }

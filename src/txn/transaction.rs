@@ -278,9 +278,7 @@ impl Transaction {
     fn pass_gate(&mut self, table: &Arc<Table>) -> Result<usize, Obstacle> {
         let mut gate = table.gate.lock();
         if gate.retired {
-            return Err(
-                Error::new(Code::TABLE_CHANGED, "Table definition has changed, please retry transaction").into()
-            );
+            return Err(super::table_changed().into());
         }
         if let Some(blocker) =
             gate.closed_by.as_ref().map(TxnState::blocker).or_else(|| gate.foreign_lock(self.options.session))

@@ -26,13 +26,15 @@ fn def(change: impl FnOnce(&mut TableDef)) -> TableDef {
         primary_key: vec![0],
         indexes: Vec::new(),
         first_auto_increment: 1,
+        primary_options: Default::default(),
+        labels: Default::default(),
     };
     change(&mut def);
     def
 }
 
 fn create(id: u32, def: TableDef) -> SchemaChange {
-    SchemaChange::CreateTable { id, def, rows_of: None }
+    SchemaChange::CreateTable { id, def, rows_of: None, reshape: None }
 }
 
 fn schema_record(changes: Vec<SchemaChange>) -> Vec<u8> {
@@ -55,7 +57,10 @@ fn is_damage(record: Vec<u8>) -> bool {
 #[test]
 fn recovery_refuses_a_schema_change_that_no_statement_makes() {
     let replace = |def| {
-        vec![SchemaChange::DropTable(TABLE), SchemaChange::CreateTable { id: TABLE + 1, def, rows_of: Some(TABLE) }]
+        vec![
+            SchemaChange::DropTable(TABLE),
+            SchemaChange::CreateTable { id: TABLE + 1, def, rows_of: Some(TABLE), reshape: None },
+        ]
     };
     let other = |change: fn(&mut TableDef)| {
         def(|def| {

@@ -35,6 +35,8 @@ pub fn table(most_columns: usize) -> impl Strategy<Value = TableDef> {
         primary_key: vec![0],
         indexes: Vec::new(),
         first_auto_increment: 1,
+        primary_options: Default::default(),
+        labels: Default::default(),
     })
 }
 
@@ -91,8 +93,8 @@ pub async fn create(def: &TableDef) -> (Arc<Engine>, Arc<Table>) {
         Ddl::CreateDatabase { def: database, if_not_exists: false },
         Ddl::CreateTable { def: def.clone(), if_not_exists: false },
     ] {
-        let text = DdlText { sql: String::new(), database: None };
-        engine.begin_applying().commit_schema_change(ddl, text, Default::default(), Vec::new()).await.unwrap();
+        let text = DdlText::new(String::new(), None);
+        engine.begin_applying().commit_schema_change(&ddl, text, Default::default(), Vec::new()).await.unwrap();
     }
     let table = engine.catalog().table(&def.name).unwrap().clone();
     (engine, table)

@@ -6,6 +6,7 @@ use epochline::mysql::{Client, ConnectOptions, Param, Put, Reader, quote_identif
 use epochline::runtime::{Backend, block_on};
 use epochline::schema::{Ddl, TableName};
 use epochline::syntax::{self, Encoding, Template};
+use epochline::txn::Catalog;
 use epochline::value::{Charset, Collation, Datum};
 use mysql::prelude::Queryable;
 use mysql::{Row, Value};
@@ -49,7 +50,7 @@ proptest! {
     #[test]
     fn a_quoted_name_is_the_same_name(names in proptest::array::uniform2("['\"`\\\\\n.,#/*!;? 1é-]{0,8}[`\\\\a]")) {
         let sql = format!("TRUNCATE {}.{}", quote_identifier(&names[0]), quote_identifier(&names[1]));
-        let parsed = syntax::parse_ddl(&sql, None, |_| None, Collation::Utf8mb4AiCi);
+        let parsed = syntax::parse_ddl(&sql, syntax::DdlContext::new(None, &Catalog::new(1, 0), &Default::default()));
         prop_assert_eq!(parsed, Ok(Some(Ddl::Truncate { name: TableName::new(&names[0], &names[1]) })));
     }
 }

@@ -5,27 +5,40 @@ mod describe;
 mod replication;
 pub(super) mod report;
 mod show;
+mod status;
 mod variable_table;
 mod variables;
+mod views;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+pub use status::{Counter, Tally};
 pub use variables::{Scope, Variables, check_startup_value, startup_variables};
+pub use views::{is_information_schema, unknown_view, view_def};
 
+use self::report::Report;
 use crate::accounts::Access;
 use crate::binlog::Binlog;
 use crate::error::{Code, Error, Result};
-use crate::mysql::{Outcome, ResultSink};
 use crate::recovery::Checkpointer;
 use crate::replica::{Replica, Threads};
 use crate::runtime;
 use crate::schema::{DatabaseDef, TableDef};
 use crate::syntax::AdminStatement;
 use crate::txn::Engine;
-use crate::value::Value;
+use crate::value::{Value, Zone};
+
+/// The session that an administration statement runs in.
+#[derive(Clone, Copy)]
+pub struct Reader<'a> {
+    pub database: Option<&'a str>,
+    pub variables: &'a Variables,
+    pub access: &'a Access,
+    pub tally: &'a Tally,
+}
 
 /// One for the whole server.
 pub struct Admin {
@@ -37,6 +50,7 @@ pub struct Admin {
     /// What a new session starts with; SET GLOBAL changes it.
     defaults: Mutex<Variables>,
     started: Instant,
+    sessions: Arc<Mutex<status::Sessions>>,
     require_secure_transport: AtomicBool,
 }
 
@@ -56,6 +70,7 @@ impl Admin {
             settings,
             defaults: Mutex::default(),
             started: Instant::now(),
+            sessions: Arc::default(),
             require_secure_transport: false.into(),
         }
     }
@@ -81,18 +96,15 @@ impl Admin {
         })
     }
 
-    pub async fn execute(
-        &self,
-        statement: &AdminStatement,
-        database: Option<&str>,
-        variables: &Variables,
-        access: &Access,
-        sink: &mut impl ResultSink,
-    ) -> Result<Outcome> {
+    /// Returns the statement's result, if it has one. The caller applies a SHOW's filter.
+    pub(super) async fn execute(&self, statement: &AdminStatement, reader: Reader<'_>) -> Result<Option<Report>> {
         match *statement {
-            AdminStatement::Show(ref show) => {
-                self.show(show, database, variables, access).await?.send(variables.results_charset, sink).await?;
+            AdminStatement::Show(ref show, ref filter) => return self.show(show, filter, reader).await.map(Some),
+            AdminStatement::Maintain { verb, ref tables } => {
+                return self.maintain(verb, tables, reader.database).map(Some);
             }
+            AdminStatement::FlushTables => {}
+            AdminStatement::FlushStatus => reader.tally.flush(),
             AdminStatement::FlushEngineLogs => self.checkpoint().await?,
             AdminStatement::ChangeSource(ref options) => self.change_source(options).await?,
             AdminStatement::StartReplica { receiver, applier } => {
@@ -105,18 +117,18 @@ impl Admin {
             AdminStatement::FlushLogs => self.flush_logs().await?,
             AdminStatement::PurgeLogs(ref purge) => self.purge_logs(purge).await?,
         }
-        Ok(Outcome::default())
+        Ok(None)
     }
 }
 
 /// The statement that creates a database, as SHOW CREATE gives it.
 pub fn create_database_sql(def: &DatabaseDef) -> String {
-    describe::create_database(def)
+    describe::create_database(def, false)
 }
 
-/// The statement that creates a table in the default database. It names no engine, so a MySQL replica takes its own.
+/// The statement that creates a table in the default database. It never names NDB, which a MySQL replica lacks.
 pub fn create_table_sql(def: &TableDef) -> String {
-    let sql = describe::create_table(def, def.first_auto_increment);
-    // The last one: a name or a default may hold the same words.
-    sql.rsplit_once(" ENGINE=ndbcluster").map(|(before, after)| [before, after].concat()).unwrap_or(sql)
+    let sql = describe::create_table(def, def.first_auto_increment, &Zone::UTC);
+    // Strings have their line ends escaped, but a name before this place may hold the same words.
+    sql.rsplit_once("\n) ENGINE=ndbcluster").map(|(before, after)| [before, "\n)", after].concat()).unwrap_or(sql)
 }

@@ -2,16 +2,18 @@
 
 use crate::error::{Error, Result};
 use crate::mysql::{Cell, ColumnInfo, ResultSink, column_flag, type_code};
-use crate::value::{Charset, Collation};
+use crate::schema::{Column, TableDef, TableName};
+use crate::value::{Charset, Collation, ColumnType, Value};
 
 const TEXT_CHARS: u32 = 1024;
-const NUMBER_DIGITS: u32 = 20;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(in crate::sql) enum Field {
     Text(Option<String>),
     Number(Option<u64>),
 }
+
+pub(super) const NULL: Field = Field::Text(None);
 
 pub(in crate::sql) fn text(text: impl Into<String>) -> Field {
     Field::Text(Some(text.into()))
@@ -25,38 +27,95 @@ pub(in crate::sql) fn number(number: impl Into<u64>) -> Field {
 pub(in crate::sql) type ReportColumn<'a, T> = (&'a str, fn(&T) -> Field);
 
 pub(in crate::sql) struct Report {
-    /// Each column's name, and whether it holds numbers.
-    columns: Vec<(String, bool)>,
+    columns: Vec<Column>,
     rows: Vec<Vec<Field>>,
+    /// The column that LIKE is matched against.
+    like_column: usize,
+}
+
+/// `#NAME` is BIGINT UNSIGNED, `NAME:kind` is one of the kinds below, and any other is VARCHAR.
+fn column(spelling: &str) -> Column {
+    let (chars, collation) = (TEXT_CHARS, Collation::Utf8mb4AiCi);
+    let (name, ty) = match spelling.rsplit_once(':') {
+        Some((name, "name")) => (name, ColumnType::Varchar { chars, collation: Collation::Utf8mb4Bin }),
+        Some((name, "word")) => (name, ColumnType::Char { chars: 64, collation }),
+        Some((name, "text")) => (name, ColumnType::Text { length_bytes: 3, collation }),
+        Some((name, "int")) => (name, ColumnType::Int { bytes: 4, unsigned: false }),
+        Some((name, "uint")) => (name, ColumnType::Int { bytes: 4, unsigned: true }),
+        Some((name, "bigint")) => (name, ColumnType::Int { bytes: 8, unsigned: false }),
+        Some((name, "time")) => (name, ColumnType::DateTime { fraction: 0 }),
+        _ => match spelling.strip_prefix('#') {
+            Some(name) => (name, ColumnType::Int { bytes: 8, unsigned: true }),
+            None => (spelling, ColumnType::Varchar { chars, collation }),
+        },
+    };
+    Column { nullable: true, ..Column::new(name, ty) }
 }
 
 impl Report {
     /// A name that begins with `#` makes a column of numbers.
     pub fn new(names: impl IntoIterator<Item = impl AsRef<str>>, rows: impl IntoIterator<Item = Vec<Field>>) -> Self {
-        let column = |name: &str| (name.trim_start_matches('#').to_owned(), name.starts_with('#'));
-        Self {
-            columns: names.into_iter().map(|name| column(name.as_ref())).collect(),
-            rows: rows.into_iter().collect(),
-        }
+        let columns = names.into_iter().map(|name| column(name.as_ref())).collect();
+        Self { columns, rows: rows.into_iter().collect(), like_column: 0 }
     }
 
-    /// Keeps the rows whose first field matches a LIKE pattern.
-    pub fn like(mut self, pattern: Option<&str>, collation: Collation) -> Result<Self> {
-        let Some(pattern) = pattern else { return Ok(self) };
-        for row in std::mem::take(&mut self.rows) {
-            let Field::Text(Some(name)) = &row[0] else { continue };
-            let matches = collation.like(name.as_bytes(), pattern.as_bytes(), b"\\");
-            if matches.ok_or_else(|| Error::unsupported("a LIKE pattern this costly"))? {
-                self.rows.push(row);
+    /// The columns that `choice` lists, with commas between: each a name, or `Heading=NAME`. `*` marks the one for LIKE.
+    pub(super) fn select(self, choice: &str) -> Self {
+        let (mut columns, mut positions, mut like_column) = (Vec::new(), Vec::new(), 0);
+        for item in choice.split(", ") {
+            if item.starts_with('*') {
+                like_column = columns.len();
             }
+            let item = item.trim_start_matches('*');
+            let (heading, name) = item.split_once('=').unwrap_or((item, item));
+            let position = self.columns.iter().position(|column| column.name.eq_ignore_ascii_case(name));
+            let position = position.expect("a listing names its view's columns");
+            columns.push(Column { name: heading.into(), ..self.columns[position].clone() });
+            positions.push(position);
         }
-        Ok(self)
+        let row = |row: Vec<Field>| positions.iter().map(|&position| row[position].clone()).collect();
+        Self { columns, rows: self.rows.into_iter().map(row).collect(), like_column }
+    }
+
+    pub(super) fn with_first_heading(mut self, heading: String) -> Self {
+        self.columns[0].name = heading;
+        self
+    }
+
+    /// The report as a table, for expressions to be evaluated on.
+    pub fn def(&self, name: TableName) -> TableDef {
+        TableDef::new(name, Collation::Utf8mb4AiCi, self.columns.clone(), Vec::new())
+    }
+
+    pub fn values(&self) -> impl Iterator<Item = Vec<Value>> {
+        let value = |(field, column): (&Field, &Column)| match (field, column.ty.collation()) {
+            (Field::Number(Some(number)), _) => Value::Int((*number).into()),
+            (Field::Text(Some(text)), Some(collation)) => Value::Text(text.clone().into_bytes().into(), collation),
+            _ => Value::Null,
+        };
+        self.rows.iter().map(move |row| row.iter().zip(&self.columns).map(value).collect())
+    }
+
+    /// Keeps each row whose entry in `kept` is true.
+    pub fn retain(&mut self, kept: Vec<bool>) {
+        let mut kept = kept.into_iter();
+        self.rows.retain(|_| kept.next() == Some(true));
+    }
+
+    /// Keeps the rows that match a LIKE pattern.
+    pub fn like(&mut self, pattern: &str) -> Result<()> {
+        let collation = self.columns[self.like_column].ty.collation();
+        let matches = |row: &Vec<Field>| match (&row[self.like_column], collation) {
+            (Field::Text(Some(name)), Some(collation)) => collation.like(name.as_bytes(), pattern.as_bytes(), b"\\"),
+            _ => Some(false),
+        };
+        let kept = self.rows.iter().map(matches).collect::<Option<_>>();
+        kept.map(|kept| self.retain(kept)).ok_or_else(|| Error::unsupported("a LIKE pattern this costly"))
     }
 
     pub async fn send(self, charset: Option<Charset>, sink: &mut impl ResultSink) -> Result<()> {
         let charset = charset.unwrap_or(Charset::Utf8mb4);
-        let columns: Vec<_> =
-            self.columns.into_iter().map(|(name, numeric)| column_info(name, numeric, charset)).collect();
+        let columns: Vec<_> = self.columns.into_iter().map(|column| column_info(column, charset)).collect();
         sink.columns(&columns);
         for row in &self.rows {
             debug_assert_eq!(row.len(), columns.len());
@@ -77,12 +136,19 @@ impl Report {
     }
 }
 
-fn column_info(name: String, numeric: bool, charset: Charset) -> ColumnInfo {
-    let (type_code, collation, length, flags) = if numeric {
-        let flags = column_flag::UNSIGNED | column_flag::BINARY | column_flag::NUM;
-        (type_code::LONGLONG, Collation::Binary.id(), NUMBER_DIGITS, flags)
-    } else {
-        (type_code::VAR_STRING, charset.default_collation_id(), TEXT_CHARS * charset.max_char_bytes(), 0)
+fn column_info(Column { name, ty, .. }: Column, charset: Charset) -> ColumnInfo {
+    let unsigned = if ty.is_unsigned() == Some(true) { column_flag::UNSIGNED } else { 0 };
+    let (type_code, flags) = match ty {
+        ColumnType::Int { bytes, .. } => (
+            if bytes == 8 { type_code::LONGLONG } else { type_code::LONG },
+            unsigned | column_flag::BINARY | column_flag::NUM,
+        ),
+        ColumnType::DateTime { .. } => (type_code::DATETIME, column_flag::BINARY),
+        ColumnType::Text { .. } => (type_code::BLOB, column_flag::BLOB),
+        ColumnType::Char { .. } => (type_code::STRING, 0),
+        _ => (type_code::VAR_STRING, 0),
     };
+    let charset = if ty.collation().is_some() { charset } else { Charset::Binary };
+    let (collation, length) = (charset.literal_collation().id(), ty.display_chars() * charset.max_char_bytes());
     ColumnInfo { name, type_code, collation, length, flags, ..ColumnInfo::default() }
 }

@@ -11,7 +11,7 @@ use crate::binlog::BinlogTuning;
 use crate::error::{Code, Error, Result};
 use crate::mysql::{MAX_ALLOWED_PACKET, SERVER_VERSION};
 use crate::replica::Tuning;
-use crate::syntax::{find_charset, find_collation};
+use crate::syntax::{find_charset, find_collation, find_engine};
 use crate::txn::ReadOnly;
 use crate::value::temporal::SECOND;
 use crate::value::{SqlMode, Value, Zone};
@@ -28,6 +28,8 @@ pub(super) enum Home {
     ReadOnly(fn(&Admin) -> Reading),
     /// MySQL can change it; Epochline has only this value.
     Fixed(Reading),
+    /// A number that tunes MySQL's internals and changes no answer, with its default.
+    Hint(u64),
     Session {
         get: fn(&Variables) -> Reading,
         set: fn(&mut Variables, &Assignment) -> Result<()>,
@@ -94,6 +96,10 @@ const fn fixed_global(name: &'static str, value: Reading) -> Variable {
 
 const fn fixed(name: &'static str, value: Reading) -> Variable {
     Variable { name, scope: Scope::Default, home: Home::Fixed(value) }
+}
+
+const fn hint(name: &'static str, default: u64) -> Variable {
+    Variable { name, scope: Scope::Default, home: Home::Hint(default) }
 }
 
 const fn session(
@@ -195,6 +201,7 @@ pub(super) const VARIABLES: &[Variable] = &[
     read_only("license", |_| Text(env!("CARGO_PKG_LICENSE"))),
     read_only("socket", |_| Text("")),
     read_only("lower_case_table_names", |_| Number(0)),
+    read_only("lower_case_file_system", |_| Switch(false)),
     read_only("performance_schema", |_| Switch(false)),
     read_only("character_set_system", |_| Text("utf8mb4")),
     read_only("system_time_zone", |_| Text("UTC")),
@@ -216,12 +223,48 @@ pub(super) const VARIABLES: &[Variable] = &[
     fixed_global("local_infile", Switch(true)),
     fixed("binlog_format", Text("ROW")),
     fixed("binlog_row_image", Text("FULL")),
-    fixed("character_set_server", Text("utf8mb4")),
-    fixed("collation_server", Text("utf8mb4_0900_ai_ci")),
-    fixed("default_storage_engine", Text("ndbcluster")),
+    fixed("character_set_filesystem", Text("binary")),
+    fixed("default_collation_for_utf8mb4", Text("utf8mb4_0900_ai_ci")),
+    fixed("default_week_format", Number(0)),
+    fixed("div_precision_increment", Number(4)),
+    fixed("explicit_defaults_for_timestamp", Switch(true)),
+    fixed("innodb_strict_mode", Switch(true)),
+    fixed("lc_messages", Text("en_US")),
+    fixed("lc_time_names", Text("en_US")),
+    fixed("max_error_count", Number(1024)),
+    fixed("max_execution_time", Number(0)),
+    fixed("max_join_size", Number(u64::MAX)),
+    fixed("sql_big_selects", Switch(true)),
+    fixed("sql_generate_invisible_primary_key", Switch(false)),
+    fixed("sql_quote_show_create", Switch(true)),
+    fixed("sql_warnings", Switch(false)),
+    fixed("terminology_use_previous", Text("NONE")),
+    hint("information_schema_stats_expiry", 86_400),
+    hint("bulk_insert_buffer_size", 8 << 20),
+    hint("join_buffer_size", 256 << 10),
+    hint("max_heap_table_size", 16 << 20),
+    hint("net_buffer_length", 16 << 10),
+    hint("sort_buffer_size", 256 << 10),
+    hint("tmp_table_size", 16 << 20),
+    seconds!("lock_wait_timeout", ddl_wait),
+    switch!("sql_require_primary_key", require_primary_key),
+    session(
+        "character_set_server",
+        |it| Text(it.server_collation.charset().name()),
+        |it, to| find_charset(&to.text()?).map(|charset| it.server_collation = charset.literal_collation()),
+    ),
+    session(
+        "collation_server",
+        |it| Text(it.server_collation.name()),
+        |it, to| find_collation(&to.text()?).map(|collation| it.server_collation = collation),
+    ),
+    session(
+        "default_storage_engine",
+        |it| Text(it.default_engine.name()),
+        |it, to| find_engine(&to.text()?).map(|engine| it.default_engine = engine),
+    ),
     fixed("max_allowed_packet", Number(MAX_ALLOWED_PACKET as u64)),
     fixed("sql_auto_is_null", Switch(false)),
-    fixed("sql_require_primary_key", Switch(true)),
     fixed("sql_safe_updates", Switch(false)),
     number!("sql_select_limit", sql_select_limit, 0, u64::MAX),
     number!("group_concat_max_len", group_concat_max_len, 4, u64::MAX),

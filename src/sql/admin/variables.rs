@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use super::Admin;
 use super::variable_table::{Home, Reading, SWITCH_SETTINGS, VARIABLES, Variable};
+use super::{Admin, Reader};
 use crate::error::{Code, Error, Result};
+use crate::schema::EngineName;
 use crate::txn::TxnOptions;
 use crate::value::{Charset, Collation, Rules, Settings, SqlMode, Value, Zone};
 
@@ -54,6 +55,14 @@ pub struct Variables {
     pub group_concat_max_len: u64,
     pub sql_select_limit: u64,
     pub time_zone: Zone,
+    /// The default for new databases.
+    pub server_collation: Collation,
+    pub default_engine: EngineName,
+    pub require_primary_key: bool,
+    /// `lock_wait_timeout`.
+    pub ddl_wait: Duration,
+    /// The variables of `Home::Hint` that were set.
+    pub hints: BTreeMap<&'static str, u64>,
     /// `timestamp`, in microseconds.
     pub clock: Option<i64>,
     /// `@name`s, in lower case.
@@ -86,6 +95,11 @@ impl Default for Variables {
             foreign_key_checks: true,
             unique_checks: true,
             time_zone: Zone::default(),
+            server_collation: Collation::Utf8mb4AiCi,
+            default_engine: EngineName::default(),
+            require_primary_key: false,
+            ddl_wait: Duration::from_hours(365 * 24),
+            hints: BTreeMap::new(),
             clock: None,
             user: HashMap::new(),
         }
@@ -135,6 +149,13 @@ impl Admin {
                 refuse(Code::GLOBAL_VARIABLE, "GLOBAL variable and should be set with SET GLOBAL")
             }
             Home::Fixed(fixed) => value.map_or(Ok(()), |value| given(value).must_equal(fixed)),
+            &Home::Hint(default) => {
+                let mut defaults = self.defaults.lock();
+                let inherited = defaults.hints.get(variable.name).copied().filter(|_| !global).unwrap_or(default);
+                let number = value.map_or(Ok(inherited), |value| given(value).number(0, u64::MAX))?;
+                if global { &mut defaults.hints } else { &mut session.hints }.insert(variable.name, number);
+                Ok(())
+            }
             Home::Session { get, set } if global => {
                 set(&mut self.defaults.lock(), &given(value.unwrap_or_else(|| get(&Variables::default()).into_value())))
             }
@@ -154,17 +175,29 @@ impl Admin {
         }
     }
 
+    /// A database's default collation, or else the server's.
+    pub fn database_collation(&self, database: Option<&str>, session: &Variables) -> Collation {
+        let catalog = self.engine.catalog();
+        database.and_then(|name| catalog.database(name)).map_or(session.server_collation, |it| it.collation)
+    }
+
     /// The rows of SHOW VARIABLES, by name.
-    pub(super) fn list_variables(&self, session: &Variables, global: bool) -> BTreeMap<&'static str, String> {
+    pub(super) fn list_variables(&self, reader: Reader, global: bool) -> BTreeMap<&'static str, String> {
         let defaults = self.session_variables();
-        let session = if global { &defaults } else { session };
+        let session = if global { &defaults } else { reader.variables };
+        let collation = self.database_collation(reader.database.filter(|_| !global), session);
+        let of_database =
+            [("collation_database", collation.name()), ("character_set_database", collation.charset().name())];
         let settings = self.settings.iter().map(|(name, value)| match value {
             Value::Int(on) if SWITCH_SETTINGS.contains(name) => (*name, Reading::Switch(*on != 0).shown()),
             Value::Null => (*name, Reading::Null.shown()),
             _ => (*name, value.to_string()),
         });
         let listed = VARIABLES.iter().filter(|variable| !global || variable.scope != Scope::Session);
-        settings.chain(listed.filter_map(|it| Some((it.name, self.read(it, session).ok()?.shown())))).collect()
+        settings
+            .chain(of_database.map(|(name, value)| (name, value.into())))
+            .chain(listed.filter_map(|it| Some((it.name, self.read(it, session).ok()?.shown()))))
+            .collect()
     }
 
     fn read(&self, variable: &Variable, session: &Variables) -> Result<Reading> {
@@ -172,6 +205,7 @@ impl Admin {
             Home::ReadOnly(get) => get(self),
             Home::Fixed(ref fixed) => fixed.clone(),
             Home::Session { get, .. } => get(session),
+            Home::Hint(default) => Reading::Number(session.hints.get(variable.name).copied().unwrap_or(default)),
             Home::Binlog { cell, .. } => {
                 self.binlog.as_ref().map_or(Reading::Null, |binlog| Reading::Number(cell(&binlog.tuning).load(Relaxed)))
             }

@@ -78,7 +78,7 @@ impl Writer<'_> {
     ) -> Result<()> {
         let collation = match load.charset {
             Some(charset) => charset.literal_collation(),
-            None => self.session.database_collation(Scope::Default)?,
+            None => self.session.database_collation(Scope::Default),
         };
         self.session.buffers.frame.make_room(self.plan.frame_size);
         let (hang_up, mut input, mut line) = (self.session.hang_up.clone(), Vec::new(), Line::default());

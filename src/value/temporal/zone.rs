@@ -53,6 +53,14 @@ impl Zone {
         }
     }
 
+    /// A name that means the same on another machine, as SYSTEM does not. An offset needs no zone files there.
+    pub fn portable_name(&self, unix_micros: i64) -> String {
+        let Self::Named(_, zone) = self else { return self.name() };
+        let offset = Timestamp::from_microsecond(unix_micros).map_or(0, |at| zone.to_offset(at).seconds());
+        let name = zone.iana_name().filter(|_| zone.following(Timestamp::UNIX_EPOCH).next().is_some());
+        name.map_or_else(|| Self::Fixed(offset).name(), Into::into)
+    }
+
     /// What the zone's clocks show at a moment.
     pub fn local(&self, unix_micros: i64) -> DateTime {
         let offset = match self {
