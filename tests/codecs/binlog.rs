@@ -24,7 +24,7 @@ use proptest::prelude::*;
 
 use crate::tables::{self, Row};
 
-const SOURCE: Identity = Identity { server_id: 1, history: 9 };
+const SOURCE: Identity = Identity { server_id: 2, history: 9 };
 const START: u64 = 4;
 
 #[derive(Debug, PartialEq)]
