@@ -317,6 +317,8 @@ fn the_number_of_cores_may_differ_between_servers_and_between_runs() {
 fn an_epoch_that_does_not_fit_stops_the_applier_until_the_cause_is_gone() {
     let (source, replica) = pair(&[], &[]);
     replica.run("DROP TABLE d.t");
+    // The default rule would settle the unique value.
+    replica.run("INSERT INTO mysql.ndb_replication VALUES ('d', 't', 0, 7, 'NDB$EPOCH()')");
     source.run("INSERT INTO d.t VALUES (1, 1), (2, 2)");
     for (code, repairs) in [
         (1146, &["CREATE TABLE d.t (id INT PRIMARY KEY, v CHAR(4))"][..]),

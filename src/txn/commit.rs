@@ -59,7 +59,11 @@ impl Sealer {
         const MAX_GUESS_BYTES: usize = 1 << 20;
         // A cluster that also takes changes in may have to judge its own against others', whole.
         let converges = fragment.format.latest_wins && self.has_source && table.kind().is_replicated();
-        let format = LogFormat { updated_only: fragment.format.updated_only && !converges, ..fragment.format };
+        let format = if converges {
+            LogFormat { updated_only: false, minimal: false, ..fragment.format }
+        } else {
+            fragment.format
+        };
         let logging = if format.is_logged { self.logging } else { [Logging::Unlogged; 2] };
         let (mut key, rows) = (Vec::new(), undos.len());
         let mut records = [(Vec::new(), Stamp::PENDING), (Vec::new(), Stamp::PENDING)];

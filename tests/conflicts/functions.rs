@@ -20,7 +20,10 @@ fn pair(function: &str, flags: &[&str]) -> Pair {
     );
     let slow = ["--time-between-epochs=32000", "--time-between-global-checkpoints=32000"];
     let pair = Pair::new(&[&slow, flags].concat(), &setup).with_roles();
-    write(&pair.a, "INSERT INTO r (id, v, slot) VALUES (1, 0, 1), (2, 0, 2), (3, 0, 3), (4, 0, 4); INSERT INTO note VALUES (1, 0)");
+    write(
+        &pair.a,
+        "INSERT INTO r (id, v, slot) VALUES (1, 0, 1), (2, 0, 2), (3, 0, 3), (4, 0, 4); INSERT INTO note VALUES (1, 0)",
+    );
     crate::settle(&[&pair.a, &pair.b]);
     pair
 }
@@ -39,8 +42,14 @@ fn dependents_in_one_epoch_are_rejected_and_earlier_changes_to_their_rows_stay()
         );
         pair.ends_with(ROWS, &["1 1", "2 5", "3 0", "4 8"]);
         pair.ends_with("SELECT * FROM t.note", &["1 0"]);
-        assert_eq!(read(&pair.a, "SELECT id, NDB$OP_TYPE, NDB$CFT_CAUSE FROM t.r$EX ORDER BY id"), ["1 2 4", "2 2 4", "3 3 4", "9 1 4"]);
-        assert_eq!(read(&pair.a, "SELECT COUNT(DISTINCT NDB$ORIG_TRANSID), COUNT(DISTINCT NDB$c) FROM t.r$EX"), ["2 1"]);
+        assert_eq!(
+            read(&pair.a, "SELECT id, NDB$OP_TYPE, NDB$CFT_CAUSE FROM t.r$EX ORDER BY id"),
+            ["1 2 4", "2 2 4", "3 3 4", "9 1 4"]
+        );
+        assert_eq!(
+            read(&pair.a, "SELECT COUNT(DISTINCT NDB$ORIG_TRANSID), COUNT(DISTINCT NDB$c) FROM t.r$EX"),
+            ["2 1"]
+        );
         assert_eq!(read(&pair.a, "SELECT table_name, cause FROM epochline.conflicts"), ["note TRANS_IN_CONFLICT"; 2]);
         let counts = ["reject_count", "row_reject_count", "row_conflict_count", "conflict_commit_count"];
         assert_eq!(counts.map(|name| status(&pair.a, &format!("Ndb_conflict_trans_{name}"))), [2, 6, 1, 1]);
@@ -81,7 +90,10 @@ fn an_acknowledgement_from_another_history_counts_for_nothing() {
     write(&pair.a, "UPDATE r SET v = 1");
     deliver(&pair.a, &pair.b);
     let successor = crate::start(1, &[]);
-    write(&successor, "CREATE TABLE r (id INT PRIMARY KEY); INSERT INTO r VALUES (1); FLUSH ENGINE LOGS; DELETE FROM r");
+    write(
+        &successor,
+        "CREATE TABLE r (id INT PRIMARY KEY); INSERT INTO r VALUES (1); FLUSH ENGINE LOGS; DELETE FROM r",
+    );
     successor.point_at(&pair.b, &position);
     deliver(&pair.b, &successor);
     assert_eq!(status(&successor, "Ndb_replica_max_replicated_epoch"), 0);
@@ -93,7 +105,7 @@ fn the_applier_stops_without_a_role_or_without_transaction_ids() {
     pair.a.run("SET GLOBAL ndb_applier_conflict_role = NONE");
     write(&pair.b, "SET GLOBAL ndb_log_transaction_id = OFF; UPDATE r SET v = 2");
     for (role, code) in [("NONE", 1794), ("PRIMARY", 1610)] {
-        pair.a.run(&format!("SET GLOBAL ndb_applier_conflict_role = {role}; START REPLICA"));
+        pair.a.run(&format!("SET GLOBAL ndb_applier_conflict_role = '{role}'; START REPLICA"));
         let (stopped_with, message) = support::applier_error(&pair.a);
         assert!(stopped_with == code && message.contains("t.r"), "{message}");
     }
@@ -104,7 +116,7 @@ fn the_applier_stops_without_a_role_or_without_transaction_ids() {
 #[test]
 fn two_primaries_fall_silent() {
     let pair = pair("NDB$EPOCH2_TRANS()", &[]);
-    pair.b.run("SET GLOBAL ndb_applier_conflict_role = PRIMARY");
+    pair.b.run("SET GLOBAL ndb_applier_conflict_role = 'PRIMARY'");
     write(&pair.a, "UPDATE r SET v = 1 WHERE id = 1; UPDATE r SET v = 1 WHERE id = 2");
     write(&pair.b, "UPDATE r SET v = 2 WHERE id = 1");
     crate::settle(&[&pair.a, &pair.b]);
@@ -113,7 +125,8 @@ fn two_primaries_fall_silent() {
 
 #[test]
 fn local_transactions_that_lock_the_same_rows_in_any_order_do_not_hold_the_applier_up() {
-    let (pair, is_done) = (Pair::new(&[], "CREATE TABLE r (id INT PRIMARY KEY, v INT, slot INT UNIQUE)"), AtomicBool::new(false));
+    let (pair, is_done) =
+        (Pair::new(&[], "CREATE TABLE r (id INT PRIMARY KEY, v INT, slot INT UNIQUE)"), AtomicBool::new(false));
     write(&pair.a, "INSERT INTO r VALUES (1, 0, 1), (2, 0, 2), (3, 0, 3)");
     deliver(&pair.a, &pair.b);
     std::thread::scope(|scope| {

@@ -87,7 +87,7 @@ impl Pair {
     }
 
     fn with_roles(self) -> Self {
-        self.a.run("SET GLOBAL ndb_applier_conflict_role = PRIMARY");
+        self.a.run("SET GLOBAL ndb_applier_conflict_role = 'PRIMARY'");
         self.b.run("SET GLOBAL ndb_applier_conflict_role = 'secondary'");
         self
     }

@@ -81,7 +81,13 @@ fn each_binlog_type_logs_its_columns_and_a_replica_follows() {
     ] {
         // The table is there before its rule, which holds all the same.
         write(&pair.a, &format!("DROP TABLE IF EXISTS r; {TABLE}; DELETE FROM mysql.ndb_replication"));
-        write(&pair.a, &format!("{}; INSERT INTO r VALUES (1, 0, 7); UPDATE r SET v = 5", rule(&format!("('t', 'r', 0, {binlog_type}, NULL)"))));
+        write(
+            &pair.a,
+            &format!(
+                "{}; INSERT INTO r VALUES (1, 0, 7); UPDATE r SET v = 5",
+                rule(&format!("('t', 'r', 0, {binlog_type}, NULL)"))
+            ),
+        );
         deliver(&pair.a, &pair.b);
         assert_eq!(read(&pair.b, "SELECT * FROM t.r"), ["1 5 7"], "{binlog_type}");
         assert_eq!(pair.b.one::<u32>("SELECT binlog_type FROM mysql.ndb_replication"), binlog_type);
@@ -90,7 +96,8 @@ fn each_binlog_type_logs_its_columns_and_a_replica_follows() {
         assert_eq!(pair.b.one::<u32>("SELECT COUNT(*) FROM t.r"), 0);
 
         let changes = support::binlog::groups(&pair.a).into_iter().flat_map(|group| group.changes);
-        let images: Vec<_> = changes.inspect(|change| assert_eq!(change.table, "r")).map(|it| (it.before, it.after)).collect();
+        let images: Vec<_> =
+            changes.inspect(|change| assert_eq!(change.table, "r")).map(|it| (it.before, it.after)).collect();
         assert_eq!(images[images.len() - 3..], [(None, whole(0)), update, (deleted, None)], "{binlog_type}");
     }
 }

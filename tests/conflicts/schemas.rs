@@ -54,7 +54,10 @@ fn both_sides_may_create_the_same_table() {
     let pair = Pair::new(&[], "SELECT 1");
     for server in [&pair.a, &pair.b] {
         let id = server.server_id;
-        write(server, &format!("CREATE DATABASE d; CREATE TABLE d.r (id INT PRIMARY KEY); INSERT INTO d.r VALUES ({id})"));
+        write(
+            server,
+            &format!("CREATE DATABASE d; CREATE TABLE d.r (id INT PRIMARY KEY); INSERT INTO d.r VALUES ({id})"),
+        );
     }
     pair.ends_with("SELECT * FROM d.r ORDER BY id", &["1", "2"]);
 
