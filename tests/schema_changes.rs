@@ -170,3 +170,29 @@ fn auto_increment_reissues_nothing_after_a_crash_or_a_promotion() {
         }
     }
 }
+
+#[test]
+fn a_change_that_the_replica_has_made_too_is_passed_over_unless_it_differs() {
+    let (source, replica, mut connection) = pair();
+    run_all(
+        &mut connection,
+        "CREATE TABLE t (id INT PRIMARY KEY, a INT, b INT, KEY k (b)); INSERT INTO t VALUES (1, 2, 3)",
+    );
+    for change in [
+        "ALTER TABLE d.t ADD c INT DEFAULT 4 UNIQUE AFTER id, DROP a",
+        "CREATE INDEX i ON d.t (b, c)",
+        "ALTER TABLE d.t DROP KEY k, RENAME KEY i TO j, CHANGE b bb BIGINT, RENAME COLUMN c TO cc",
+        "ALTER TABLE d.t RENAME d.u",
+        "RENAME TABLE d.u TO d.t",
+    ] {
+        replica.catch_up(&source);
+        replica.run(change);
+        source.run(change);
+    }
+    replica.catch_up(&source);
+    assert_eq!(contents(&replica), contents(&source));
+
+    replica.run("ALTER TABLE d.t ADD odd INT");
+    source.run("ALTER TABLE d.t ADD odd TEXT");
+    wait_until("the applier stops", || replica.replica_status("Last_SQL_Error").contains("column 'odd'"));
+}

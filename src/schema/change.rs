@@ -71,6 +71,14 @@ pub struct Alteration {
     pub only_renames: bool,
 }
 
+impl Alteration {
+    pub fn changes_nothing(&self) -> bool {
+        let Self { from, to, reshape, .. } = self;
+        *to == TableDef { first_auto_increment: to.first_auto_increment, ..from.clone() }
+            && reshape.keeps_store(from, to)
+    }
+}
+
 impl Ddl {
     /// The definition that CREATE TABLE or ALTER TABLE leads to.
     pub fn new_table(&self) -> Option<&TableDef> {

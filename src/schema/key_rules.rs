@@ -52,7 +52,11 @@ pub struct KeyRef<'a> {
 
 /// Names of columns and indexes ignore case.
 pub fn same_name(left: &str, right: &str) -> bool {
-    left.chars().flat_map(char::to_lowercase).eq(right.chars().flat_map(char::to_lowercase))
+    if left.is_ascii() && right.is_ascii() {
+        left.eq_ignore_ascii_case(right)
+    } else {
+        left.to_lowercase() == right.to_lowercase()
+    }
 }
 
 impl TableDef {

@@ -32,6 +32,7 @@ impl Session {
             definitions: &Seen(&catalog, &self.login.access),
             settings: &settings,
             default_engine: variables.default_engine,
+            may_be_done: false,
         };
         let Some(ddl) = syntax::parse_ddl(sql, context)? else { return Ok(None) };
         let settings = settings.needed_for(&ddl);

@@ -7,7 +7,7 @@ use std::collections::HashSet;
 use super::cursor::{Cursor, choose_database};
 use super::ddl_alter::{Clauses, Dropped};
 use super::ddl_options::no_encryption;
-use super::ddl_redefine::redefine;
+use super::ddl_redefine::{leave_out_done, redefine};
 use super::ddl_type::CollationChoice;
 use super::{ddl_key, ddl_table};
 use crate::error::{Code, Error, Result};
@@ -28,11 +28,13 @@ pub struct DdlContext<'a> {
     pub definitions: &'a dyn Definitions,
     pub settings: &'a DdlSettings,
     pub default_engine: EngineName,
+    /// ALTER TABLE passes over what the table has already: for a change that two clusters both made.
+    pub may_be_done: bool,
 }
 
 impl<'a> DdlContext<'a> {
     pub fn new(database: Option<&'a str>, definitions: &'a dyn Definitions, settings: &'a DdlSettings) -> Self {
-        Self { database, definitions, settings, default_engine: EngineName::default() }
+        Self { database, definitions, settings, default_engine: EngineName::default(), may_be_done: false }
     }
 }
 
@@ -175,7 +177,12 @@ impl<'a> Parser<'a> {
         while is_index_statement && clauses.accept_method(&mut self.cursor)? {}
         self.cursor.expect_end()?;
         let new_name = clauses.new_name.as_ref().map(|name| name.qualify(self.context.database)).transpose()?;
-        let (from, only_renames) = (self.existing_table(name)?, !is_index_statement && !clauses.redefines);
+        let is_renamed = self.context.may_be_done && self.existing_table(name).is_err();
+        let from = self.existing_table(new_name.as_ref().filter(|_| is_renamed).unwrap_or(name))?;
+        let only_renames = !is_index_statement && !clauses.redefines;
+        if self.context.may_be_done {
+            leave_out_done(&mut clauses, from);
+        }
         let (mut to, reshape) = redefine(from, clauses, self.context.settings)?;
         to.name = new_name.unwrap_or(to.name);
         Ok(Ddl::AlterTable(Box::new(Alteration { from: from.clone(), to, reshape, is_index_statement, only_renames })))

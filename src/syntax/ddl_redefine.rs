@@ -5,7 +5,8 @@ use super::ddl_column::{invalid_default, set_default};
 use super::ddl_table::{complete, too_many_columns};
 use crate::error::{Code, Error, Result};
 use crate::schema::{
-    Column, DdlSettings, KeyKind, KeyPart, KeySpec, PRIMARY, Reshape, Source, TableDef, same_name, wrong_index_name,
+    Column, DdlSettings, KeyKind, KeyPart, KeyRef, KeySpec, PRIMARY, Reshape, Source, TableDef, same_name,
+    wrong_index_name,
 };
 use crate::value::{Collation, ColumnType, Members};
 
@@ -73,6 +74,29 @@ pub(super) fn redefine(from: &TableDef, mut clauses: Clauses, settings: &DdlSett
         return Err(Error::new(Code::METHOD_NOT_SUPPORTED, message));
     }
     Ok((to, reshape))
+}
+
+/// Takes out the clauses whose outcome `table` has. A column that is there is declared anew, to be compared.
+pub(super) fn leave_out_done(clauses: &mut Clauses, table: &TableDef) {
+    let (keys, has_column) = (table.keys(), |name: &str| table.column(name).is_some());
+    let has_key = |name: &str| keys.iter().any(|key| same_name(key.name, name));
+    for clause in clauses.columns.iter_mut().filter(|clause| has_column(&clause.spec.name)) {
+        (clause.replaces, clause.place) = (Some(clause.spec.name.clone()), None);
+    }
+    clauses.edits.retain(|(old, edit)| !matches!(edit, ColumnEdit::Rename(new) if !has_column(old) && has_column(new)));
+    clauses.dropped_columns.retain(|name| has_column(name));
+    clauses.renamed_keys.retain(|(old, new)| has_key(old) || !has_key(new));
+    clauses.options.auto_increment = None;
+
+    let is_alike = |spec: &KeySpec, key: &KeyRef| {
+        let parts = spec.parts.iter().map(|part| (table.column(&part.column), part.prefix_chars));
+        spec.kind == key.kind
+            && (key.kind == KeyKind::Primary || spec.name.as_ref().is_none_or(|name| same_name(name, key.name)))
+            && parts.eq(key.columns.iter().map(|&column| (Some(column), key.options.prefix_of(column))))
+    };
+    let added: Vec<_> =
+        keys.iter().filter(|key| take(&mut clauses.keys, |spec| is_alike(spec, key)).is_some()).collect();
+    clauses.dropped_keys.retain(|(_, name)| has_key(name) && !added.iter().any(|key| same_name(key.name, name)));
 }
 
 /// The only constraints that a table can have are its unique keys.

@@ -162,7 +162,8 @@ fn rename<'a>(catalog: &'a Catalog, pairs: &[(TableName, TableName)]) -> Result<
     Ok(moved.into_iter().filter_map(replacement).collect())
 }
 
-fn alter<'a>(catalog: &'a Catalog, Alteration { from, to, reshape, .. }: &Alteration) -> Result<Vec<Replacement<'a>>> {
+fn alter<'a>(catalog: &'a Catalog, alteration: &Alteration) -> Result<Vec<Replacement<'a>>> {
+    let Alteration { from, to, reshape, .. } = alteration;
     let old = user_table(catalog, &from.name)?;
     if old.def() != from {
         return Err(table_changed());
@@ -170,8 +171,7 @@ fn alter<'a>(catalog: &'a Catalog, Alteration { from, to, reshape, .. }: &Altera
     if to.name != from.name {
         check_new_name(catalog, &to.name, catalog.table(&to.name).is_ok())?;
     }
-    let is_same = *to == TableDef { first_auto_increment: to.first_auto_increment, ..from.clone() };
-    if is_same && reshape.keeps_store(from, to) {
+    if alteration.changes_nothing() {
         return Ok(Vec::new());
     }
     Ok(vec![Replacement { old, def: to.clone(), keeps_rows: true, reshape: Some(reshape.clone()) }])
