@@ -66,10 +66,6 @@ impl Access {
         self.version.set(version);
     }
 
-    pub fn accounts(&self) -> &Arc<Accounts> {
-        &self.accounts
-    }
-
     /// CURRENT_USER.
     pub fn name(&self) -> AccountName {
         self.account().name.clone()

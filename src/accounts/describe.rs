@@ -9,10 +9,30 @@ use crate::mysql::{quote_identifier, quote_string};
 use crate::schema::TableName;
 use crate::syntax::{AccountName, Level, Transport, Who};
 
+/// As in MySQL, all accounts are open to whoever may read this table.
+pub fn accounts_table() -> TableName {
+    TableName::new("mysql", "user")
+}
+
+impl Account {
+    /// Each level, the names of its privileges, and whether they may be passed on.
+    pub fn listed_grants(&self) -> impl Iterator<Item = (Level, Vec<&'static str>, bool)> {
+        let all = std::iter::once((Level::Global, self.grants.global)).chain(self.grants.below_global());
+        all.map(|(level, granted)| {
+            let held = granted - Privileges::GRANT_OPTION;
+            (level, if held.is_empty() { vec!["USAGE"] } else { held.into() }, held != granted)
+        })
+    }
+}
+
 impl Access {
-    /// As in MySQL, accounts are open to whoever may read the table that would hold them.
+    pub fn visible_accounts(&self) -> Vec<Arc<Account>> {
+        let (sees_all, own) = (self.reads_accounts().is_ok(), self.account().id);
+        self.accounts.roster().iter().filter(|account| sees_all || account.id == own).cloned().collect()
+    }
+
     fn reads_accounts(&self) -> Result<()> {
-        self.check_table(Privileges::SELECT, &TableName::new("mysql", "user"))
+        self.check_table(Privileges::SELECT, &accounts_table())
     }
 
     fn look_at(&self, name: &AccountName) -> Result<Option<Arc<Account>>> {

@@ -26,6 +26,7 @@ use crate::mysql::Secret;
 use crate::runtime;
 pub use crate::syntax::Privileges;
 pub use access::{Access, Need};
+pub use describe::accounts_table;
 pub use roster::Account;
 use roster::Roster;
 
@@ -78,10 +79,6 @@ impl Accounts {
     /// `'root'@'%'`, unless it has been dropped.
     pub fn root(&self) -> Option<Arc<Account>> {
         self.roster().get(&roster::root_name()).cloned()
-    }
-
-    pub fn all(&self) -> Vec<Arc<Account>> {
-        self.roster().iter().cloned().collect()
     }
 
     /// Makes `'root'@'%'` as it was at the first start, with this secret.

@@ -67,6 +67,11 @@ impl Session {
         }
     }
 
+    /// Asks the connections now, for a plan that reads `information_schema.PROCESSLIST`.
+    pub(super) async fn gather_processes(&mut self) {
+        self.process_rows = self.process_list(true).await.values().collect();
+    }
+
     async fn process_list(&self, full: bool) -> Report {
         let sees_all = self.login.access.has_any(Privileges::PROCESS);
         let shorten = |sql: String| if full { sql } else { sql.chars().take(SHORT_INFO_CHARS).collect() };

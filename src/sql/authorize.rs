@@ -34,7 +34,8 @@ pub(super) fn admin(access: &Access, statement: &AdminStatement, current: Option
         AdminStatement::Maintain { tables, .. } => {
             return tables.iter().try_for_each(|table| access.check_table(P::SELECT, &table.qualify(current)?));
         }
-        AdminStatement::FlushTables | AdminStatement::FlushStatus => P::RELOAD,
+        AdminStatement::FlushTables => P::RELOAD | P::FLUSH_TABLES,
+        AdminStatement::FlushStatus => P::RELOAD,
         AdminStatement::ChangeSource(_) | AdminStatement::StartReplica { .. } | AdminStatement::StopReplica { .. } => {
             P::SUPER | P::REPLICATION_SLAVE_ADMIN
         }

@@ -20,6 +20,9 @@ impl Session {
     ) -> Result<Outcome> {
         self.login.access.check(&plan.needs)?;
         self.tally.count_plan(plan);
+        if plan.views.iter().any(super::admin::is_process_list) {
+            Box::pin(self.gather_processes()).await;
+        }
         let (mut params, environment) = (Params::new(), self.environment.clone());
         arguments.decode(plan.param_count, &mut params)?;
         if let Action::Insert(InsertPlan { on_duplicate: OnDuplicate::Update(_), rows, .. }) = &plan.action {

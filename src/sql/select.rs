@@ -212,7 +212,10 @@ impl Session {
         let views = plan
             .views
             .iter()
-            .map(|view| self.services.admin.view_rows(view, &self.login.access, &self.variables))
+            .map(|view| match super::admin::is_process_list(view) {
+                true => Ok(self.process_rows.clone()),
+                false => self.services.admin.view_rows(view, &self.login.access, &self.variables),
+            })
             .collect::<Result<_>>()?;
         let max_concat_bytes = (self.variables.group_concat_max_len as usize).min(MAX_ALLOWED_PACKET);
         let mut reads = Reads { tables, views, snapshot: None, max_concat_bytes };

@@ -45,6 +45,8 @@ pub struct Session {
     pub(super) buffers: Buffers,
     pub(super) hang_up: HangUp,
     pub(super) tally: Tally,
+    /// As last gathered.
+    pub(super) process_rows: Vec<Vec<Value>>,
     pub(super) environment: Rc<Environment>,
     template: Template,
 }
@@ -92,6 +94,7 @@ impl Session {
             table_locks: None,
             buffers: Buffers::default(),
             hang_up: HangUp::default(),
+            process_rows: Vec::new(),
             template: Template::default(),
         })
     }

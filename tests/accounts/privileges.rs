@@ -61,7 +61,12 @@ fn a_prepared_statement_follows_each_change_of_its_account() {
 #[test]
 fn a_write_that_reads_columns_needs_select() {
     let server = server_with_ann("UPDATE, DELETE ON d.*");
-    for sql in ["UPDATE d.t SET id = id + 1", "UPDATE d.t SET id = 1 WHERE id = 2", "DELETE FROM d.t WHERE id = 2"] {
+    for sql in [
+        "UPDATE d.t SET id = id + 1",
+        "UPDATE d.t SET id = 1 WHERE id = 2",
+        "DELETE FROM d.t WHERE id = 2",
+        "DELETE FROM d.t ORDER BY id LIMIT 1",
+    ] {
         assert_eq!(error_code(ann(&server).query_drop(sql)), 1142, "{sql}");
     }
 }

@@ -70,7 +70,7 @@ def test_mysqladmin_shuts_the_server_down(epochline: Epochline) -> None:
 
 def test_the_generated_certificate_passes_the_strictest_mode(epochline: Epochline) -> None:
     strict = ["--ssl-mode=VERIFY_IDENTITY", f"--ssl-ca={epochline.datadir}/ca.pem"]
-    assert stock("mysql", epochline, *strict, "--skip-column-names", "--execute=SELECT 1") == "1\n"
+    assert stock("mysql", epochline, *strict, "--skip-column-names", "--execute=SHOW STATUS LIKE 'Ssl_version'") == "Ssl_version\tTLSv1.3\n"
 
 
 def test_first_logins_after_a_restart(epochline: Epochline) -> None:

@@ -17,7 +17,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 pub use status::{Counter, Tally};
 pub use variables::{Scope, Variables, check_startup_value, startup_variables};
-pub use views::{is_information_schema, unknown_view, view_def};
+pub use views::{is_information_schema, is_process_list, unknown_view, view_def};
 
 use self::report::Report;
 use crate::accounts::Access;

@@ -133,6 +133,9 @@ impl Admin {
             ("Open_tables", self.engine.catalog().all_tables().count() as u64),
             ("Uptime", self.uptime().as_secs()),
         ]);
-        numbers.chain(of_conflicts).map(|(name, number)| (name.into(), number.to_string())).collect()
+        let tls = reader.access.tls.as_ref().filter(|_| !global);
+        let texts = [("Ssl_cipher", tls.map(|tls| &*tls.cipher)), ("Ssl_version", tls.map(|tls| tls.version))];
+        let texts = texts.map(|(name, text)| (name.into(), text.unwrap_or_default().into()));
+        numbers.chain(of_conflicts).map(|(name, number)| (name.into(), number.to_string())).chain(texts).collect()
     }
 }

@@ -1,5 +1,6 @@
 //! `information_schema`. A view's rows are made from the catalog whenever it is read, and SHOW lists them too.
 
+mod accounts;
 mod empty;
 mod objects;
 mod server;
@@ -8,7 +9,7 @@ use std::sync::LazyLock;
 
 use super::report::{Field, Report};
 use super::{Admin, Variables};
-use crate::accounts::Access;
+use crate::accounts::{Access, Privileges, accounts_table};
 use crate::error::{Code, Error, Result};
 use crate::schema::{DatabaseDef, TableDef, TableName};
 use crate::store::Table;
@@ -27,7 +28,7 @@ struct View {
 }
 
 fn all_views() -> impl Iterator<Item = &'static View> {
-    objects::VIEWS.iter().chain(server::VIEWS).chain(empty::VIEWS)
+    objects::VIEWS.iter().chain(server::VIEWS).chain(accounts::VIEWS).chain(empty::VIEWS)
 }
 
 static DEFS: LazyLock<Vec<TableDef>> = LazyLock::new(|| {
@@ -49,7 +50,14 @@ fn find_def(name: &TableName) -> Option<&'static TableDef> {
 
 /// The columns of a view. `None` if `name` is not one.
 pub fn view_def(name: &TableName) -> Option<TableDef> {
+    if *name == accounts_table() {
+        return Some(Report::new(accounts::USERS.columns.split(' '), []).def(name.clone()));
+    }
     find_def(name).cloned()
+}
+
+pub fn is_process_list(name: &TableName) -> bool {
+    is_information_schema(&name.database) && name.table.eq_ignore_ascii_case(accounts::PROCESSLIST)
 }
 
 pub fn unknown_view(name: &str) -> Error {
@@ -127,6 +135,12 @@ impl Admin {
     pub fn view_rows(&self, name: &TableName, access: &Access, variables: &Variables) -> Result<Vec<Vec<Value>>> {
         let catalog = self.engine.catalog();
         let mut visible = Visible::new(&catalog, access, variables);
+        if *name == accounts_table() {
+            access.check_table(Privileges::SELECT, name)?;
+            return Ok(Report::new(accounts::USERS.columns.split(' '), (accounts::USERS.rows)(&visible))
+                .values()
+                .collect());
+        }
         for database in visible.databases() {
             visible.add_database(&database.name)?;
         }
