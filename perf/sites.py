@@ -79,8 +79,8 @@ class Site:
     def common_flags(self) -> list[str]:
         return [f"--datadir={self.datadir}", f"--port={self.port}", f"--server-id={self.server_id}", "--bind-address=127.0.0.1"]
 
-    def connect(self) -> pymysql.Connection:
-        return pymysql.connect(host="127.0.0.1", port=self.port, user="root", password=PASSWORD, autocommit=True)
+    def connect(self, **options: Any) -> pymysql.Connection:
+        return pymysql.connect(host="127.0.0.1", port=self.port, user="root", password=PASSWORD, autocommit=True, **options)
 
     def sql(self, statement: str) -> tuple[tuple[Any, ...], ...]:
         with self.connection.cursor() as cursor:

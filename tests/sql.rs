@@ -126,19 +126,16 @@ fn a_latin1_client_shares_text_with_a_utf8_client() {
 fn unsupported_sql_is_refused_by_name() {
     let (_server, mut connection) = with_table("id INT PRIMARY KEY, k INT");
     for (sql, feature) in [
-        ("SELECT k FROM t GROUP BY k", "GROUP BY"),
-        ("SELECT k FROM t HAVING k > 1", "HAVING"),
-        ("SELECT 1 UNION SELECT 2", "UNION"),
+        ("SELECT k FROM t GROUP BY k WITH ROLLUP", "ROLLUP"),
+        ("SELECT 1 EXCEPT SELECT 2", "EXCEPT"),
+        ("WITH c AS (SELECT 1) SELECT * FROM c", "WITH"),
+        ("SELECT SQL_CALC_FOUND_ROWS k FROM t", "SQL_CALC_FOUND_ROWS"),
         ("SELECT k INTO OUTFILE 'k' FROM t", "OUTFILE"),
-        ("SELECT k FROM t FOR UPDATE SKIP LOCKED", "SKIP LOCKED"),
         ("SELECT SLEEP(1) FROM t", "SLEEP"),
-        ("INSERT INTO t VALUES (1, 1) ON DUPLICATE KEY UPDATE k = 2", "DUPLICATE"),
-        ("REPLACE INTO t VALUES (1, 1)", "REPLACE"),
-        ("UPDATE t SET k = 1 LIMIT 1", "LIMIT"),
-        ("DELETE FROM t ORDER BY k", "ORDER BY"),
-        ("SAVEPOINT s", "SAVEPOINT"),
-        ("ROLLBACK TO s", "ROLLBACK TO"),
-        ("START TRANSACTION WITH CONSISTENT SNAPSHOT", "SNAPSHOT"),
+        ("SELECT (SELECT MAX(t.k)) FROM t", "outer query"),
+        ("UPDATE t, t AS u SET t.k = u.k", "several tables"),
+        ("LOAD DATA INFILE 'k' INTO TABLE t", "LOCAL"),
+        ("EXPLAIN ANALYZE SELECT 1", "EXPLAIN"),
         ("SET TRANSACTION ISOLATION LEVEL SERIALIZABLE", "SERIALIZABLE"),
     ] {
         let Err(mysql::Error::MySqlError(error)) = connection.query_drop(sql) else { panic!("{sql} was not refused") };

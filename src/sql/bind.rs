@@ -384,6 +384,7 @@ impl<'a> Binder<'a> {
             }
             "VERSION" => return takes(0..=0).map(|()| Scalar::Constant(Value::text(SERVER_VERSION))),
             "LAST_INSERT_ID" if args.is_empty() => Input::LastInsertId,
+            "ROW_COUNT" => takes(0..=0).map(|()| Input::RowCount)?,
             "CONNECTION_ID" => takes(0..=0).map(|()| Input::ConnectionId)?,
             "DATABASE" | "SCHEMA" => takes(0..=0).map(|()| Input::Database)?,
             "USER" | "SESSION_USER" | "SYSTEM_USER" => takes(0..=0).map(|()| Input::User)?,

@@ -35,6 +35,7 @@ impl Session {
         };
         match &plan.action {
             Action::Select(select) => {
+                self.is_query = select.into.is_empty();
                 let context = plan.context(&params, &inputs, &environment);
                 if !self.try_point(plan, select, &context, sink)? {
                     let result = Box::pin(self.select(plan, select, &context, sink)).await;

@@ -28,6 +28,7 @@ pub enum Input {
     Account,
     ConnectionId,
     LastInsertId,
+    RowCount,
     Sleep(Vec<Scalar>),
     SourcePosWait(Vec<Scalar>),
     /// In a statement that has no rows of its own to compute it for.
@@ -92,6 +93,7 @@ impl Session {
                 Value::text(format!("{}@{}", name.user, name.host))
             }
             Input::ConnectionId => Value::Int(self.login.connection_id.into()),
+            Input::RowCount => Value::Int(self.row_count.map_or(-1, i128::from)),
             Input::LastInsertId => Value::Int(self.last_insert_id.into()),
             Input::Sleep(_) | Input::SourcePosWait(_) | Input::Subquery(_) => Value::Null,
         };

@@ -38,6 +38,10 @@ pub struct Session {
     pub(super) variables: Variables,
     pub(super) database: Option<String>,
     pub(super) last_insert_id: u64,
+    /// The rows that the last statement affected. `None` if it failed or was a query.
+    pub(super) row_count: Option<u64>,
+    /// Whether the statement under way has a result set.
+    pub(super) is_query: bool,
     pub(super) transaction_state: TransactionState,
     /// Begun by the first statement that writes or locks.
     pub(super) transaction: Option<Transaction>,
@@ -89,6 +93,8 @@ impl Session {
             variables,
             database: None,
             last_insert_id: 0,
+            row_count: Some(0),
+            is_query: false,
             transaction_state: TransactionState::default(),
             transaction: None,
             table_locks: None,

@@ -15,6 +15,8 @@ impl Session {
             self.environment.report(Level::Error, error.clone());
         }
         self.last_insert_id = self.environment.insert_id.get().unwrap_or(self.last_insert_id);
+        let is_query = std::mem::take(&mut self.is_query);
+        self.row_count = result.as_ref().ok().filter(|_| !is_query).map(|outcome| outcome.affected_rows);
         sink.warnings(self.environment.warning_count());
         result.map(|outcome| Outcome {
             last_insert_id: self.environment.insert_id.get().unwrap_or(outcome.last_insert_id),

@@ -192,6 +192,22 @@ impl<'a> Scan<'a> {
     }
 }
 
+impl Table {
+    /// Adds to `count` the rows that `view` sees in a partition's slots from `next` on. Returns whether any are left.
+    pub fn count_some(&self, partition: usize, view: View, next: &mut RowId, count: &mut u64) -> bool {
+        const SLOTS_PER_LATCH: RowId = 1024;
+        const LATCHES_PER_TURN: usize = 16;
+        (0..LATCHES_PER_TURN).all(|_| {
+            let fragment = self.latch(partition);
+            let end = fragment.rows.slots().min(next.saturating_add(SLOTS_PER_LATCH));
+            *count +=
+                (*next..end).filter(|&id| fragment.versions.visible(&fragment.rows[id], view).is_some()).count() as u64;
+            *next = end;
+            end < fragment.rows.slots()
+        })
+    }
+}
+
 impl Cursor {
     /// The key of the next row.
     #[inline]

@@ -228,6 +228,12 @@ mod tests {
     }
 
     #[test]
+    fn literals_stay_in_the_select_lists_and_groups_of_subqueries() {
+        let sql = "SELECT (SELECT 1 FROM a WHERE x=2) FROM (SELECT 3 FROM b WHERE y=4 GROUP BY 1) d WHERE z=5";
+        assert_eq!(lift(sql).1, ["4", "5"]);
+    }
+
+    #[test]
     fn each_shape_of_row_stays_once() {
         let (text, values, rows) = lift("INSERT INTO t VALUES (1,'a'), (-2, NULL),(3,DEFAULT),(4,5),(6,DEFAULT)");
         assert_eq!(text, "INSERT INTO t VALUES (?,?),(?,DEFAULT)");

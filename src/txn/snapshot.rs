@@ -112,6 +112,17 @@ impl Snapshot {
         visit(table.latch(table.partition_of(key)).read(key, self.view()))
     }
 
+    pub async fn count(&self, table: &Table) -> u64 {
+        let mut count = 0;
+        for partition in 0..table.partitions() {
+            let mut next = 0;
+            while table.count_some(partition, self.view(), &mut next, &mut count) {
+                crate::runtime::yield_now().await;
+            }
+        }
+        count
+    }
+
     pub fn scan<'a>(&'a self, table: &'a Table, access: Access, reverse: bool) -> Scan<'a> {
         Scan::new(table, self.view(), access, reverse)
     }

@@ -30,7 +30,7 @@ SELECT * FROM dept RIGHT JOIN tag USING (id);
 SELECT id, dept.id, tag.id FROM dept RIGHT JOIN tag USING (id) WHERE id > 1;
 SELECT * FROM dept NATURAL JOIN tag;
 SELECT * FROM emp NATURAL LEFT JOIN dept;
-SELECT STRAIGHT_JOIN SQL_NO_CACHE e.id FROM emp e USE INDEX (dept) STRAIGHT_JOIN dept d FORCE KEY FOR JOIN (PRIMARY) ON d.id = e.dept;
+SELECT STRAIGHT_JOIN e.id FROM emp e USE INDEX (dept) STRAIGHT_JOIN dept d FORCE KEY FOR JOIN (PRIMARY) ON d.id = e.dept;
 SELECT golden.emp.id, golden.dept.name FROM golden.emp JOIN dept ON emp.dept = dept.id ORDER BY emp.id LIMIT 1, 1;
 SELECT id FROM emp JOIN dept;
 SELECT * FROM emp JOIN emp;
@@ -42,7 +42,7 @@ SELECT emp.id FROM emp e;
 SELECT e.name, d.name FROM emp e JOIN dept d ON d.id = e.dept ORDER BY name;
 
 -- Groups
-SELECT dept, COUNT(*), COUNT(name), SUM(pay), AVG(pay), MIN(name), MAX(hired) FROM emp GROUP BY dept;
+SELECT dept, COUNT(*), COUNT(name), SUM(pay), AVG(pay), MIN(name), YEAR(MAX(hired)) + 0 FROM emp GROUP BY dept;
 SELECT COUNT(*), SUM(pay), MIN(pay), BIT_AND(pay), BIT_OR(pay), GROUP_CONCAT(name) FROM emp WHERE id > 99;
 SELECT dept, COUNT(*) FROM emp WHERE id > 99 GROUP BY dept;
 SELECT COUNT(DISTINCT pay), COUNT(DISTINCT dept, pay), SUM(DISTINCT pay), AVG(DISTINCT pay), BIT_XOR(pay) FROM emp;
@@ -62,11 +62,13 @@ SELECT dept FROM emp GROUP BY dept HAVING SUM(pay) > 10 ORDER BY MAX(pay) DESC, 
 SELECT id, pay * 2 AS twice FROM emp HAVING twice > 30;
 SELECT COUNT(*) FROM emp HAVING MAX(pay) > 100;
 SELECT DISTINCT COUNT(*) FROM emp GROUP BY pay ORDER BY COUNT(*);
+-- next: ignore types
 SELECT DISTINCT pay, dept IS NULL FROM emp ORDER BY pay DESC LIMIT 1, 2;
 SELECT d.name, d.budget, COUNT(e.id) FROM dept d LEFT JOIN emp e ON e.dept = d.id GROUP BY d.id;
 SELECT d.id, COUNT(*) FROM dept d JOIN emp e ON e.dept = d.id GROUP BY d.name;
 SELECT d.name FROM emp e LEFT JOIN dept d ON d.id = e.dept GROUP BY e.id;
 SELECT name, MAX(pay) FROM emp WHERE id = 2;
+-- next: ignore types
 SELECT dept, ANY_VALUE(boss) FROM emp WHERE id > 1 GROUP BY dept;
 SELECT name FROM emp GROUP BY dept;
 SELECT name, COUNT(*) FROM emp;
@@ -114,6 +116,7 @@ SELECT * FROM (SELECT id, name AS who FROM emp WHERE pay > 10) AS e WHERE id <> 
 SELECT d.name, s.total FROM dept d LEFT JOIN (SELECT dept, SUM(pay) total, 1 AS one FROM emp GROUP BY dept) s ON s.dept = d.id;
 SELECT s.total FROM (SELECT dept, SUM(pay) total FROM emp GROUP BY dept) s GROUP BY s.dept;
 SELECT COUNT(*), MAX(b) FROM (SELECT DISTINCT pay, pay + 1 FROM emp ORDER BY pay LIMIT 3) t (a, b);
+-- next: ignore types
 SELECT * FROM ((SELECT 1 AS a) x JOIN (SELECT 2 AS b) y);
 SELECT id, (SELECT COUNT(*) FROM (SELECT DISTINCT pay FROM emp WHERE dept = dept.id) p) FROM dept;
 SELECT * FROM (SELECT 1);

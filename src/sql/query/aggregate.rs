@@ -149,8 +149,8 @@ impl Aggregate {
             Fold::Sum => arg.sum(),
             Fold::Average => arg.average(),
             Fold::Min | Fold::Max => arg,
-            Fold::Variance { .. } => Shape::stored(ColumnType::DOUBLE),
-            Fold::Concat => Shape::stored(ColumnType::Text { length_bytes: 3, collation: collation_of(arg) }),
+            Fold::Variance { .. } => Shape::DOUBLE,
+            Fold::Concat => Shape::computed(ColumnType::Text { length_bytes: 4, collation: collation_of(arg) }),
         };
         Shape { nullable: true, ..shape }
     }
@@ -165,6 +165,13 @@ impl Aggregate {
             Fold::Concat => State::Pieces(Box::new(Sorter::new(usize::MAX))),
         };
         Total { count: 0, state }
+    }
+
+    /// Whether it is `COUNT(*)`.
+    pub fn counts_rows(&self) -> bool {
+        self.fold == Fold::Count
+            && !self.distinct
+            && matches!(&self.args[..], [Scalar::Constant(value)] if !value.is_null())
     }
 
     /// Adds a row whose first argument is `value`, which is not NULL. Returns the bytes that the total grew by.
@@ -288,7 +295,7 @@ fn collation_of(shape: Shape) -> Collation {
 
 /// An aggregate of the rows so far.
 pub struct Total {
-    count: u64,
+    pub count: u64,
     state: State,
 }
 

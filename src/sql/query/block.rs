@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use super::aggregate::Fold;
+use super::aggregate::{Aggregate, Fold};
 use super::dependence::Determined;
 use super::frame::{Computed, FrameSize, Origin, Slot, pending};
-use super::from::Sources;
-use super::group::Grouping;
+use super::from::{Member, Source, Sources};
+use super::group::{Grouping, Shortcut};
 use super::join_plan::{Direct, Filter, Join, Level, Wishes};
 use super::names::{Item, Names};
 use crate::error::{Code, Error, Result};
@@ -240,30 +240,36 @@ impl Unplanned {
         Ok(())
     }
 
-    /// The column whose least and greatest values are all that is asked for.
-    fn column_with_ends(&self) -> Option<&Scalar> {
-        let column = &self.aggregates.first()?.aggregate()?.args[0];
+    /// Also returns the order that it needs.
+    fn shortcut(&self) -> Option<(Shortcut, Option<Order<Scalar>>)> {
+        let ([Member { source: Source::Stored(table, _), .. }], []) = (&self.sources.members[..], &self.keys[..])
+        else {
+            return None;
+        };
+        let aggregates = || self.aggregates.iter().filter_map(Scalar::aggregate);
+        let Aggregate { fold: first, args, .. } = aggregates().next()?;
+        if aggregates().all(Aggregate::counts_rows) && self.sources.conditions.is_empty() && self.lock.is_none() {
+            return Some((Shortcut::Count(*table), None));
+        }
         // An ENUM is indexed by number, but compared as a string.
         let is_sorted =
-            matches!(column, Scalar::Column(_, ty) if !matches!(ty, ColumnType::Enum { .. } | ColumnType::Set { .. }));
-        let is_end = |scalar: &Scalar| {
-            scalar.aggregate().is_some_and(|it| matches!(it.fold, Fold::Min | Fold::Max) && it.args[0] == *column)
-        };
-        (is_sorted && self.keys.is_empty() && self.sources.members.len() == 1 && self.aggregates.iter().all(is_end))
-            .then_some(column)
+            matches!(args[0], Scalar::Column(_, ty) if !matches!(ty, ColumnType::Enum { .. } | ColumnType::Set { .. }));
+        let wants_ends =
+            is_sorted && aggregates().all(|it| matches!(it.fold, Fold::Min | Fold::Max) && it.args == *args);
+        let shortcut = if aggregates().all(|it| it.fold == *first) { Shortcut::FirstValue } else { Shortcut::BothEnds };
+        wants_ends.then(|| (shortcut, Some(Order { expr: args[0].clone(), descending: *first == Fold::Max })))
     }
 
     pub fn plan(self, binder: &mut Binder) -> Result<Block> {
-        let (is_grouped, ends) = (
-            self.is_grouped(),
-            self.column_with_ends().map(|column| Order { expr: column.clone(), descending: false }),
-        );
+        let (is_grouped, (shortcut, ends)) = (self.is_grouped(), self.shortcut().unzip());
+        let ends = ends.flatten();
         let Self { sources, items, order, limit, offset, keys, aggregates, having, distinct, lock, outer, .. } = self;
         let (listed, ordering) = (items.iter().map(|item| &item.scalar), order.iter().map(|item| &item.expr));
         let mut reads = BTreeSet::<Slot>::new();
         listed.clone().chain(ordering.clone()).chain(&having).for_each(|scalar| scalar.add_slots(&mut reads));
         let is_joined = |slot: &Slot| sources.members.iter().any(|member| slot.is_in(&member.span));
-        let kept = reads.iter().copied().filter(is_joined).collect();
+        let kept: Vec<_> = reads.iter().copied().filter(is_joined).collect();
+        let shortcut = shortcut.filter(|_| kept.is_empty());
         let per_row = || keys.iter().chain(aggregates.iter().filter_map(Scalar::aggregate).flat_map(|it| it.scalars()));
         per_row().for_each(|scalar| scalar.add_slots(&mut reads));
         let per_row: Vec<Rc<Computed>> = pending(per_row());
@@ -274,8 +280,7 @@ impl Unplanned {
             Wishes { reads: &reads, order: wished, is_limited: limit.is_some() || ends.is_some(), lock },
             binder,
         );
-        let grouping =
-            is_grouped.then(|| Grouping { keys, aggregates, pending: per_row, kept, wants_ends: ends.is_some() });
+        let grouping = is_grouped.then(|| Grouping { keys, aggregates, pending: per_row, kept, shortcut });
 
         // What one clause has computed for a row stays in the frame for the next.
         let (before_having, mut before_order, mut before_items) =

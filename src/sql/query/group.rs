@@ -21,8 +21,18 @@ pub struct Grouping {
     pub pending: Vec<Rc<Computed>>,
     /// The slots that are read outside aggregates. A group keeps those of its first row.
     pub kept: Vec<Slot>,
-    /// Whether all aggregates are MIN or MAX of the column that the join was asked to be ordered by.
-    pub wants_ends: bool,
+    pub shortcut: Option<Shortcut>,
+}
+
+/// A way to the totals of all rows that does not evaluate each.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Shortcut {
+    /// All aggregates are `COUNT(*)` of this whole table.
+    Count(usize),
+    /// All are MIN, or all MAX, of the column that the join was asked to be ordered by.
+    FirstValue,
+    /// Some are MIN and some MAX of it.
+    BothEnds,
 }
 
 pub struct Groups<'a> {
@@ -92,11 +102,11 @@ impl<'a> Gatherer<'a> {
         Ok(is_taken)
     }
 
-    /// With `wants_ends`, an ordered join is read only up to its first value.
+    /// With a shortcut, an ordered join is read only up to its first value.
     async fn add_rows(&mut self, joiner: &mut Joiner<'a>, run: &mut Run<'a>) -> Result<()> {
         while joiner.next(run).await? {
             run.prepare(&self.grouping.pending).await?;
-            if self.add_row(run)? && self.grouping.wants_ends && joiner.ordered {
+            if self.add_row(run)? && self.grouping.shortcut.is_some() && joiner.ordered {
                 break;
             }
         }
@@ -114,8 +124,14 @@ impl<'a> Groups<'a> {
         let aggregates = grouping.aggregates.iter().filter_map(Scalar::aggregate).collect();
         let (numbers, first_rows, totals, seen) = Default::default();
         let mut gatherer = Gatherer { grouping, aggregates, numbers, first_rows, totals, seen, bytes: 0 };
-        gatherer.add_rows(joiner, run).await?;
-        if grouping.wants_ends && joiner.ordered && gatherer.first_rows.len() > 0 {
+        if let Some(Shortcut::Count(table)) = grouping.shortcut {
+            let count = run.reads.snapshot().count(&run.reads.tables[table]).await;
+            gatherer.add_group(run)?;
+            gatherer.totals.iter_mut().for_each(|total| total.count = count);
+        } else {
+            gatherer.add_rows(joiner, run).await?;
+        }
+        if grouping.shortcut == Some(Shortcut::BothEnds) && joiner.ordered && gatherer.first_rows.len() > 0 {
             *joiner = Joiner::new(join, true, run).await?;
             gatherer.add_rows(joiner, run).await?;
         }

@@ -19,8 +19,9 @@ use crate::store::{Edit, RowRef, Table};
 use crate::syntax::tree::Lock;
 use crate::value::{Collation, Datum};
 
-/// Opening an index costs about as much as copying this many rows.
-const OPENING_ROWS: usize = 16;
+/// Opening an index costs about as much as copying this many rows of a scan, and each row that it finds this many.
+const OPENING_ROWS: usize = 32;
+const FOUND_ROW_ROWS: usize = 4;
 
 /// What a level or a subquery keeps from one reading to the next.
 #[derive(Default)]
@@ -194,7 +195,7 @@ impl Reading<'_> {
         match self {
             Self::Cursor(direct, cursor) => {
                 if let Some(holding) = &level.holding {
-                    run.held[holding.number].spent += 1;
+                    run.held[holding.number].spent += if direct.path.is_some() { FOUND_ROW_ROWS } else { 1 };
                 }
                 let table = &run.reads.tables[direct.table];
                 let load = |row: RowRef| {
