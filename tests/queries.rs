@@ -75,7 +75,7 @@ fn an_endless_join_shares_its_core_and_can_be_killed() {
     let (server, mut connection) = with_rows(10);
     let (id, sql) = (connection.connection_id(), "SELECT SUM(a.v) FROM t a, t b, t c, t d");
     thread::scope(|scope| {
-        let query = scope.spawn(|| error_code(connection.query_drop(sql)));
+        let query = scope.spawn(|| error_code(run_all(&mut connection, sql)));
         wait_until("the query has ended", || {
             server.run(&format!("KILL QUERY {id}"));
             query.is_finished()

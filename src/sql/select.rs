@@ -166,7 +166,7 @@ impl Session {
             let (reads, mut sender) =
                 (self.reads(plan, false)?, Sender::begin(sink, (plan, select), context, results_charset, &hang_up));
             let mut run = Run::new(plan, context, &reads, &mut self.buffers.frame, None);
-            hang_up.watch(pin!(run.block(block, most, &mut sender))).await?;
+            hang_up.watch(pin!(run.stream(block, most, &mut sender))).await?;
             return Ok(Outcome::default());
         }
         let savepoint = plan.locks.then(|| self.begin_writing()).transpose()?;

@@ -200,8 +200,8 @@ impl Table {
         (0..LATCHES_PER_TURN).all(|_| {
             let fragment = self.latch(partition);
             let end = fragment.rows.slots().min(next.saturating_add(SLOTS_PER_LATCH));
-            *count +=
-                (*next..end).filter(|&id| fragment.versions.visible(&fragment.rows[id], view).is_some()).count() as u64;
+            *count += (*next..end).filter(|&id| fragment.versions.visible(&fragment.rows[id], view).0.is_some()).count()
+                as u64;
             *next = end;
             end < fragment.rows.slots()
         })

@@ -147,16 +147,24 @@ impl ClosedGates {
     }
 
     /// Closes a table's gate and waits until it has no writer.
-    async fn close(&mut self, engine: &Engine, table: &Arc<Table>, patience: &mut Patience) -> Result<()> {
+    async fn close(
+        &mut self,
+        engine: &Engine,
+        table: &Arc<Table>,
+        session: u32,
+        patience: &mut Patience,
+    ) -> Result<()> {
         loop {
             let blocker = {
                 let gate = &mut *table.gate.lock();
-                if gate.closed_by.is_none() {
+                // The holder of a table lock must still be able to write.
+                let locked = gate.foreign_lock(session);
+                if gate.closed_by.is_none() && locked.is_none() {
                     gate.closed_by = Some(self.state.clone());
                     self.tables.push(table.clone());
                 }
                 let other_ddl = gate.closed_by.iter().filter(|ddl| !Arc::ptr_eq(ddl, &self.state));
-                other_ddl.chain(&gate.writers).next().map(TxnState::blocker)
+                locked.or_else(|| other_ddl.chain(&gate.writers).next().map(TxnState::blocker))
             };
             match blocker {
                 Some(blocker) => engine.wait(&self.state, blocker, patience).await?,
@@ -221,7 +229,7 @@ impl Transaction {
             }
             drop(turn);
             for table in &open {
-                gates.close(&engine, table, &mut patience).await?;
+                gates.close(&engine, table, self.options.session, &mut patience).await?;
             }
         };
 

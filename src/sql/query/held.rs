@@ -7,7 +7,6 @@ use super::run::Output;
 use crate::error::{Error, Result};
 use crate::sql::buffer::{Arena, Place, check_size};
 use crate::sql::scalar::Context;
-use crate::sql::shape::Shape;
 use crate::value::{Collation, DateTime, Datum, Decimal, Time};
 
 /// The first byte of a packed value.
@@ -183,8 +182,6 @@ impl<'a> Iterator for Unpacker<'a> {
 pub struct RowList {
     arena: Arena,
     places: Vec<Place>,
-    /// The types that values are given as they come. Empty if they keep their own.
-    shapes: Vec<Shape>,
     packed: Vec<u8>,
 }
 
@@ -196,10 +193,6 @@ impl RowList {
     pub fn clear(&mut self) {
         self.arena.clear();
         self.places.clear();
-    }
-
-    pub(super) fn coerce_to(&mut self, shapes: Vec<Shape>) {
-        self.shapes = shapes;
     }
 
     #[inline]
@@ -243,13 +236,10 @@ impl RowList {
 
 impl Output for RowList {
     #[inline]
-    fn row<'v>(&mut self, values: impl Iterator<Item = Result<Datum<'v>>>, context: &Context) -> Result<()> {
+    fn row<'v>(&mut self, values: impl Iterator<Item = Result<Datum<'v>>>, _: &Context) -> Result<()> {
         self.packed.clear();
-        for (column, value) in values.enumerate() {
-            match self.shapes.get(column) {
-                Some(shape) => pack_value(&shape.coerce(value?, context.rules)?, &mut self.packed)?,
-                None => pack_value(&value?, &mut self.packed)?,
-            }
+        for value in values {
+            pack_value(&value?, &mut self.packed)?;
         }
         self.end_row()
     }

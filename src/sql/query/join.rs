@@ -11,7 +11,7 @@ use super::frame::Frame;
 use super::hash_index::{Candidates, HashIndex};
 use super::held::RowList;
 use super::join_plan::{Direct, Fill, Hidden, Holding, Join, Level};
-use super::run::{Output, Run};
+use super::run::{Coerced, Output, Run};
 use crate::error::{Code, Error, Result};
 use crate::sql::lookup::{Cursor, Lookup};
 use crate::sql::scalar::{Context, Row};
@@ -163,18 +163,17 @@ async fn fill<'a>(holding: &'a Holding, run: &mut Run<'a>) -> Result<()> {
                 rows.save(&holding.slots, run.frame)?;
             }
         }
+        Fill::Queries(blocks, _) if blocks.len() == 1 => run.block(&blocks[0], usize::MAX, &mut rows).await?,
         Fill::Queries(blocks, columns) => {
-            if blocks.len() > 1 {
-                rows.coerce_to(columns.iter().map(|column| column.shape(run.context)).collect());
-            }
+            let mut coerced = Coerced::new(columns, run.context, &mut rows);
             for block in blocks {
-                run.block(block, usize::MAX, &mut rows).await?;
+                run.block(block, usize::MAX, &mut coerced).await?;
             }
         }
         Fill::View(view, columns) => {
-            rows.coerce_to(columns.iter().map(|column| column.shape(run.context)).collect());
+            let mut coerced = Coerced::new(columns, run.context, &mut rows);
             for values in &run.reads.views[*view] {
-                rows.row(values.iter().map(|value| Ok(value.borrowed())), run.context)?;
+                coerced.row(values.iter().map(|value| Ok(value.borrowed())), run.context)?;
                 run.pacer.step().await;
             }
         }

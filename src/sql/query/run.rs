@@ -11,7 +11,7 @@ use super::block::Block;
 use super::frame::Frame;
 use super::group::Groups;
 use super::join::{Held, Joiner};
-use super::join_plan::Filter;
+use super::join_plan::{Fill, Filter, Holding, Level};
 use super::sort::{Sorter, ascending, directed, write_key};
 use crate::error::Result;
 use crate::sql::buffer::KeySet;
@@ -19,6 +19,7 @@ use crate::sql::input::wrong_arguments;
 use crate::sql::lookup::Pacer;
 use crate::sql::plan::Plan;
 use crate::sql::scalar::{Context, Row, Scalar};
+use crate::sql::shape::Shape;
 use crate::store::Table;
 use crate::txn::{Snapshot, Transaction};
 use crate::value::{Datum, Rules, Value};
@@ -170,9 +171,57 @@ impl<'a> Run<'a> {
         }
         Ok(())
     }
+
+    /// As [`Self::block`], but the branches of a plain UNION ALL are not held.
+    pub async fn stream(&mut self, block: &'a Block, most: usize, output: &mut impl Output) -> Result<()> {
+        let Some(branches) = block.plain_union().filter(|_| most == usize::MAX) else {
+            return self.block(block, most, output).await;
+        };
+        let mut coerced = Coerced::new(block.scalars(), self.context, output);
+        for branch in branches {
+            Box::pin(self.block(branch, most, &mut coerced)).await?;
+        }
+        Ok(())
+    }
+}
+
+/// Gives the values of a union's branches the types of its columns.
+pub(super) struct Coerced<'a, O> {
+    shapes: Vec<Shape>,
+    output: &'a mut O,
+}
+
+impl<'a, O> Coerced<'a, O> {
+    pub fn new<'c>(columns: impl IntoIterator<Item = &'c Scalar>, context: &Context, output: &'a mut O) -> Self {
+        Self { shapes: columns.into_iter().map(|column| column.shape(context)).collect(), output }
+    }
+}
+
+impl<O: Output> Output for Coerced<'_, O> {
+    #[inline]
+    fn row<'v>(&mut self, values: impl Iterator<Item = Result<Datum<'v>>>, context: &Context) -> Result<()> {
+        self.output.row(values.zip(&self.shapes).map(|(value, shape)| shape.coerce(value?, context.rules)), context)
+    }
+
+    async fn drain(&mut self) -> Result<()> {
+        self.output.drain().await
+    }
 }
 
 impl Block {
+    /// The branches, if it passes on their rows as they are.
+    fn plain_union(&self) -> Option<&[Block]> {
+        let [Level { holding: Some(Holding { fill: Fill::Queries(branches, columns), .. }), matching, .. }] =
+            &self.join.levels[..]
+        else {
+            return None;
+        };
+        let keeps_rows =
+            matching.is_empty() && self.join.precondition.is_empty() && self.having.is_empty() && self.limit.is_none();
+        let keeps_order = self.grouping.is_none() && !self.distinct && self.order.is_empty();
+        (branches.len() > 1 && keeps_rows && keeps_order && self.scalars().eq(columns)).then_some(branches)
+    }
+
     #[inline]
     pub fn scalars(&self) -> impl Iterator<Item = &Scalar> {
         self.items.iter().map(|item| &item.scalar)

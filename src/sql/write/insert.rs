@@ -39,7 +39,8 @@ impl Writer<'_> {
         sink: &mut impl ResultSink,
     ) -> Result<(Outcome, Option<u64>)> {
         let (mut rows, rules) = (arguments.rows(&plan.rows), environment.rules(!plan.ignore));
-        for _ in 0..plan.old_style_values {
+        // These are the parser's warnings, which an execution of a prepared statement does not repeat.
+        for _ in (0..plan.old_style_values).filter(|_| matches!(arguments, Arguments::Lifted(..))) {
             rules.warn(Error::new(Code::DEPRECATED, "'VALUES function' is deprecated. Please use an alias instead"));
         }
         if !matches!(plan.source, RowSource::File(_)) {
