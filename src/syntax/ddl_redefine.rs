@@ -26,7 +26,7 @@ fn take<T>(items: &mut Vec<T>, is_it: impl FnMut(&T) -> bool) -> Option<T> {
 }
 
 pub(super) fn redefine(from: &TableDef, mut clauses: Clauses, settings: &DdlSettings) -> Result<(TableDef, Reshape)> {
-    if clauses.columns.len() > 2 * TableDef::MAX_COLUMNS {
+    if clauses.columns.len() + clauses.edits.len() + clauses.dropped_columns.len() > 2 * TableDef::MAX_COLUMNS {
         return Err(too_many_columns());
     }
     clauses.columns.iter().try_for_each(|clause| clause.spec.check_form())?;

@@ -202,10 +202,11 @@ impl Transaction {
         sealed: Vec<Sealed>,
     ) -> Result<()> {
         let (engine, mut planner) = (self.engine.clone(), Planner::new(ddl, issuer));
+        let truncates = matches!(ddl, Ddl::Truncate { .. }) && self.options.log_bin;
         let (planned, successions) = {
             let catalog = engine.catalog();
             let planned = planner.plan(&catalog)?;
-            let successions = Succession::all(&planned, &catalog, issuer.stamp);
+            let successions = Succession::all(&planned, &catalog, issuer.stamp.filter(|_| truncates));
             (planned, successions)
         };
         let mut copiers: Vec<_> = successions.iter().map(Succession::copier).collect();
@@ -235,7 +236,7 @@ impl Transaction {
 
         let logging = engine.log.logging(self.wants_logging());
         let mut record = SchemaRecord { changes, missed: logging == Logging::Missed, ..SchemaRecord::default() };
-        if matches!(ddl, Ddl::Truncate { .. }) && self.options.log_bin {
+        if truncates {
             engine.observe_time(HybridClock::wall_time());
             record.truncated = issuer.stamp.filter(|_| record.copies_rows()).or_else(|| Some(engine.new_stamp()));
         }
