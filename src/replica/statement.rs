@@ -47,10 +47,10 @@ fn allow_for_done(ddl: &mut Ddl, catalog: &Catalog) -> Result<()> {
                 *allowed = true;
             }
         }
-        Ddl::RenameTables { pairs } => {
-            if pairs.iter().all(|(old, new)| catalog.table(old).is_err() && catalog.table(new).is_ok()) {
-                pairs.clear();
-            }
+        Ddl::RenameTables { pairs }
+            if pairs.iter().all(|(old, new)| catalog.table(old).is_err() && catalog.table(new).is_ok()) =>
+        {
+            pairs.clear();
         }
         _ => {}
     }

@@ -28,6 +28,7 @@ impl fmt::Display for TableName {
 
 /// One DDL statement, with names qualified and defaults filled in.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[allow(clippy::large_enum_variant, reason = "there is one for a whole statement")]
 pub enum Ddl {
     CreateDatabase {
         def: DatabaseDef,

@@ -39,7 +39,10 @@ impl TableOptions {
     pub fn accept(&mut self, cursor: &mut Cursor, mode: SqlMode) -> Result<bool> {
         let mut option = |names: &[&str]| {
             let found = cursor.accept_any(names);
-            found && (cursor.accept("=") || found)
+            if found {
+                cursor.accept("=");
+            }
+            found
         };
         if option(&["ENGINE"]) {
             match find_engine(&cursor.word_or_string()?) {
