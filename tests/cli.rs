@@ -86,26 +86,28 @@ fn the_password_may_come_from_the_environment_and_an_interrupt_cleans_up() {
     assert!(server.rows::<String>("SHOW TABLES FROM epochline_load").is_empty());
 }
 
-/// Starts a demo whose temporary folder is inside `folder`, and reads its output up to a line with `awaited`.
-fn demo(folder: &Path, options: &[&str], awaited: &str) -> Process {
+/// Starts a demo whose temporary folder is inside `folder`, and reads its output up to the last of the `awaited` lines.
+fn demo(folder: &Path, options: &[&str], awaited: &[&str]) -> Process {
     let mut command = epochline();
     command.args(["demo", "--rows=500"]).args(options).env("TMPDIR", folder);
     let mut process = Process(command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap());
     let mut lines = BufReader::new(process.0.stdout.as_mut().unwrap()).lines();
-    assert!(lines.any(|line| line.unwrap().contains(awaited)), "the demo ended before {awaited:?}");
+    for awaited in awaited {
+        assert!(lines.any(|line| line.unwrap().contains(awaited)), "the demo ended before {awaited:?}");
+    }
     process
 }
 
 /// The demo's data folders, opened. A folder can be locked once its server is gone.
 fn data_folders(folder: &Path) -> [fs::File; 2] {
     let demo = fs::read_dir(folder).unwrap().next().unwrap().unwrap().path();
-    ["source", "replica"].map(|name| fs::File::open(demo.join(name)).unwrap())
+    ["a", "b"].map(|name| fs::File::open(demo.join(name)).unwrap())
 }
 
 #[test]
-fn the_demo_finds_equal_copies_and_leaves_nothing() {
+fn the_demo_shows_conflicts_finds_equal_copies_and_leaves_nothing() {
     let folder = tempfile::tempdir().unwrap();
-    assert!(demo(folder.path(), &["--duration=300ms"], "the copies are equal").wait().success());
+    assert!(demo(folder.path(), &["--duration=300ms"], &["LATER_WRITE_WINS", "the copies are equal"]).wait().success());
     assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 0);
 }
 
@@ -117,7 +119,7 @@ fn the_demos_servers_end_with_it_however_it_ends() {
         (&["--duration=5m"], "Loading", Signal::KILL, None),
     ] {
         let folder = tempfile::tempdir().unwrap();
-        let mut demo = demo(folder.path(), options, awaited);
+        let mut demo = demo(folder.path(), options, &[awaited]);
         let data_folders = data_folders(folder.path());
         assert!(data_folders.iter().all(|folder| folder.try_lock().is_err()));
         demo.signal(signal);

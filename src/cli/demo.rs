@@ -1,4 +1,4 @@
-//! `epochline demo`: two servers in a temporary folder, a replicated load, and a check of the copies.
+//! `epochline demo`: two servers that replicate each other, a load, conflicting writes, and a check of the copies.
 
 use std::io::Write;
 use std::path::Path;
@@ -11,11 +11,16 @@ use super::CliResult;
 use super::child::ChildServer;
 use super::load::{self, Keys, Options, Workload};
 use super::target::connect;
+use crate::error::Code;
 use crate::mysql::{Client, ConnectOptions, quote_string};
 use crate::runtime::{self, Backend};
 use crate::server::{client_command, new_password, write_option_file};
 
 const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(60);
+const CONTESTED_TABLE: &str = "demo.stock";
+const CONTESTED_ROWS: u32 = 50;
+const CONTESTED_WRITES: u32 = 300;
+const SHOWN_LOSSES: usize = 3;
 const COMPARED_ROWS_PER_QUERY: usize = 10_000;
 
 #[derive(clap::Args)]
@@ -43,19 +48,18 @@ pub fn main(arguments: Arguments) -> CliResult<()> {
         });
         let folder = tempfile::Builder::new().prefix("epochline-demo-").tempdir()?;
         let password = new_password();
-        let source = ChildServer::start(&folder.path().join("source"), &password, &["--server-id=1"])?;
-        let replica =
-            ChildServer::start(&folder.path().join("replica"), &password, &["--server-id=2", "--skip-log-bin"])?;
-        say(format!("Started a source on {} and a replica on {}.", source.address, replica.address))?;
+        let a = ChildServer::start(&folder.path().join("a"), &password, &["--server-id=1"])?;
+        let b = ChildServer::start(&folder.path().join("b"), &password, &["--server-id=2"])?;
+        say(format!("Started A on {} and B on {}. Each replicates from the other.", a.address, b.address))?;
 
         tokio::select! {
-            shown = show(&arguments, &source.login, &replica.login) => shown.map_err(|error| {
-                format!("{error}\n\nThe source's log:\n{}\nThe replica's log:\n{}", source.log(), replica.log())
+            shown = show(&arguments, &a.login, &b.login) => shown.map_err(|error| {
+                format!("{error}\n\nA's log:\n{}\nB's log:\n{}", a.log(), b.log())
             })?,
             () = &mut interrupt => return Err("interrupted".into()),
         }
         if arguments.keep {
-            say_how_to_connect(folder.path(), &source, &replica)?;
+            say_how_to_connect(folder.path(), &a, &b)?;
             interrupt.await;
         }
         Ok(())
@@ -67,30 +71,77 @@ fn say(line: String) -> CliResult<()> {
     Ok(writeln!(std::io::stdout(), "{line}")?)
 }
 
-async fn show(arguments: &Arguments, source_login: &ConnectOptions, replica_login: &ConnectOptions) -> CliResult<()> {
-    let (mut source, mut replica) = (connect(source_login).await?, connect(replica_login).await?);
-    let (file, offset) = binlog_position(&mut source).await?;
-    let ConnectOptions { host, port, user, password, .. } = source_login;
-    let [host, user, password, file] = [host, user, password, &file].map(|text| quote_string(text));
-    let change = format!(
-        "CHANGE REPLICATION SOURCE TO SOURCE_HOST={host}, SOURCE_PORT={port}, SOURCE_USER={user}, \
-         SOURCE_PASSWORD={password}, SOURCE_LOG_FILE={file}, SOURCE_LOG_POS={offset}"
-    );
-    replica.query(&change).await?;
-    replica.query("START REPLICA").await?;
+async fn show(arguments: &Arguments, a_login: &ConnectOptions, b_login: &ConnectOptions) -> CliResult<()> {
+    let (mut a, mut b) = (connect(a_login).await?, connect(b_login).await?);
+    follow(&mut b, a_login).await?;
+    follow(&mut a, b_login).await?;
 
     let options = load_options(arguments);
     let (rows, duration) = (HumanCount(options.rows), options.duration);
-    say(format!("Loading {rows} rows, then reading, updating, inserting and deleting for {duration:?}."))?;
-    let report = load::run(&options, source_login, Some(replica_login), std::future::pending()).await?;
+    say(format!("Loading {rows} rows on A, then reading, updating, inserting and deleting there for {duration:?}."))?;
+    let report = load::run(&options, a_login, Some(b_login), std::future::pending()).await?;
     say(format!("\n{report}"))?;
     report.verdict()?;
 
-    let (file, offset) = binlog_position(&mut source).await?;
-    let wait = format!("SELECT SOURCE_POS_WAIT({}, {offset}, {})", quote_string(&file), CATCH_UP_TIMEOUT.as_secs());
-    replica.query(&wait).await?.first::<u64>(0).ok_or("the replica did not reach the end of the source's binlog")?;
-    let rows = compare(&mut source, &mut replica, &report.table).await?;
-    say(format!("Compared all {} rows of {}: the copies are equal.", HumanCount(rows), report.table))
+    let writes = HumanCount(CONTESTED_WRITES.into());
+    say(format!("Now A and B each make {writes} writes to the same {CONTESTED_ROWS} rows. The latest one wins.\n"))?;
+    contend(&mut a, &mut b).await?;
+    show_losses("A", &mut a).await?;
+    show_losses("B", &mut b).await?;
+
+    let rows = compare(&mut a, &mut b, &report.table).await? + compare(&mut a, &mut b, CONTESTED_TABLE).await?;
+    say(format!("Compared all {} rows of both tables: the copies are equal.", HumanCount(rows)))
+}
+
+async fn follow(replica: &mut Client, source: &ConnectOptions) -> CliResult<()> {
+    let ConnectOptions { host, port, user, password, .. } = source;
+    let [host, user, password] = [host, user, password].map(|text| quote_string(text));
+    let change = format!(
+        "CHANGE REPLICATION SOURCE TO SOURCE_HOST={host}, SOURCE_PORT={port}, SOURCE_USER={user}, \
+         SOURCE_PASSWORD={password}"
+    );
+    replica.query(&change).await?;
+    Ok(replica.query("START REPLICA").await.map(drop)?)
+}
+
+/// Writes the same few rows on both servers at once, and waits until each has the other's writes.
+async fn contend(a: &mut Client, b: &mut Client) -> CliResult<()> {
+    a.query("CREATE DATABASE demo").await?;
+    a.query(&format!("CREATE TABLE {CONTESTED_TABLE} (id INT PRIMARY KEY, writer CHAR(1), count INT)")).await?;
+    catch_up(b, a).await?;
+    let write = async |client: &mut Client, name: &str| {
+        let (id, count) = (rand::random_range(1..=CONTESTED_ROWS), rand::random_range(0..100));
+        let change = match count {
+            0..10 => format!("DELETE FROM {CONTESTED_TABLE} WHERE id = {id}"),
+            _ => format!("UPDATE {CONTESTED_TABLE} SET writer = '{name}', count = {count} WHERE id = {id}"),
+        };
+        if client.query(&change).await?.affected_rows > 0 {
+            return Ok(());
+        }
+        match client.query(&format!("INSERT INTO {CONTESTED_TABLE} VALUES ({id}, '{name}', {count})")).await {
+            Err(error) if error.code() != Code::DUPLICATE_ENTRY => Err(error),
+            _ => Ok(()),
+        }
+    };
+    for _ in 0..CONTESTED_WRITES {
+        tokio::try_join!(write(a, "A"), write(b, "B"))?;
+    }
+    catch_up(b, a).await?;
+    catch_up(a, b).await
+}
+
+async fn show_losses(name: &str, server: &mut Client) -> CliResult<()> {
+    let count = server.query("SELECT COUNT(*) FROM epochline.conflicts").await?.first(0).ok_or("no count came")?;
+    say(format!("{name} refused {} changes, and keeps them in epochline.conflicts. The last:", HumanCount(count)))?;
+    let last = format!(
+        "SELECT operation, cause, COALESCE(after_row, before_row) FROM epochline.conflicts \
+         ORDER BY id DESC LIMIT {SHOWN_LOSSES}"
+    );
+    for row in server.query(&last).await?.rows {
+        let fields = row.iter().flatten().map(|field| format!("  {:10}", String::from_utf8_lossy(field)));
+        say(fields.collect())?;
+    }
+    say(String::new())
 }
 
 fn load_options(arguments: &Arguments) -> Options {
@@ -110,17 +161,21 @@ fn load_options(arguments: &Arguments) -> Options {
     }
 }
 
-async fn binlog_position(source: &mut Client) -> CliResult<(String, u64)> {
+async fn catch_up(replica: &mut Client, source: &mut Client) -> CliResult<()> {
     let status = source.query("SHOW BINARY LOG STATUS").await?;
-    Ok(status.first(0).zip(status.first(1)).ok_or("the source has no binlog position")?)
+    let (file, offset): (String, u64) =
+        status.first(0).zip(status.first(1)).ok_or("a server has no binlog position")?;
+    let wait = format!("SELECT SOURCE_POS_WAIT({}, {offset}, {})", quote_string(&file), CATCH_UP_TIMEOUT.as_secs());
+    let waited = replica.query(&wait).await?.first::<u64>(0);
+    Ok(waited.map(drop).ok_or("a server did not reach the end of the other's binlog")?)
 }
 
 /// Reads the table from both servers in key order and compares every value. Returns the number of rows.
-async fn compare(source: &mut Client, replica: &mut Client, table: &str) -> CliResult<u64> {
+async fn compare(a: &mut Client, b: &mut Client, table: &str) -> CliResult<u64> {
     let (mut compared, mut last_id) = (0, 0u64);
     loop {
         let page = format!("SELECT * FROM {table} WHERE id > {last_id} ORDER BY id LIMIT {COMPARED_ROWS_PER_QUERY}");
-        let (original, copy) = tokio::try_join!(source.query(&page), replica.query(&page))?;
+        let (original, copy) = tokio::try_join!(a.query(&page), b.query(&page))?;
         if original.rows != copy.rows {
             return Err(format!("the copies of {table} differ after id {last_id}").into());
         }
@@ -130,9 +185,9 @@ async fn compare(source: &mut Client, replica: &mut Client, table: &str) -> CliR
     }
 }
 
-fn say_how_to_connect(folder: &Path, source: &ChildServer, replica: &ChildServer) -> CliResult<()> {
+fn say_how_to_connect(folder: &Path, a: &ChildServer, b: &ChildServer) -> CliResult<()> {
     let option_file = folder.join("client.cnf");
-    write_option_file(&option_file, &source.login.password)?;
-    let [source, replica] = [source, replica].map(|server| client_command(Some(&option_file), server.address));
-    say(format!("\nSource:  {source}\nReplica: {replica}\nCtrl-C stops both servers and removes their data."))
+    write_option_file(&option_file, &a.login.password)?;
+    let [a, b] = [a, b].map(|server| client_command(Some(&option_file), server.address));
+    say(format!("\nA: {a}\nB: {b}\nCtrl-C stops both servers and removes their data."))
 }

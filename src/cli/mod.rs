@@ -24,7 +24,7 @@ type CliResult<T> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
 pub enum Command {
     /// Run a server
     Serve(serve::Arguments),
-    /// Start two servers, replicate a load from one to the other, and compare the copies
+    /// Start two servers that replicate each other, write on both, and compare the copies
     Demo(demo::Arguments),
     /// Put load on any MySQL-protocol server, and report rate, latency and replication lag
     Load(load::Arguments),
