@@ -106,7 +106,8 @@ impl Marks {
     /// A tracked read.
     pub const READ: Self = Self(4);
     pub const CONFLICT_FLAGS: Self = Self(7);
-    /// A delete that found no row here, but may find one in another cluster.
+    /// It left no trace here, but another cluster must judge it: a delete that found no row, or a change that
+    /// another server's replaced in the same commit.
     pub const GHOST: Self = Self(8);
     /// Only in the binlog: an update that stock readers get as a delete and a write, and those two.
     pub const HIDDEN: Self = Self(16);

@@ -20,11 +20,15 @@ enum State {
     Released,
 }
 
-pub(super) fn order<'a>(table: &TableSchema, changes: Vec<Logged<'a>>) -> Vec<Logged<'a>> {
+pub(super) fn order<'a>(table: &TableSchema, mut changes: Vec<Logged<'a>>) -> Vec<Logged<'a>> {
+    // Such a reader sees no ghosts, and each comes before its row's change.
+    let mut ordered: Vec<_> = changes.extract_if(.., |(by, _)| by.marks.has(Marks::GHOST)).collect();
     if changes.len() < 2 || repeats_a_row(table, &changes) {
+        changes.splice(..0, ordered);
         return changes;
     }
-    let (mut ordered, mut updates, mut inserts) = (Vec::with_capacity(changes.len()), Vec::new(), Vec::new());
+    let (mut updates, mut inserts) = (Vec::new(), Vec::new());
+    ordered.reserve(changes.len());
     for (by, change) in changes {
         match change {
             Change::Update { before, after } => updates.push((by, before, after)),

@@ -30,7 +30,7 @@ pub use batch::{Batch, Batches, Images, Incoming, Operation, Shape, Source};
 pub use copy::{Misfit, TableCopy};
 pub use fragment::{Fragment, UniqueCheck};
 pub use memory::{Growth, Memory};
-pub use net::NetChange;
+pub use net::{NetChange, Superseded};
 pub use program::{Cause, Operand, Program, Step, Test, Verdict};
 pub use rows::RowId;
 pub use scan::{Access, Scan, Version};

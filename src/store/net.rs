@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::txn_state::UNCOMMITTED;
 use super::versions::{Link, Undo};
 use super::{Fragment, RowId, WriterId};
-use crate::stamp::{Provenance, Stamp};
+use crate::stamp::{Marks, Provenance, Stamp};
 
 /// What a transaction did to one row in all.
 pub struct NetChange<'a> {
@@ -19,6 +19,16 @@ pub struct NetChange<'a> {
     pub by: Provenance,
 }
 
+/// What becomes of other servers' changes to a row, which the same transaction made before the row's last.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Superseded {
+    Netted,
+    /// Each server's are shown as a change of their own.
+    Apart,
+    /// They are netted, but first shown as ghosts, which have no before-image.
+    Ghosts,
+}
+
 impl Fragment {
     /// The same writer's change to the row before this one.
     #[inline]
@@ -28,13 +38,13 @@ impl Fragment {
 
     /// Shows the net change of each row whose last undo record lies in `undos`, before the commit.
     ///
-    /// A change that `stands_apart` is shown after those of other servers, not netted with them.
+    /// `superseded` is asked about a row's last change.
     #[inline]
     pub fn net_changes(
         &self,
         writer: WriterId,
         undos: Range<usize>,
-        stands_apart: impl Fn(Provenance) -> bool,
+        superseded: impl Fn(Provenance) -> Superseded,
         mut visit: impl FnMut(NetChange),
     ) {
         let (all, mut runs) = (&self.versions[writer].undos, SmallVec::<[NetChange; 1]>::new());
@@ -47,10 +57,13 @@ impl Fragment {
             let provenance = |undo: &Undo, stamp: Stamp| Provenance { origin: undo.origin, marks: undo.marks, stamp };
             let (mut image, mut after, mut by) =
                 (&*row.image, row.live.then_some(&*row.image), provenance(undo, row.stamp));
+            let last = by;
             loop {
                 image = undo.before_image.as_deref().unwrap_or(image);
                 let earlier = self.earlier(undo).map(|link| self.versions.undo(link));
-                let splits = |earlier: &Undo| earlier.wrote && earlier.origin != by.origin && stands_apart(by);
+                let splits = |earlier: &Undo| {
+                    earlier.wrote && earlier.origin != by.origin && superseded(last) != Superseded::Netted
+                };
                 if earlier.is_none_or(splits) {
                     let before = undo.before_live.then_some(image);
                     runs.push(NetChange { row: undo.row, before, after, image, by });
@@ -58,6 +71,14 @@ impl Fragment {
                 }
                 let Some(earlier) = earlier else { break };
                 undo = earlier;
+            }
+            if let [net, ghosts @ ..] = &mut runs[..]
+                && !ghosts.is_empty()
+                && superseded(last) == Superseded::Ghosts
+            {
+                for ghost in ghosts {
+                    (net.before, ghost.by.marks) = (ghost.before.take(), Marks::GHOST);
+                }
             }
             runs.drain(..).rev().for_each(&mut visit);
         }

@@ -13,7 +13,7 @@ use crate::error::{Code, Error, Result};
 use crate::runtime;
 use crate::schema::LogFormat;
 use crate::stamp::{Marks, Provenance, Stamp};
-use crate::store::{Fragment, Lsn, Table, TableKind, WriterId};
+use crate::store::{Fragment, Lsn, Superseded, Table, TableKind, WriterId};
 use crate::suma::{Change, Piece};
 
 /// Undo records that go into one redo record, under one latch.
@@ -67,15 +67,18 @@ impl Sealer {
         let logging = if format.is_logged { self.logging } else { [Logging::Unlogged; 2] };
         let (mut key, rows) = (Vec::new(), undos.len());
         let mut records = [(Vec::new(), Stamp::PENDING), (Vec::new(), Stamp::PENDING)];
-        // Netting one server's insert with another's delete would keep that delete from ever reaching the first,
-        // unless it goes on as a ghost. A refresh stands for all that came before it.
-        let stands_apart = |by: Provenance| {
-            logging[1].reaches_binlog() && !by.marks.has(Marks::REFRESH) && !(converges && by.stamp != Stamp::PENDING)
+        // Netting one server's change with another's would keep it from ever reaching the second, which may have
+        // to apply it, or record that it lost. A refresh stands for all that came before it.
+        let superseded = |by: Provenance| match () {
+            _ if !logging[1].reaches_binlog() || by.marks.has(Marks::REFRESH) => Superseded::Netted,
+            _ if converges && by.stamp != Stamp::PENDING => Superseded::Ghosts,
+            _ => Superseded::Apart,
         };
-        fragment.net_changes(writer, undos, stands_apart, |net| {
+        fragment.net_changes(writer, undos, superseded, |net| {
             let (which, mut by) = (usize::from(net.by.is_own() && logging[0] != logging[1]), net.by);
             let (is_logged, is_refresh) = (logging[which].reaches_binlog(), by.marks.has(Marks::REFRESH));
             let change = match (net.before, net.after) {
+                _ if by.marks.has(Marks::GHOST) && !is_logged => return,
                 (Some(before), Some(after)) if is_logged && !is_refresh => Change::Update { before, after },
                 (_, Some(after)) => Change::Write { after },
                 (Some(before), None) if is_logged => Change::Delete { before },

@@ -10,7 +10,7 @@ use super::transaction::find_duplicate;
 use super::{Engine, Transaction};
 use crate::error::Result;
 use crate::runtime;
-use crate::store::{Batch, Blocker, Findings, Fragment, Judge, Key, RowId, Table, TxnState, WriterId};
+use crate::store::{Batch, Blocker, Findings, Fragment, Judge, Key, RowId, Superseded, Table, TxnState, WriterId};
 
 const ROWS_PER_LATCH: usize = 256;
 const LATCHES_PER_TURN: usize = 16;
@@ -139,7 +139,7 @@ impl Share {
             table.latch(self.partition).net_changes(
                 self.writer,
                 run,
-                |_| false,
+                |_| Superseded::Netted,
                 |change| {
                     let keeps = |index: &usize| {
                         let images = change.before.zip(change.after);
