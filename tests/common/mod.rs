@@ -4,6 +4,7 @@
 
 #![allow(dead_code, reason = "each test program uses a part")]
 
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::net::SocketAddr;
@@ -56,6 +57,8 @@ pub struct Server {
     pub flags: Vec<String>,
     /// `EPOCHLINE_ROOT_PASSWORD` for the next start.
     pub password_variable: Option<String>,
+    /// Other variables for the next start.
+    pub environment: Vec<(&'static str, OsString)>,
     /// The `mysql` command that the last start printed.
     pub printed_command: String,
     /// Bound but not listening: the server can bind the port too, and nobody else is handed it between restarts.
@@ -81,6 +84,7 @@ impl Server {
             server_id,
             flags: flags.iter().map(|flag| flag.to_string()).collect(),
             password_variable: Some(PASSWORD.into()),
+            environment: Vec::new(),
             printed_command: String::new(),
             _port_reservation: reservation,
             folder: tempfile::tempdir().unwrap(),
@@ -102,6 +106,7 @@ impl Server {
         command.args(["serve", "--datadir"]).arg(self.datadir());
         command.args([format!("--port={}", self.port), format!("--server-id={}", self.server_id)]).args(&self.flags);
         command.envs(self.password_variable.iter().map(|password| ("EPOCHLINE_ROOT_PASSWORD", password)));
+        command.envs(self.environment.iter().cloned());
         let mut process = Process(command.stdout(Stdio::piped()).stderr(log).spawn().unwrap());
         // A server prints these two lines once it is ready.
         let Some(line) = BufReader::new(process.0.stdout.take().unwrap()).lines().nth(1) else {

@@ -34,8 +34,8 @@ pub struct Audit {
     epoch: Epoch,
     places: BTreeMap<Epoch, Place>,
     transactions: BTreeMap<usize, Epoch>,
-    /// The last epoch of each server in the logged `ndb_apply_status` rows.
-    statuses: HashMap<u32, Epoch>,
+    /// The last epoch in the logged `ndb_apply_status` rows, by the server that applied it and its own.
+    statuses: HashMap<(u32, u32), Epoch>,
 }
 
 impl Audit {
@@ -106,13 +106,13 @@ impl Audit {
             }
             kind::WRITE_ROWS | kind::UPDATE_ROWS | kind::DELETE_ROWS => {
                 let rows = RowsEvent::decode(header.kind, body).unwrap();
-                self.check_rows(who, rows.table_id, &body[rows.images_at..]);
+                self.check_rows(who, header.server_id, rows.table_id, &body[rows.images_at..]);
             }
             _ => {}
         }
     }
 
-    fn check_rows(&mut self, who: &str, table: u64, mut images: &[u8]) {
+    fn check_rows(&mut self, who: &str, origin: u32, table: u64, mut images: &[u8]) {
         let number = |bytes: &[u8]| u64::from_le_bytes(*bytes.first_chunk().unwrap());
         match self.tables[&table].as_str() {
             JOURNAL => {
@@ -125,8 +125,10 @@ impl Audit {
             "ndb_apply_status" => {
                 while !images.is_empty() {
                     let (server, epoch) = (number(&images[1..]) as u32, Epoch(number(&images[5..])));
-                    let before = self.statuses.insert(server, epoch).unwrap_or_default();
-                    assert!(before < epoch, "promise 5: {who} applied epoch {epoch} of server {server} after {before}");
+                    let before = self.statuses.insert((origin, server), epoch).unwrap_or_default();
+                    // An epoch's own row is repeated at its end if the last event there is hidden.
+                    let is_new = before < epoch || (origin == server && before == epoch && epoch == self.epoch);
+                    assert!(is_new, "promise 5: {who} applied epoch {epoch} of server {server} after {before}");
                     images = &images[14 + usize::from(images[13]) + 16..];
                 }
             }

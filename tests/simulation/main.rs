@@ -1,18 +1,22 @@
-//! A deterministic simulation of a source and its replicas under faults. `docs/testing.md` describes it.
+//! A deterministic simulation of servers that replicate, under faults. `docs/testing.md` describes it.
 //!
 //! Each seed runs on a thread of its own, in virtual time. The servers are the production code on simulated
 //! machines (`process`, `disk`, `network`). A check that fails panics, and the first panic is the verdict.
 
+#[path = "../support/active_active/mod.rs"]
+mod active_active;
 mod audit;
 mod backups;
 mod disk;
 mod model;
 mod network;
+mod peers;
 mod process;
 mod regressions;
 mod scenario;
 mod schema;
 mod site;
+mod stage;
 mod view;
 mod workload;
 mod world;
@@ -33,6 +37,7 @@ use process::Process;
 use world::World;
 
 const DEFAULT_SEEDS: Range<u64> = 0..200;
+const DEFAULT_PEER_SEEDS: Range<u64> = 0..60;
 const MAX_FAILURES: usize = 5;
 const THREAD_NAME: &str = "simulation";
 const STACK_BYTES: usize = 16 << 20;
@@ -58,6 +63,21 @@ const EXPECTED_EVENTS: &[&str] = &[
     "link stall",
     "checkpoint",
     "start from a checkpoint",
+];
+
+const EXPECTED_PEER_EVENTS: &[&str] = &[
+    "kill",
+    "power cut",
+    "link cut",
+    "start from a checkpoint",
+    "ROW_DOES_NOT_EXIST",
+    "ROW_ALREADY_EXISTS",
+    "DATA_IN_CONFLICT",
+    "TRANS_IN_CONFLICT",
+    "LATER_WRITE_WINS",
+    "UNIQUE_VALUE_TAKEN",
+    "tie between stamps",
+    "default-rule row in a rejected transaction",
 ];
 
 thread_local!(static FAILURE: RefCell<Option<String>> = const { RefCell::new(None) });
@@ -114,9 +134,14 @@ fn chosen_seeds() -> Option<Range<u64>> {
     })
 }
 
-#[test]
-fn the_promises_hold_under_faults() {
-    let seeds = chosen_seeds().unwrap_or(DEFAULT_SEEDS);
+/// `filter` picks the calling test.
+fn play_seeds<F: Future<Output = ()> + 'static>(
+    filter: &str,
+    default_seeds: Range<u64>,
+    expected_events: &[&str],
+    play: fn(Rc<World>, PathBuf) -> F,
+) {
+    let seeds = chosen_seeds().unwrap_or(default_seeds.clone());
     assert!(!seeds.is_empty(), "EPOCHLINE_SEEDS names no seed");
     let is_traced = seeds.end - seeds.start == 1;
     let (queue, failures, counts) =
@@ -124,7 +149,7 @@ fn the_promises_hold_under_faults() {
     let next_seed = || queue.lock().next().filter(|_| failures.lock().len() < MAX_FAILURES);
     let work = || {
         while let Some(seed) = next_seed() {
-            let outcome = simulate(seed, is_traced, scenario::play);
+            let outcome = simulate(seed, is_traced, play);
             outcome.trace.iter().for_each(|line| println!("{line}"));
             failures.lock().extend(outcome.failure.map(|failure| (seed, failure)));
             outcome.counts.into_iter().for_each(|(event, count)| *counts.lock().entry(event).or_insert(0) += count);
@@ -135,20 +160,32 @@ fn the_promises_hold_under_faults() {
     let failures = failures.into_inner();
     failures.iter().for_each(|(seed, failure)| println!("seed {seed} {failure}"));
     if let Some(seed) = failures.keys().next() {
-        panic!("replay the first failure with EPOCHLINE_SEEDS={seed} cargo test --test simulation promises");
+        panic!("replay the first failure with EPOCHLINE_SEEDS={seed} cargo test --test simulation {filter}");
     }
     let counts = counts.into_inner();
     println!("seeds {seeds:?} passed: {counts:#?}");
-    if seeds == DEFAULT_SEEDS {
-        EXPECTED_EVENTS.iter().for_each(|event| assert!(counts.contains_key(event), "no seed had a {event}"));
+    if seeds == default_seeds {
+        expected_events.iter().for_each(|event| assert!(counts.contains_key(event), "no seed had a {event}"));
     }
+}
+
+#[test]
+fn the_promises_hold_under_faults() {
+    play_seeds("promises", DEFAULT_SEEDS, EXPECTED_EVENTS, scenario::play);
+}
+
+#[test]
+fn peers_that_all_write_converge() {
+    play_seeds("peers", DEFAULT_PEER_SEEDS, EXPECTED_PEER_EVENTS, peers::play);
 }
 
 #[test]
 fn a_seed_replays_exactly() {
     let mut previous = Vec::new();
     for seed in chosen_seeds().unwrap_or(DEFAULT_SEEDS).take(8) {
-        let [first, second] = [(); 2].map(|()| simulate(seed, true, scenario::play).trace);
+        let play =
+            || if seed % 2 == 0 { simulate(seed, true, scenario::play) } else { simulate(seed, true, peers::play) };
+        let [first, second] = [(); 2].map(|()| play().trace);
         first.iter().zip(&second).for_each(|(first, second)| assert_eq!(first, second, "seed {seed} took two ways"));
         assert_eq!(first.len(), second.len(), "seed {seed} took two ways");
         assert!(first != previous, "seed {seed} makes no difference");

@@ -35,6 +35,14 @@ pub enum Crash {
     PowerCut,
 }
 
+/// A machine's time of day.
+#[derive(Clone, Copy, Debug)]
+pub enum Clock {
+    /// By so many seconds.
+    Ahead(i64),
+    Frozen,
+}
+
 pub fn is_failed_sync(error: &impl ToString) -> bool {
     error.to_string().contains(FAILED_SYNC)
 }
@@ -43,6 +51,7 @@ pub struct Process {
     world: Rc<World>,
     name: &'static str,
     disk: Rc<RefCell<Disk>>,
+    pub clock: Cell<Clock>,
     sync_ms: u64,
     /// Syncs of files whose names begin so take far longer, which lets one log fall behind the other.
     slow_files: Option<&'static str>,
@@ -74,6 +83,7 @@ impl Process {
             world: world.clone(),
             name,
             disk,
+            clock: Clock::Ahead(0).into(),
             sync_ms: world.pick(&[1, 2, 5]),
             slow_files: world.pick(&[None, None, Some("binlog"), Some("binlog"), Some("redo")]),
             hold_one_in,
@@ -184,7 +194,11 @@ impl Machine for Process {
     }
 
     fn time_of_day(&self) -> SystemTime {
-        SystemTime::UNIX_EPOCH + Duration::from_secs(BEGINNING_S) + self.world.age()
+        SystemTime::UNIX_EPOCH
+            + match self.clock.get() {
+                Clock::Ahead(seconds) => Duration::from_secs(BEGINNING_S.strict_add_signed(seconds)) + self.world.age(),
+                Clock::Frozen => Duration::from_secs(BEGINNING_S),
+            }
     }
 
     fn pause(&self) -> Wait<'_, ()> {

@@ -19,7 +19,7 @@ use epochline::txn::Durability;
 use crate::audit::Audit;
 use crate::disk::Disk;
 use crate::model::{Commitments, Model};
-use crate::process::{Crash, Process, is_failed_sync};
+use crate::process::{Clock, Crash, Process, is_failed_sync};
 use crate::view::View;
 use crate::world::World;
 
@@ -32,10 +32,13 @@ const EPOCHS_IN_THE_MAKING: usize = 4;
 /// Never consulted, as the password is remembered.
 static PASSWORD_HASH: LazyLock<PasswordHash> = LazyLock::new(|| PasswordHash::new(PASSWORD.as_bytes()));
 
-static SETTINGS: LazyLock<Vec<Settings>> = LazyLock::new(|| {
-    let parse = |id| Settings::parse(&["--datadir=.".into(), format!("--server-id={id}")]).unwrap();
-    (SOURCE_ID..).take(NAMES.len()).map(parse).collect()
-});
+/// What sets one server apart from others, at every start.
+pub struct Habits {
+    pub name: &'static str,
+    pub flags: Vec<String>,
+    /// Each start draws one.
+    pub clocks: Vec<Clock>,
+}
 
 pub struct Site {
     pub name: &'static str,
@@ -43,6 +46,8 @@ pub struct Site {
     pub id: u32,
     world: Rc<World>,
     model: Rc<RefCell<Model>>,
+    settings: Settings,
+    clocks: Vec<Clock>,
     durability: Durability,
     buffer_limits: Limits,
     pub disk: Rc<RefCell<Disk>>,
@@ -54,6 +59,7 @@ pub struct Site {
     had_power_cut: Cell<bool>,
     /// Since its start.
     pub was_told_to_stop: Cell<bool>,
+    pub is_shutting_down: Cell<bool>,
     /// It has its source, and will not be sent back to the oldest file.
     pub keeps_its_place: Cell<bool>,
     /// The storm is over.
@@ -62,13 +68,28 @@ pub struct Site {
 
 impl Site {
     pub fn launch(world: &Rc<World>, model: &Rc<RefCell<Model>>, folder: &Path, id: u32) -> Rc<Self> {
-        let name = NAMES[(id - SOURCE_ID) as usize];
+        let habits =
+            Habits { name: NAMES[(id - SOURCE_ID) as usize], flags: Vec::new(), clocks: vec![Clock::Ahead(0)] };
+        Self::launch_with(world, model, folder, id, habits)
+    }
+
+    pub fn launch_with(
+        world: &Rc<World>,
+        model: &Rc<RefCell<Model>>,
+        folder: &Path,
+        id: u32,
+        habits: Habits,
+    ) -> Rc<Self> {
+        let Habits { name, mut flags, clocks } = habits;
+        flags.extend(["--datadir=.".into(), "--data-memory=1G".into(), format!("--server-id={id}")]);
         let disk = Rc::new(RefCell::new(Disk::new(folder.join(name))));
         let site = Rc::new(Self {
             name,
             id,
             world: world.clone(),
             model: model.clone(),
+            settings: Settings::parse(&flags).unwrap(),
+            clocks,
             durability: world.pick(&[Durability::Disk, Durability::Epoch]),
             buffer_limits: Limits {
                 max_epochs: world.pick(&[1, 3, 100]),
@@ -81,6 +102,7 @@ impl Site {
             audit: RefCell::default(),
             had_power_cut: false.into(),
             was_told_to_stop: false.into(),
+            is_shutting_down: false.into(),
             keeps_its_place: false.into(),
             is_spared: false.into(),
         });
@@ -106,6 +128,7 @@ impl Site {
         let world = &self.world;
         loop {
             let process = self.process.borrow().clone();
+            process.clock.set(world.pick(&self.clocks));
             if !self.is_spared.get() && world.one_in(4) {
                 process.doom.set(Some((world.pick(&[Crash::Kill, Crash::PowerCut]), world.within(0..40))));
             }
@@ -148,7 +171,7 @@ impl Site {
 
     /// The process's main thread.
     async fn run(self: Rc<Self>, process: Rc<Process>, cores: Cores) {
-        let settings = &SETTINGS[(self.id - SOURCE_ID) as usize];
+        let settings = &self.settings;
         let config = self.choose_config(settings);
         let globals = settings.globals(&config, &[], Backend::Epoll);
         self.world.note(self.name, format_args!("starts on {} cores, {:?}", cores.count(), self.durability));
@@ -164,6 +187,7 @@ impl Site {
         self.check_recovery(&View::of(&node));
         self.node.replace(Some(node.clone()));
         self.was_told_to_stop.set(false);
+        self.is_shutting_down.set(false);
         process.spawn_thread(self.clone().follow(process.clone(), node.binlog.clone().unwrap()));
 
         let accounts = Accounts::temporary(Secret::from(PASSWORD_HASH.clone()).knowing(PASSWORD.as_bytes()));
@@ -207,6 +231,7 @@ impl Site {
         let Some(node) = self.node() else { return };
         self.world.count(self.name, "shutdown");
         self.was_told_to_stop.set(true);
+        self.is_shutting_down.set(true);
         let process = self.process.borrow().clone();
         process.clone().spawn_thread(async move {
             node.shutdown().await;

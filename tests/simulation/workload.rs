@@ -24,7 +24,7 @@ fn is_cut_off(error: &Error) -> bool {
 }
 
 /// Promise 7: a server may refuse work, but only with an error that says so.
-fn expect_refusal(world: &World, error: &Error, also: &[Code]) {
+pub fn expect_refusal(world: &World, error: &Error, also: &[Code]) {
     world.note("client", format_args!("gets error {}", error.code().0));
     let is_refusal = [Code::SHUTTING_DOWN, Code::DISK_FULL].contains(&error.code());
     assert!(is_cut_off(error) || is_refusal || also.contains(&error.code()), "a client gets {error:?}");
@@ -230,11 +230,10 @@ pub async fn purge(world: &World, site: &Site, replica: Option<&Site>) {
 }
 
 /// Naming the source makes a replica read from the oldest file, so it is sent every applied epoch again.
-pub async fn point_at_source(world: &World, replica: &Site) -> bool {
+pub async fn point_at_source(world: &World, replica: &Site, source_id: u32) -> bool {
     let change = format!(
-        "CHANGE REPLICATION SOURCE TO SOURCE_HOST = 'upstream', SOURCE_PORT = {}, SOURCE_USER = 'root', \
-         SOURCE_PASSWORD = '{PASSWORD}'",
-        replica.id - 1
+        "CHANGE REPLICATION SOURCE TO SOURCE_HOST = 'upstream', SOURCE_PORT = {source_id}, SOURCE_USER = 'root', \
+         SOURCE_PASSWORD = '{PASSWORD}'"
     );
     operate(world, replica, &["STOP REPLICA", &change, "START REPLICA"]).await
 }

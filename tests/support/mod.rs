@@ -1,9 +1,11 @@
 //! Workloads and observers for the tests of transactions and replication.
 
-#![allow(dead_code, reason = "each test program uses its own part")]
+#![allow(dead_code, unused_imports, reason = "each test program uses its own part")]
 
+pub mod active_active;
 pub mod bank;
 pub mod binlog;
+pub mod clock;
 pub mod folder;
 pub mod numbers;
 pub mod relay;

@@ -1,7 +1,9 @@
-//! A stand-in for a source: it passes a real one's packets on, and lets a test see or damage the events.
+//! Stand-ins for a source, on loopback. They pass a real one's packets on, and let a test see or damage the
+//! events, or cut the link.
 
 use std::io::{self, Read, Write};
 use std::net::{Ipv4Addr, Shutdown, TcpListener, TcpStream};
+use std::sync::{Arc, Mutex};
 use std::thread;
 
 pub const EVENT_TYPE: usize = 4;
@@ -41,6 +43,58 @@ fn pass_packets(mut source: &TcpStream, mut replica: &TcpStream, mut edit: impl 
             edit(event);
         }
         replica.write_all(&[&header[..], &payload].concat())?;
+    }
+}
+
+/// A way to a source that can be cut and mended. It closes when it is dropped.
+pub struct Link {
+    pub port: u16,
+    /// The sockets of its connections; `None` while it is cut.
+    sockets: Arc<Mutex<Option<Vec<Arc<TcpStream>>>>>,
+}
+
+impl Link {
+    pub fn to(source_port: u16) -> Self {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
+        let link = Self { port: listener.local_addr().unwrap().port(), sockets: Arc::new(Some(Vec::new()).into()) };
+        let sockets = Arc::downgrade(&link.sockets);
+        thread::spawn(move || {
+            while let Ok((replica, _)) = listener.accept()
+                && let Some(sockets) = sockets.upgrade()
+            {
+                if let Some(sockets) = &mut *sockets.lock().unwrap()
+                    && let Ok(source) = TcpStream::connect((Ipv4Addr::LOCALHOST, source_port))
+                {
+                    let [replica, source] = [replica, source].map(Arc::new);
+                    for (from, to) in [(replica.clone(), source.clone()), (source, replica)] {
+                        sockets.push(from.clone());
+                        thread::spawn(move || {
+                            _ = to.set_nodelay(true);
+                            _ = io::copy(&mut &*from, &mut &*to);
+                            _ = to.shutdown(Shutdown::Both);
+                        });
+                    }
+                }
+            }
+        });
+        link
+    }
+
+    pub fn cut(&self) {
+        self.sockets.lock().unwrap().take().iter().flatten().for_each(|socket| _ = socket.shutdown(Shutdown::Both));
+    }
+
+    pub fn mend(&self) {
+        self.sockets.lock().unwrap().get_or_insert_default();
+    }
+}
+
+impl Drop for Link {
+    fn drop(&mut self) {
+        self.cut();
+        // Wakes the listener, which finds its sockets gone.
+        self.sockets = Arc::default();
+        _ = TcpStream::connect((Ipv4Addr::LOCALHOST, self.port));
     }
 }
 
