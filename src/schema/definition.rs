@@ -78,6 +78,9 @@ pub struct Column {
     /// Its definition gave a character set or a collation, which SHOW CREATE TABLE then repeats.
     #[serde(default)]
     pub names_collation: bool,
+    /// After DROP DEFAULT, a nullable column does not even default to NULL.
+    #[serde(default)]
+    pub lacks_default: bool,
 }
 
 impl Column {
@@ -94,6 +97,7 @@ impl Column {
             is_boolean: false,
             comment: String::new(),
             names_collation: false,
+            lacks_default: false,
         }
     }
 
@@ -110,7 +114,7 @@ impl Column {
     }
 
     pub fn has_default(&self) -> bool {
-        self.default.is_some() || self.default_now || self.nullable || self.auto_increment
+        self.default.is_some() || self.default_now || (self.nullable && !self.lacks_default) || self.auto_increment
     }
 
     /// `None` if a row must bring a value. An ENUM falls back on its first member.

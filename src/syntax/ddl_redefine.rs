@@ -136,7 +136,10 @@ fn columns(from: &TableDef, clauses: &mut Clauses, collation: Collation, setting
         } else if let Some((_, edit)) = take(&mut clauses.edits, |(name, _)| same_name(name, &old.name)) {
             match edit {
                 ColumnEdit::Rename(name) => slot.column.name = name,
-                ColumnEdit::Default(default) => set_default(&mut slot.column, default.as_ref(), settings)?,
+                ColumnEdit::Default(default) => {
+                    set_default(&mut slot.column, default.as_ref(), settings)?;
+                    slot.column.lacks_default = default.is_none();
+                }
             }
         }
         slots.push(slot);

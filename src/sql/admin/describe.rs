@@ -69,7 +69,7 @@ fn column_definition(column: &Column, table_collation: Collation, zone: &Zone) -
         Some(field) if column.ty.is_blob() => sql += &format!(" DEFAULT ({})", default_literal(column.ty, field, zone)),
         Some(field) => sql += &format!(" DEFAULT {}", default_literal(column.ty, field, zone)),
         None if column.auto_increment => sql += " AUTO_INCREMENT",
-        None if column.nullable && !matches!(column.ty, ColumnType::Text { .. }) => sql += " DEFAULT NULL",
+        None if column.has_default() && !matches!(column.ty, ColumnType::Text { .. }) => sql += " DEFAULT NULL",
         None => {}
     }
     if column.on_update_now {
