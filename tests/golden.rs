@@ -103,9 +103,11 @@ fn show_value(value: &Value, column: &Column) -> String {
         _ if micros > 0 => format!(".{micros:06}"),
         _ => String::new(),
     };
+    // MySQL labels some computed dates as text.
+    let is_temporal = ["DATE", "TIME"].iter().any(|word| format!("{:?}", column.column_type()).contains(word));
     match *value {
         Value::Bytes(ref bytes) => match str::from_utf8(bytes) {
-            Ok(text) if column.character_set() != BINARY => format!("{text:?}"),
+            Ok(text) if column.character_set() != BINARY && !is_temporal => format!("{text:?}"),
             _ => bytes.escape_ascii().to_string(),
         },
         Value::Date(year, month, day, ..) if column.column_type() == ColumnType::MYSQL_TYPE_DATE => {

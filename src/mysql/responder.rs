@@ -243,7 +243,7 @@ struct Format {
 impl Format {
     fn of(column: &ColumnInfo) -> Self {
         let decimals = Some(column.decimals).filter(|&decimals| decimals <= Decimal::MAX_SCALE);
-        Self { layout: Layout::of(column.type_code), decimals, is_year: column.type_code == type_code::YEAR }
+        Self { layout: Layout::of(column.type_code), decimals, is_year: column.flags & column_flag::ZEROFILL != 0 }
     }
 }
 

@@ -120,8 +120,8 @@ fn division_by_zero(rules: Rules) -> Result<Value> {
 
 pub fn negation_shape(typing: &Typing) -> Shape {
     let operand = typing.number(0);
-    let overflows =
-        typing.call.args[0].is_literal() && typing.known_integer(0).is_some_and(|number| !SIGNED.contains(&-number));
+    // MySQL makes a decimal of any constant whose top bit is set, but for the least BIGINT.
+    let overflows = typing.known_integer(0).is_some_and(|number| number < 0 || !SIGNED.contains(&-number));
     match operand.scale() {
         Some(_) if operand.is_integer() && !overflows => Shape::integer(operand.whole_digits() + 1, false),
         Some(scale) => Shape::decimal(operand.whole_digits(), scale),
@@ -129,11 +129,11 @@ pub fn negation_shape(typing: &Typing) -> Shape {
     }
 }
 
-/// A `literal` that falls below BIGINT becomes a decimal.
-pub fn negate(value: &Datum, literal: bool, rules: Rules) -> Result<Value> {
+/// A `constant` that falls below BIGINT becomes a decimal.
+pub fn negate(value: &Datum, constant: bool, rules: Rules) -> Result<Value> {
     match value.numeric(rules)? {
         Value::Int(number) if SIGNED.contains(&-number) => Ok(Value::Int(-number)),
-        Value::Int(number) if literal => Ok(Value::Decimal((-number).into())),
+        Value::Int(number) if constant => Ok(Value::Decimal((-number).into())),
         Value::Int(number) => Err(out_of_range("BIGINT", format_args!("-({number})"))),
         Value::Double(number) => Ok(Value::Double(-number)),
         Value::Decimal(number) => Ok(Value::Decimal(number.negated())),

@@ -10,6 +10,7 @@ use super::admin::{is_information_schema, unknown_view, view_def};
 use super::call::{Call, Callee};
 use super::function::{Function, wrong_count};
 use super::input::Input;
+use super::named_locks::LockFunction;
 use super::query::{Computed, Fold, FrameSize, Item, Names, Origin, only};
 use super::scalar::Scalar;
 use crate::accounts::{Access, Need, Privileges};
@@ -400,7 +401,12 @@ impl<'a> Binder<'a> {
                 takes(2..=3)?;
                 Input::SourcePosWait(self.wait_args(name, args)?)
             }
-            _ => return self.scalars(args).and_then(|args| self.call_function(name, args)),
+            _ => match LockFunction::find(name) {
+                Some((function, count)) => {
+                    Input::NamedLock(function, takes(count..=count).and_then(|()| self.wait_args(name, args))?)
+                }
+                None => return self.scalars(args).and_then(|args| self.call_function(name, args)),
+            },
         };
         Ok(self.input(input))
     }

@@ -1,5 +1,6 @@
 //! Operators and functions applied to scalars: what binding settles about them, and their types.
 
+use std::fmt;
 use std::rc::Rc;
 
 use smallvec::SmallVec;
@@ -41,6 +42,15 @@ pub struct Typing<'a> {
     pub context: &'a Context<'a>,
     /// Of the arguments.
     pub shapes: SmallVec<[Shape; 4]>,
+}
+
+impl fmt::Display for Callee {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Operator(operator) => write!(f, "{operator:?}"),
+            Self::Function(function) => f.write_str(&function.name()),
+        }
+    }
 }
 
 impl Callee {
@@ -166,19 +176,11 @@ impl<'a> Typing<'a> {
         self.shapes[position].chars.into()
     }
 
-    /// An argument's value, if it is a literal or a parameter, perhaps with a sign.
+    /// An argument's value, if it follows from literals and from parameters that have theirs.
     pub fn known(&self, position: usize) -> Option<Datum<'static>> {
-        let value = |scalar: &Scalar| match *scalar {
-            Scalar::Constant(ref value) => Some(value.clone()),
-            Scalar::Param(number) => self.context.params.get(number).map(|value| value.clone().into_owned()),
-            Scalar::Input(number) => self.context.inputs.get(number).cloned(),
-            _ => None,
-        };
-        let arg = self.call.args.get(position)?;
-        match arg.operator() {
-            Some((Operator::Negate, [operand])) => arithmetic::negate(&value(operand)?, true, Default::default()).ok(),
-            _ => value(arg),
-        }
+        let context = Context { params: self.context.params, inputs: self.context.inputs, ..Context::default() };
+        let arg = self.call.args.get(position).filter(|arg| is_known(arg, &context))?;
+        arg.eval_constant(&context).ok().map(Datum::into_owned)
     }
 
     pub fn known_integer(&self, position: usize) -> Option<i128> {
@@ -213,5 +215,17 @@ impl<'a> Typing<'a> {
             Callee::Operator(_) => Shape::TRUTH.with_nullable(nullable),
         };
         Shape { varies: shape.varies || self.shapes.iter().any(|shape| shape.varies), ..shape }
+    }
+}
+
+/// A call whose type varies would work it out again while it is evaluated, and so on down: only a sign may.
+fn is_known(scalar: &Scalar, context: &Context) -> bool {
+    match scalar {
+        Scalar::Constant(_) => true,
+        Scalar::Param(number) => *number < context.params.len(),
+        Scalar::Input(number) => *number < context.inputs.len(),
+        Scalar::Call(call) if call.shape.varies && call.callee != Callee::Operator(Operator::Negate) => false,
+        Scalar::Call(call) => call.constant && call.args.iter().all(|arg| is_known(arg, context)),
+        _ => false,
     }
 }

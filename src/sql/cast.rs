@@ -20,6 +20,7 @@ pub fn shape(target: Cast, operand: Shape) -> Shape {
             let chars = chars.unwrap_or(operand.chars.saturating_mul(per_char));
             Shape { standing: Standing::Column, ..Shape::text(chars, collation).or_null() }
         }
+        Cast::Typed(ColumnType::Int { unsigned, .. }) => Shape::integer(21, unsigned).with_nullable(operand.nullable),
         Cast::Typed(ty) => {
             Shape::computed(ty).with_nullable(operand.nullable || ty.is_unsigned().is_none() || ty == ColumnType::Year)
         }

@@ -31,7 +31,7 @@ impl Describer<'_> {
         let Scalar::Input(number) = *scalar else { return scalar.shape(self.context) };
         let shape = match (&self.inputs[number], &self.context.inputs[number]) {
             (Input::ConnectionId | Input::LastInsertId, _) => Shape::UNSIGNED,
-            (Input::Sleep(_) | Input::SourcePosWait(_), _) => Shape::SIGNED,
+            (Input::NamedLock(..) | Input::Sleep(_) | Input::SourcePosWait(_), _) => Shape::SIGNED,
             (Input::Database, _) => Shape::text(64, Collation::Utf8mb4AiCi),
             (_, Datum::Null) => Shape::text(16_383, Collation::Binary),
             (_, value) => Shape::of(value),

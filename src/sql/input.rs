@@ -4,6 +4,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::admin::Scope;
+use super::named_locks::LockFunction;
 use super::plan::{Action, Plan};
 use super::query::{Computed, Run};
 use super::scalar::{Context, Scalar};
@@ -29,6 +30,7 @@ pub enum Input {
     ConnectionId,
     LastInsertId,
     RowCount,
+    NamedLock(LockFunction, Vec<Scalar>),
     Sleep(Vec<Scalar>),
     SourcePosWait(Vec<Scalar>),
     /// In a statement that has no rows of its own to compute it for.
@@ -53,6 +55,14 @@ impl Session {
                 Input::Sleep(args) => sleep(&args[0], &plan.context(params, &values, &self.environment)).await?,
                 Input::SourcePosWait(args) => {
                     self.source_pos_wait(args, &plan.context(params, &values, &self.environment)).await?
+                }
+                Input::NamedLock(function, args) => {
+                    let context = plan.context(params, &values, &self.environment);
+                    let value = |at: usize| args.get(at).map_or(Ok(Datum::Null), |arg| arg.eval_constant(&context));
+                    // A negative time has no end.
+                    let patience =
+                        duration(&value(1)?, "get_lock").unwrap_or(Duration::from_secs_f64(MAX_WAIT_SECONDS));
+                    self.named_locks.call(*function, &value(0)?, patience).await?
                 }
                 Input::Subquery(_) if plan.locks => {
                     return Err(Error::unsupported("FOR UPDATE in a subquery of SET, DO or INSERT"));
@@ -95,7 +105,7 @@ impl Session {
             Input::ConnectionId => Value::Int(self.login.connection_id.into()),
             Input::RowCount => Value::Int(self.row_count.map_or(-1, i128::from)),
             Input::LastInsertId => Value::Int(self.last_insert_id.into()),
-            Input::Sleep(_) | Input::SourcePosWait(_) | Input::Subquery(_) => Value::Null,
+            Input::NamedLock(..) | Input::Sleep(_) | Input::SourcePosWait(_) | Input::Subquery(_) => Value::Null,
         };
         if let Value::Text(text, _) = &value {
             *bytes += text.len();

@@ -23,6 +23,7 @@ mod hang_up;
 mod input;
 mod lookup;
 mod member_set;
+mod named_locks;
 mod operator;
 mod path;
 mod plan;
@@ -51,10 +52,11 @@ pub struct Services {
     pub engine: Arc<Engine>,
     pub admin: admin::Admin,
     pub processes: Arc<processes::Processes>,
+    named_locks: Arc<named_locks::NamedLocks>,
 }
 
 impl Services {
     pub fn new(engine: Arc<Engine>, admin: admin::Admin) -> Arc<Self> {
-        Arc::new(Self { engine, admin, processes: Arc::default() })
+        Arc::new(Self { engine, admin, processes: Arc::default(), named_locks: Arc::default() })
     }
 }

@@ -8,7 +8,7 @@ use super::scalar::{Context, Row, Scalar};
 use super::{arithmetic, cast, function, row_comparison};
 use crate::error::{Code, Error, Result};
 use crate::syntax::statement::{Comparison, Operator};
-use crate::value::{ColumnType, Datum};
+use crate::value::{ColumnType, DateTime, Datum, Rules};
 
 impl Call {
     pub fn eval<'a>(&'a self, context: &'a Context, row: &Row<'a>) -> Result<Datum<'a>> {
@@ -34,7 +34,7 @@ impl Call {
             Operator::Between => self.is_between(context, row)?,
             Operator::In => self.is_member(&value(0)?, context, row)?,
             Operator::Like => function::like(self, context, row)?,
-            Operator::Negate => return arithmetic::negate(&value(0)?, self.args[0].is_literal(), rules),
+            Operator::Negate => return arithmetic::negate(&value(0)?, self.constant, rules),
             Operator::Arithmetic(operation) => {
                 return arithmetic::apply(operation, &value(0)?, &value(1)?, self.unsigned, rules);
             }
@@ -49,15 +49,26 @@ impl Call {
     /// Compares the two operands.
     #[inline]
     fn order(&self, left: &Datum, right: &Datum, context: &Context) -> Result<Option<Ordering>> {
-        if left.is_temporal() || right.is_temporal() {
-            check_date(left, right, &self.args[1], context)?;
-            check_date(right, left, &self.args[0], context)?;
-        }
-        match self.args[..] {
-            [Scalar::Column(_, ColumnType::Year), ref other] if other.is_constant() => {
-                left.compare(&as_year(right), None, context.rules)
+        match (left, right) {
+            (Datum::Date(date) | Datum::DateTime(date, _), Datum::Text(..)) if self.args[1].is_constant() => {
+                return Ok(Some(date.cmp(&constant_date(right, left, context.rules)?)));
             }
-            _ => left.compare(right, self.collation, context.rules),
+            (Datum::Text(..), Datum::Date(date) | Datum::DateTime(date, _)) if self.args[0].is_constant() => {
+                return Ok(Some(constant_date(left, right, context.rules)?.cmp(date)));
+            }
+            _ => {}
+        }
+        self.compare(left, right, &self.args[1], context)
+    }
+
+    /// Compares the first operand's value with that of `source`.
+    #[inline]
+    fn compare(&self, tested: &Datum, other: &Datum, source: &Scalar, context: &Context) -> Result<Option<Ordering>> {
+        match self.args[0] {
+            Scalar::Column(_, ColumnType::Year) if source.is_constant() => {
+                tested.compare(&as_year(other), None, context.rules)
+            }
+            _ => tested.compare(other, self.collation, context.rules),
         }
     }
 
@@ -70,8 +81,8 @@ impl Call {
         if tested.collation().is_some() && (is_number(&low, &self.args[1]) || is_number(&high, &self.args[2])) {
             tested = tested.comparand(context.rules)?;
         }
-        let above = tested.compare(&low, self.collation, context.rules)?.map(Ordering::is_ge);
-        let below = tested.compare(&high, self.collation, context.rules)?.map(Ordering::is_le);
+        let above = self.compare(&tested, &low, &self.args[1], context)?.map(Ordering::is_ge);
+        let below = self.compare(&tested, &high, &self.args[2], context)?.map(Ordering::is_le);
         Ok(if above == Some(false) || below == Some(false) { Some(false) } else { above.and(below) })
     }
 
@@ -85,24 +96,27 @@ impl Call {
             return Ok(truth);
         }
         let equals = |member: &'a Scalar| {
-            Ok(tested.compare(&member.eval(context, row)?, self.collation, context.rules)?.map(Ordering::is_eq))
+            Ok(self.compare(tested, &member.eval(context, row)?, member, context)?.map(Ordering::is_eq))
         };
         connect(true, list.iter().map(equals))
     }
 }
 
 /// A constant string that is compared with a date must be one.
-fn check_date(date: &Datum, other: &Datum, source: &Scalar, context: &Context) -> Result<()> {
-    let kind = match date {
-        Datum::Date(_) => "DATE",
-        Datum::DateTime(..) => "DATETIME",
-        _ => return Ok(()),
-    };
-    if other.collation().is_some() && source.is_constant() && !other.is_allowed_date(context.rules) {
-        context.rules.complain(other.incorrect_datetime())?;
-        return Err(Error::new(Code::WRONG_VALUE, format!("Incorrect {kind} value: '{:.128}'", other.to_string())));
+fn constant_date(text: &Datum, beside: &Datum, rules: Rules) -> Result<DateTime> {
+    match text.read_datetime(rules) {
+        Ok(reading) if rules.allows(reading.value) => {
+            if reading.truncated {
+                rules.complain(text.incorrect_datetime())?;
+            }
+            Ok(reading.value)
+        }
+        _ => {
+            rules.complain(text.incorrect_datetime())?;
+            let kind = if let Datum::Date(_) = beside { "DATE" } else { "DATETIME" };
+            Err(Error::new(Code::WRONG_VALUE, format!("Incorrect {kind} value: '{:.128}'", text.to_string())))
+        }
     }
-    Ok(())
 }
 
 /// A constant that is compared with a YEAR may have two digits.

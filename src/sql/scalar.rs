@@ -111,10 +111,6 @@ impl Scalar {
         }
     }
 
-    pub fn is_literal(&self) -> bool {
-        matches!(self, Self::Constant(_) | Self::Param(_))
-    }
-
     /// `context` may lack the statement's values, as it does while names are looked up.
     pub fn shape(&self, context: &Context) -> Shape {
         match *self {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::admin::{Counter, Tally, Variables, is_information_schema};
 use super::arguments::Arguments;
 use super::cache::PlanKey;
+use super::named_locks::HeldLocks;
 use super::plan::{Action, Plan};
 use super::query::Explanation;
 use super::transactions::{Locked, TransactionState};
@@ -42,6 +43,7 @@ pub struct Session {
     pub(super) row_count: Option<u64>,
     /// Whether the statement under way has a result set.
     pub(super) is_query: bool,
+    pub(super) named_locks: HeldLocks,
     pub(super) transaction_state: TransactionState,
     /// Begun by the first statement that writes or locks.
     pub(super) transaction: Option<Transaction>,
@@ -86,6 +88,7 @@ impl Session {
         let environment = Rc::<Environment>::default();
         environment.configure(variables.settings());
         Ok(Self {
+            named_locks: HeldLocks::new(services.named_locks.clone(), login.connection_id),
             environment,
             tally: services.admin.new_tally(),
             services,
@@ -144,6 +147,7 @@ impl Session {
         self.table_locks = None;
         self.variables = self.services.admin.session_variables();
         self.last_insert_id = 0;
+        self.named_locks.release_all();
         self.environment.begin_statement();
         self.configure_environment();
     }

@@ -205,7 +205,9 @@ impl Shape {
             (Some(left), Some(right)) if left.is_blob() || right.is_blob() => {
                 Self { chars, standing, ..Self::computed(Text { length_bytes: 4, collation }) }
             }
-            (Some(Char { .. }), Some(Char { .. })) => Self { standing, ..Self::computed(Char { chars, collation }) },
+            (Some(Char { .. }), Some(other)) | (Some(other), Some(Char { .. })) if !matches!(other, Varchar { .. }) => {
+                Self { standing, ..Self::computed(Char { chars, collation }) }
+            }
             _ => Self { standing, ..Self::text(chars, collation) },
         };
         Self { nullable: self.nullable || other.nullable, varies: self.varies || other.varies, ..merged }
@@ -218,8 +220,13 @@ impl Shape {
             _ => 8,
         };
         let Some((left, right)) = self.scale().zip(other.scale()) else {
-            let is_narrow = |shape: Self| bytes(shape) < 4 || (bytes(shape) == 4 && shape.scale().is_none());
-            return if is_narrow(self) && is_narrow(other) { Self::of(&Datum::Float(0.0)) } else { Self::DOUBLE };
+            // MySQL keeps FLOAT beside every integer type but INT, and a BIGINT that comes first.
+            let is_narrow = |shape: Self| (bytes(shape) == 4) != shape.is_integer();
+            return if is_narrow(self) && bytes(self) < 8 && is_narrow(other) {
+                Self::of(&Datum::Float(0.0))
+            } else {
+                Self::DOUBLE
+            };
         };
         let unsigned = self.is_unsigned() && other.is_unsigned();
         let needed = |shape: Self| bytes(shape) + u8::from(shape.is_unsigned() && !unsigned);
@@ -284,12 +291,15 @@ impl Shape {
             | flag(matches!(ty, ColumnType::Enum { .. }), ENUM)
             | flag(matches!(ty, ColumnType::Set { .. }), SET)
             | flag(ty.collation().map_or(!self.is_stored || !self.is_number(), Collation::sorts_by_bytes), BINARY);
+        if ty == ColumnType::Json && !self.is_stored {
+            info.collation = results_charset.unwrap_or(Charset::Utf8mb4).default_collation_id();
+        }
         let Some(collation) = ty.collation() else { return info };
         let shown =
             results_charset.filter(|_| collation != Collation::Binary).map_or(collation, Charset::literal_collation);
         (info.collation, info.length) = (shown.id(), self.chars.saturating_mul(shown.max_char_bytes()));
         match self.chars.saturating_mul(collation.max_char_bytes()) {
-            _ if self.is_stored => {}
+            _ if self.is_stored || ty.is_blob() => {}
             0x100_0000.. => info.type_code = type_code::LONG_BLOB,
             0x1_0000.. => info.type_code = type_code::MEDIUM_BLOB,
             _ => {}

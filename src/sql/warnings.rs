@@ -17,7 +17,7 @@ impl Session {
         self.last_insert_id = self.environment.insert_id.get().unwrap_or(self.last_insert_id);
         let is_query = std::mem::take(&mut self.is_query);
         self.row_count = result.as_ref().ok().filter(|_| !is_query).map(|outcome| outcome.affected_rows);
-        sink.warnings(self.environment.warning_count());
+        sink.warnings(self.environment.take_unreported());
         result.map(|outcome| Outcome {
             last_insert_id: self.environment.insert_id.get().unwrap_or(outcome.last_insert_id),
             ..outcome

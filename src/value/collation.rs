@@ -140,6 +140,9 @@ impl Collation {
                     decided => return decided,
                 }
             }
+            if left == right {
+                return Ordering::Equal;
+            }
         }
         with_buffer(&KEYS, |keys| {
             self.append_key(left, keys);

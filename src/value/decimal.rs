@@ -7,6 +7,7 @@
 //! Each side is cut into groups of nine digits, counted from the point, and each group is a big-endian integer in as few
 //! bytes as hold it. A negative number has all bits inverted. Then the top bit is flipped, so fields sort as bytes.
 
+use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::fmt;
 
@@ -239,15 +240,14 @@ impl Decimal {
     /// Appends bytes that sort as the numbers do, whatever their scales, and are no prefix of another's.
     pub fn append_key(&self, key: &mut Vec<u8>) {
         let mut buffer = itoa::Buffer::new();
-        let (long, size) = (&mut String::new(), (&self.units).unsigned_abs());
-        let digits = match u128::try_from(&size) {
-            Ok(size) => buffer.format(size),
-            Err(_) => {
-                *long = size.to_string();
-                long
-            }
-        };
+        let digits = &self.digits(&mut buffer);
         append_digits_key(self.is_negative(), digits, digits.len() as i16 - i16::from(self.scale), key);
+    }
+
+    /// Of the units, without a sign.
+    fn digits<'a>(&self, buffer: &'a mut itoa::Buffer) -> Cow<'a, str> {
+        let size = (&self.units).unsigned_abs();
+        u128::try_from(&size).map_or_else(|_| size.to_string().into(), |size| buffer.format(size).into())
     }
 
     pub fn field_bytes(precision: u8, scale: u8) -> u8 {
@@ -276,7 +276,7 @@ impl Decimal {
             (10u32.pow(digits as u32), group)
         });
         let units: IBig = match precision {
-            ..=18 => groups.fold(0, |units, (shift, group)| units * u64::from(shift) + u64::from(group)).into(),
+            ..=36 => groups.fold(0, |units, (shift, group)| units * u128::from(shift) + u128::from(group)).into(),
             _ => groups.fold(IBig::ZERO, |units, (shift, group)| units * shift + group),
         };
         Self { units: if negative { -units } else { units }, scale, shown: scale }
@@ -299,15 +299,14 @@ pub(super) fn append_digits_key(negative: bool, digits: &str, exponent: i16, key
 
 impl fmt::Display for Decimal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let number = self.rounded();
+        let (number, mut buffer) = (self.rounded(), itoa::Buffer::new());
         f.write_str(if number.is_negative() { "-" } else { "" })?;
-        let (whole, fraction) = number.units.abs().div_rem(power(self.shown.into()));
-        let width = self.shown.into();
-        match (u64::try_from(&whole), u64::try_from(&fraction)) {
-            _ if width == 0 => write!(f, "{whole}"),
-            (Ok(whole), Ok(fraction)) => write!(f, "{whole}.{fraction:0width$}"),
-            _ => write!(f, "{whole}.{fraction:0width$}"),
-        }
+        let (digits, shown) = (number.digits(&mut buffer), usize::from(self.shown));
+        let (whole, fraction) = digits.split_at(digits.len().saturating_sub(shown));
+        f.write_str(if whole.is_empty() { "0" } else { whole })?;
+        f.write_str(if shown > 0 { "." } else { "" })?;
+        (fraction.len()..shown).try_for_each(|_| f.write_str("0"))?;
+        f.write_str(fraction)
     }
 }
 

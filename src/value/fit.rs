@@ -25,7 +25,8 @@ enum Misfit {
     Skipped,
     /// Digits after the point or trailing spaces were dropped. Only a note, like the next.
     Rounded,
-    TimeDropped,
+    /// The time of a DATE, or the date of a TIME.
+    PartDropped,
 }
 
 type Fitted = Result<(), Misfit>;
@@ -50,7 +51,7 @@ impl ColumnType {
             (Self::Char { collation, .. } | Self::Varchar { collation, .. }, Datum::Text(text, from)) => {
                 self.fit_text(text, from.charset(), collation.charset(), field)
             }
-            _ => self.fit_other(value, column, rules, field)?,
+            _ => self.fit_other(value, column, row, rules, field)?,
         };
         fitted.or_else(|misfit| misfit.report(self, value, column, row, rules))
     }
@@ -68,7 +69,7 @@ impl ColumnType {
         }
     }
 
-    fn fit_other(self, value: &Datum, column: &str, rules: Rules, field: &mut Vec<u8>) -> Result<Fitted> {
+    fn fit_other(self, value: &Datum, column: &str, row: u64, rules: Rules, field: &mut Vec<u8>) -> Result<Fitted> {
         let start = field.len();
         let fitted = match self {
             _ if value.is_null() => Err(Misfit::Null),
@@ -79,10 +80,10 @@ impl ColumnType {
                 self.fit_integer(number, bytes, field).and(read)
             }
             Self::Decimal { precision, scale, unsigned } => {
-                fit_decimal(&value.unwrap_json("DECIMAL", rules)?, precision, scale, unsigned, field)
+                fit_decimal(&self.read_number(value, (column, row), rules)?, precision, scale, unsigned, field)
             }
             Self::Float { bytes, digits, unsigned } => {
-                fit_float(&value.unwrap_json("DOUBLE", rules)?, bytes, digits, unsigned, field)
+                fit_float(&self.read_number(value, (column, row), rules)?, bytes, digits, unsigned, field)
             }
             Self::Bit { bits } => fit_bits(value, bits, field),
             Self::Year => fit_year(value, field),
@@ -95,7 +96,11 @@ impl ColumnType {
                 let time = reading.value.round(fraction);
                 time.clamped().append_field(fraction, field);
                 check(time == time.clamped(), Misfit::Temporal(Invalid::OutOfRange))?;
-                check(!reading.truncated, Misfit::Temporal(Invalid::Malformed))
+                check(!reading.truncated, Misfit::Temporal(Invalid::Malformed))?;
+                let had_date = !value.is_temporal()
+                    && value.bytes().len() >= 12
+                    && value.read_datetime(rules).is_ok_and(|it| it.value.time == reading.value && !it.truncated);
+                check(!had_date, Misfit::PartDropped)
             }),
             Self::Date | Self::DateTime { .. } | Self::Timestamp { .. } => self.fit_datetime(value, rules, field),
             Self::Json => return store_json(value, column, field).map(Ok),
@@ -104,6 +109,20 @@ impl ColumnType {
             self.append_zero(field);
         }
         Ok(fitted)
+    }
+
+    /// Reports what a string has beside its number, and leaves that out.
+    fn read_number<'a>(self, value: &'a Datum, (column, row): (&str, u64), rules: Rules) -> Result<Datum<'a>> {
+        let Datum::Text(text, _) = value else { return value.unwrap_json(&self.data_type().to_uppercase(), rules) };
+        let misfit = match split_number(text) {
+            (number, []) if !number.is_empty() => return Ok(value.borrowed()),
+            (number, _) if matches!(self, Self::Decimal { .. }) && (rules.strict || number.is_empty()) => {
+                Misfit::Incorrect("decimal")
+            }
+            _ => Misfit::Truncated,
+        };
+        misfit.report(self, value, column, row, rules)?;
+        Ok(Datum::text(Some(split_number(text).0).filter(|number| !number.is_empty()).unwrap_or("0".into())))
     }
 
     #[inline]
@@ -118,9 +137,12 @@ impl ColumnType {
         let (Datum::Double(number), Self::Char { chars, .. } | Self::Varchar { chars, .. }) = (value, self) else {
             return value.borrowed();
         };
-        let rounded = |digits| Datum::Double(format!("{number:.digits$e}").parse().unwrap_or(*number));
-        let mut shorter = std::iter::once(value.borrowed()).chain((0..16usize).rev().map(rounded));
-        shorter.find(|number| number.bytes().len() <= chars as usize).unwrap_or(value.borrowed())
+        let forms = (0..17usize).rev().flat_map(|digits| {
+            let rounded: f64 = format!("{number:.digits$e}").parse().unwrap_or(*number);
+            [Datum::Double(rounded).to_string(), format!("{rounded:e}")]
+        });
+        let mut forms = std::iter::once(value.to_string()).chain(forms);
+        forms.find(|text| text.len() <= chars as usize).map_or(value.borrowed(), Datum::text)
     }
 
     #[inline]
@@ -157,7 +179,7 @@ impl ColumnType {
         let valid = if is_set { 0..=u64::MAX >> (64 - count) } else { 1..=count as u64 };
         let text = value.bytes_in(collation).unwrap_or(b"\xff".into());
         if value.is_number() {
-            let number = value.to_f64(Rules::LENIENT).unwrap_or_default() as i128;
+            let number = value.to_f64(Rules::LENIENT).unwrap_or_default() as i64;
             let number = if let Datum::Int(exact) = value { *exact as u64 } else { number as u64 };
             let nearest = if is_set { number & valid.end() } else { 0 };
             return if valid.contains(&number) { (number, Ok(())) } else { (nearest, Err(Misfit::Truncated)) };
@@ -178,8 +200,12 @@ impl ColumnType {
     fn fit_datetime(self, value: &Datum, rules: Rules, field: &mut Vec<u8>) -> Fitted {
         const OUT_OF_RANGE: Misfit = Misfit::Temporal(Invalid::OutOfRange);
         let reading = value.read_datetime(rules).map_err(Misfit::Temporal)?;
-        let moment = reading.value.round(self.fraction().unwrap_or(0)).ok_or(OUT_OF_RANGE)?;
-        check(rules.allows(moment), OUT_OF_RANGE)?;
+        let moment =
+            reading.value.round(self.fraction().unwrap_or(0)).filter(|it| it.is_valid()).ok_or(OUT_OF_RANGE)?;
+        check(
+            rules.allows(moment),
+            if value.is_number() && !moment.is_zero() { Misfit::Temporal(Invalid::Malformed) } else { OUT_OF_RANGE },
+        )?;
         let mut fitted = Ok(());
         match self {
             Self::DateTime { fraction } => moment.append_field(fraction, field),
@@ -193,7 +219,7 @@ impl ColumnType {
             }
             _ => {
                 moment.append_date_field(field);
-                fitted = check(moment == moment.date(), Misfit::TimeDropped);
+                fitted = check(moment == moment.date(), Misfit::PartDropped);
             }
         }
         check(!reading.truncated, Misfit::Temporal(Invalid::Malformed)).and(fitted)
@@ -224,20 +250,14 @@ fn fit_decimal(value: &Datum, precision: u8, scale: u8, unsigned: bool, field: &
         return Err(Misfit::OutOfRange);
     }
     number.append_field(precision, scale, field);
-    if let Datum::Text(text, _) = value {
-        check(matches!(split_number(text), (number, []) if !number.is_empty()), Misfit::Incorrect("decimal"))?;
-    }
     check(value.to_decimal(Rules::STRICT).is_ok(), Misfit::OutOfRange)?;
     check(number.compare(&given).is_eq(), Misfit::Rounded)
 }
 
 fn fit_float(value: &Datum, bytes: u8, digits: Option<(u8, u8)>, unsigned: bool, field: &mut Vec<u8>) -> Fitted {
-    let (mut number, read) = match value {
-        Datum::Text(text, _) => {
-            let (number, rest) = split_number(text);
-            (number.parse().unwrap_or(0.0), check(!number.is_empty() && rest.is_empty(), Misfit::Truncated))
-        }
-        _ => (value.to_f64(Rules::LENIENT).unwrap_or(f64::INFINITY), Ok(())),
+    let mut number = match value {
+        Datum::Text(text, _) => split_number(text).0.parse().unwrap_or(0.0),
+        _ => value.to_f64(Rules::LENIENT).unwrap_or(f64::INFINITY),
     };
     let mut greatest = if bytes == 4 { f32::MAX.into() } else { f64::MAX };
     if let Some((precision, scale)) = digits {
@@ -250,7 +270,7 @@ fn fit_float(value: &Datum, bytes: u8, digits: Option<(u8, u8)>, unsigned: bool,
     } else {
         field.put_f64_le(nearest)
     }
-    check(nearest == number, Misfit::OutOfRange).and(read)
+    check(nearest == number, Misfit::OutOfRange)
 }
 
 fn fit_bits(value: &Datum, bits: u8, field: &mut Vec<u8>) -> Fitted {
@@ -258,6 +278,7 @@ fn fit_bits(value: &Datum, bits: u8, field: &mut Vec<u8>) -> Fitted {
         _ if !value.is_number() => {
             value.bytes().iter().fold(0, |number, &byte| (number << 8 | i128::from(byte)).min(1 << 64))
         }
+        ..0 if matches!(value, Datum::Decimal(_)) => return Err(Misfit::OutOfRange),
         negative @ ..0 => (negative as u64).into(),
         number => number,
     };
@@ -273,7 +294,9 @@ fn fit_year(value: &Datum, field: &mut Vec<u8>) -> Fitted {
     };
     let year = match number {
         // The string '0' is short for 2000, but '0000' and the number are not.
-        0 if read.is_err() || value.collation().is_none() || value.bytes().len() == 4 => 1900,
+        0 if matches!(read, Err(Misfit::Incorrect(_))) || value.collation().is_none() || value.bytes().len() == 4 => {
+            1900
+        }
         0..100 => full_year(number as i64),
         1901..=2155 => number as i64,
         _ => return Err(Misfit::OutOfRange),
@@ -308,16 +331,17 @@ impl Misfit {
             Self::Null => {
                 return rules.complain(Error::new(Code::NULL_IN_NOT_NULL, format!("Column '{column}' cannot be null")));
             }
-            Self::Temporal(_) | Self::TimeDropped | Self::Skipped if rules.strict => {
+            Self::Temporal(_) | Self::PartDropped | Self::Skipped if rules.strict => {
                 (Code::TRUNCATED_VALUE, incorrect(kind))
             }
-            Self::TooLong if rules.strict => (Code::DATA_TOO_LONG, "Data too long".into()),
-            Self::TooLong if matches!(ty, ColumnType::Bit { .. }) => (Code::OUT_OF_RANGE, "Out of range value".into()),
+            Self::TooLong if rules.strict || matches!(ty, ColumnType::Bit { .. }) => {
+                (Code::DATA_TOO_LONG, "Data too long".into())
+            }
             Self::OutOfRange | Self::Temporal(Invalid::OutOfRange) => (Code::OUT_OF_RANGE, "Out of range value".into()),
             Self::Truncated
             | Self::TooLong
             | Self::Rounded
-            | Self::TimeDropped
+            | Self::PartDropped
             | Self::Temporal(Invalid::Malformed) => (Code::DATA_TRUNCATED, "Data truncated".into()),
             Self::Skipped => (Code::INVALID_TIMESTAMP, "Invalid TIMESTAMP value".into()),
             Self::Incorrect(kind) => (Code::INCORRECT_VALUE, incorrect(kind)),
@@ -327,7 +351,7 @@ impl Misfit {
             }
         };
         let error = Error::new(code, format!("{what} for column '{column}' at row {row}"));
-        if let Self::Rounded | Self::TimeDropped = self {
+        if let Self::Rounded | Self::PartDropped = self {
             rules.note(error);
             return Ok(());
         }

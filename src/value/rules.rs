@@ -50,6 +50,8 @@ pub struct Environment {
     now: Cell<Option<i64>>,
     warnings: RefCell<Vec<(Level, Error)>>,
     warning_count: Cell<u64>,
+    /// The warnings that no answer has counted yet.
+    unreported: Cell<u64>,
     /// Of the statement before: all warnings, and the errors among them.
     earlier_counts: Cell<(u64, u64)>,
     /// What `LAST_INSERT_ID(n)` was given in this statement.
@@ -61,6 +63,7 @@ impl Environment {
     #[inline]
     pub fn begin_statement(&self) {
         self.now.set(None);
+        self.unreported.set(0);
         self.insert_id.set(None);
         let errors = self.warnings.borrow_mut().drain(..).filter(|(level, _)| *level == Level::Error).count();
         self.earlier_counts.set((self.warning_count.replace(0), errors as u64));
@@ -83,6 +86,7 @@ impl Environment {
 
     #[cold]
     pub fn report(&self, level: Level, error: Error) {
+        self.unreported.update(|count| count + 1);
         if self.warning_count.replace(self.warning_count.get() + 1) < KEPT_WARNINGS as u64 {
             self.warnings.borrow_mut().push((level, error));
         }
@@ -91,6 +95,12 @@ impl Environment {
     #[inline]
     pub fn warning_count(&self) -> u64 {
         self.warning_count.get()
+    }
+
+    /// The count for an answer. That of SHOW WARNINGS has none.
+    #[inline]
+    pub fn take_unreported(&self) -> u64 {
+        self.unreported.take()
     }
 
     pub fn warnings(&self) -> Vec<(Level, Error)> {

@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use epochline::schema::{KeyLayout, RowLayout};
-use epochline::value::{Collation, ColumnType, Datum};
+use epochline::value::{Collation, ColumnType, Datum, Members, Rules};
 use proptest::prelude::*;
 
 use crate::tables::{Row, image, table_and_rows};
@@ -78,5 +78,44 @@ proptest! {
                 prop_assert_eq!(left_key.starts_with(right_key), expected.is_eq());
             }
         }
+    }
+}
+
+fn fixed_type() -> impl Strategy<Value = ColumnType> {
+    let members = || Members::new(["a", "b", "c"]);
+    prop_oneof![
+        (1..=65u8, 0..=30u8).prop_map(|(precision, scale)| ColumnType::Decimal {
+            precision,
+            scale: scale.min(precision),
+            unsigned: false
+        }),
+        (1..=2u8).prop_map(|words| ColumnType::Float { bytes: 4 * words, digits: None, unsigned: false }),
+        (1..=64u8).prop_map(|bits| ColumnType::Bit { bits }),
+        (0..=6u8).prop_map(|fraction| ColumnType::Time { fraction }),
+        (0..=6u8).prop_map(|fraction| ColumnType::DateTime { fraction }),
+        (0..=6u8).prop_map(|fraction| ColumnType::Timestamp { fraction }),
+        Just(ColumnType::Date),
+        Just(ColumnType::Year),
+        Just(ColumnType::Enum { members: members(), collation: Collation::Utf8mb4AiCi }),
+        Just(ColumnType::Set { members: members(), collation: Collation::Utf8mb4AiCi }),
+    ]
+}
+
+proptest! {
+    #![proptest_config(crate::cases(2048))]
+
+    /// A source's rows are checked only for their length.
+    #[test]
+    fn any_field_can_be_read_and_once_stored_again_has_a_key_in_order(ty in fixed_type(), noise: [[u8; 32]; 2]) {
+        let [left, right] = noise.map(|bytes| {
+            let (value, mut field) = (ty.value(Some(&bytes[..ty.max_bytes() as usize])), Vec::new());
+            ty.store(&value, "c", 1, Rules::LENIENT, &mut field).unwrap();
+            assert_eq!(field.len(), ty.max_bytes() as usize, "{value}");
+            let (mut index_key, mut sort_key) = (Vec::new(), Vec::new());
+            ty.append_key(&field, &mut index_key);
+            ty.value(Some(&field)).append_sort_key(&mut sort_key);
+            (index_key, sort_key)
+        });
+        prop_assert_eq!(left.0.cmp(&right.0), left.1.cmp(&right.1));
     }
 }

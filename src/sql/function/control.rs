@@ -76,8 +76,13 @@ fn merged(typing: &Typing, is_result: impl Fn(usize) -> bool) -> Shape {
     results.fold(Shape::NULL.with_nullable(false), Shape::merge)
 }
 
+/// Unlike COALESCE, a choice leaves a decimal its own scale.
 fn chosen<'a>(args: &Args<'a, '_>, position: usize) -> Result<Datum<'a>> {
-    args.coerce(args.eval(position)?)
+    let (value, shape) = (args.eval(position)?, args.shape());
+    match (shape.ty, value.exact()) {
+        (Some(ColumnType::Decimal { .. }), Some(number)) => Ok(Datum::Decimal(number)),
+        _ => shape.coerce(value, args.rules),
+    }
 }
 
 fn order(args: &Args, left: usize, right: usize) -> Result<Option<Ordering>> {

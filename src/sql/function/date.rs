@@ -1,7 +1,7 @@
 //! Functions that take dates and times apart, build them, or move them between zones.
 
 use super::date_format::{DAYS, MONTHS};
-use super::{Args, Definition, define, int};
+use super::{Args, Definition, define, int, narrow};
 use crate::error::{Code, Error, Result};
 use crate::sql::call::Typing;
 use crate::sql::cast;
@@ -17,17 +17,19 @@ pub(super) const TABLE: &[Definition] = &[
     define("DATE", 1..=1, date, |args| cast_first(args, ColumnType::Date)),
     define("TIME", 1..=1, |it| time(it.fraction(0)), |args| args.coerce(args[0].clone())),
     define("YEAR", 1..=1, |_| Shape::computed(ColumnType::Year).or_null(), |args| part(args, |date| date.year.into())),
-    define("QUARTER", 1..=1, number, |args| part(args, quarter)),
-    define("MONTH", 1..=1, number, |args| part(args, |date| date.month.into())),
-    define("DAYOFMONTH,DAY", 1..=1, number, |args| part(args, |date| date.day.into())),
-    define("DAYOFYEAR", 1..=1, number, |args| counted(args, DateTime::day_of_year)),
-    define("DAYOFWEEK", 1..=1, number, |args| counted(args, |date| (date.weekday() + 1) % 7 + 1)),
-    define("WEEKDAY", 1..=1, number, |args| counted(args, DateTime::weekday)),
-    define("TO_DAYS", 1..=1, number, |args| counted(args, DateTime::day_number)),
+    define("QUARTER", 1..=1, small::<2>, |args| part(args, quarter)),
+    define("MONTH", 1..=1, small::<3>, |args| part(args, |date| date.month.into())),
+    define("DAYOFMONTH,DAY", 1..=1, small::<3>, |args| part(args, |date| date.day.into())),
+    define("DAYOFYEAR", 1..=1, small::<4>, |args| counted(args, DateTime::day_of_year)),
+    define("DAYOFWEEK", 1..=1, small::<2>, |args| counted(args, |date| (date.weekday() + 1) % 7 + 1)),
+    define("WEEKDAY", 1..=1, small::<2>, |args| counted(args, DateTime::weekday)),
+    define("TO_DAYS", 1..=1, small::<8>, |args| counted(args, DateTime::day_number)),
     define("TO_SECONDS", 1..=1, number, |args| counted(args, |date| (date.day_number() * DAY + date.time.0) / SECOND)),
-    define("WEEKOFYEAR", 1..=1, number, |args| counted(args, |date| week(date, 3).1)),
-    define("WEEK", 1..=2, number, |args| args.int_or(1, 0).and_then(|mode| counted(args, |date| week(date, mode).1))),
-    define("YEARWEEK", 1..=2, number, |args| {
+    define("WEEKOFYEAR", 1..=1, small::<3>, |args| counted(args, |date| week(date, 3).1)),
+    define("WEEK", 1..=2, small::<3>, |args| {
+        args.int_or(1, 0).and_then(|mode| counted(args, |date| week(date, mode).1))
+    }),
+    define("YEARWEEK", 1..=2, small::<7>, |args| {
         let mode = args.int_or(1, 0)? | 2;
         counted(args, |date| week(date, mode).0 * 100 + week(date, mode).1)
     }),
@@ -46,9 +48,9 @@ pub(super) const TABLE: &[Definition] = &[
             name.map_or(Ok(Datum::Null), |name| args.text(*name))
         },
     ),
-    define("HOUR", 1..=1, number, |args| clock_part(args, 0)),
-    define("MINUTE", 1..=1, number, |args| clock_part(args, 1)),
-    define("SECOND", 1..=1, number, |args| clock_part(args, 2)),
+    define("HOUR", 1..=1, small::<4>, |args| clock_part(args, 0)),
+    define("MINUTE", 1..=1, small::<3>, |args| clock_part(args, 1)),
+    define("SECOND", 1..=1, small::<3>, |args| clock_part(args, 2)),
     define("MICROSECOND", 1..=1, number, |args| clock_part(args, 3)),
     define("EXTRACT", 2..=2, number, extract),
     define("LAST_DAY", 1..=1, date, |args| match args.date(0)? {
@@ -88,7 +90,7 @@ pub(super) const TABLE: &[Definition] = &[
         |it| time(it.shapes[0].fraction()),
         |args| args.time_result(args[0].to_micros(args.rules)?.0),
     ),
-    define("TIME_TO_SEC", 1..=1, number, |args| {
+    define("TIME_TO_SEC", 1..=1, small::<10>, |args| {
         Ok(args.time(0)?.map_or(Datum::Null, |time| Datum::Int((time.0 / SECOND).into())))
     }),
     define("UNIX_TIMESTAMP", 0..=1, unix_timestamp_shape, |args| {
@@ -171,6 +173,10 @@ pub(super) fn number(_: &Typing) -> Shape {
     Shape::SIGNED.or_null()
 }
 
+fn small<const CHARS: u32>(typing: &Typing) -> Shape {
+    narrow::<CHARS>(typing).or_null()
+}
+
 pub(super) fn date(_: &Typing) -> Shape {
     Shape::computed(ColumnType::Date).or_null()
 }
@@ -236,8 +242,8 @@ pub(super) fn week(date: DateTime, mode: i64) -> (i64, i64) {
 /// The fields of a unit such as `DAY_MINUTE` are written one after another.
 fn extract<'a>(args: &Args<'a, '_>) -> Result<Datum<'a>> {
     let unit = Unit::from_number(args.int(0)?);
-    let has_date = args[1].read_datetime(args.rules).is_ok_and(|reading| reading.fraction.is_some())
-        && !matches!(args[1], Datum::Time(..));
+    let has_date =
+        !matches!(args[1], Datum::Time(..)) && args[1].read_datetime(args.rules).is_ok_and(|it| it.fraction.is_some());
     let moment = match unit.last <= Field::Day || (unit.first == Field::Day && has_date) {
         true if unit.last == Field::Week => args.whole_date(1)?,
         true => args.date(1)?,

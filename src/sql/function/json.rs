@@ -1,13 +1,15 @@
 //! JSON functions that read or build documents.
 
 use std::collections::HashSet;
+use std::fmt::Display;
 use std::mem::discriminant;
 
+use super::string::matches;
 use super::{Args, Definition, MANY, define, int, integer, truth};
 use crate::error::{Code, Error, Result};
 use crate::mysql::MAX_ALLOWED_PACKET;
 use crate::sql::call::Typing;
-use crate::sql::scalar::Scalar;
+use crate::sql::scalar::{Context, Scalar};
 use crate::sql::shape::Shape;
 use crate::value::json::{Leg, Path, binary_charset, find_key, quote};
 use crate::value::{Collation, ColumnType, Datum, Json, Value};
@@ -27,14 +29,10 @@ pub(super) const TABLE: &[Definition] = &[
         "JSON_UNQUOTE",
         1..=1,
         |it| text_shape(it.shapes[0].chars),
-        |args| match (&args[0], args[0].to_string()) {
-            (Datum::Json(_), text) if !text.starts_with('"') => text_value(text),
-            (Datum::Json(bytes), _) => text_value(unquoted(Json::decode(bytes)?)),
+        |args| match (&args[0], &*args[0].collation().map(|_| args[0].bytes()).unwrap_or_default()) {
+            (Datum::Json(_), _) | (_, [b'"', .., b'"']) => text_value(unquoted(args.document(0)?)),
             (value, _) if value.collation().is_none() => Err(wrong_type(1, "json_unquote")),
-            (_, text) if text.len() > 1 && text.starts_with('"') && text.ends_with('"') => {
-                text_value(unquoted(args.document(0)?))
-            }
-            (_, text) => text_value(text),
+            (value, _) => text_value(value.to_string()),
         },
     ),
     define(
@@ -112,6 +110,7 @@ pub(super) const TABLE: &[Definition] = &[
         Ok((left.0 == right.0 && !left.1.is_disjoint(&right.1)).into())
     })
     .test(),
+    define("JSON_SEARCH", 3..=MANY, json, search).taking_nulls(),
     define("MEMBER OF", 2..=2, truth, |args| {
         Ok(keys(args.document(1)?.as_array()).contains(&args.element(0)?.key()).into())
     })
@@ -120,7 +119,7 @@ pub(super) const TABLE: &[Definition] = &[
 
 impl Args<'_, '_> {
     pub(super) fn document(&self, position: usize) -> Result<Json> {
-        document(&self[position], position + 1, &self.name())
+        document(&self[position], position + 1, self.call.callee)
     }
 
     pub(super) fn element(&self, position: usize) -> Result<Json> {
@@ -199,10 +198,48 @@ fn selected(args: &Args, position: usize) -> Result<Option<Json>> {
 }
 
 fn wants_all(args: &Args) -> Result<bool> {
-    let message = "The oneOrAll argument to json_contains_path may take these values: 'one' or 'all'.";
+    let message = format!("The oneOrAll argument to {} may take these values: 'one' or 'all'.", args.name());
     match args[1].to_string().to_lowercase().as_str() {
         word @ ("one" | "all") => Ok(word == "all"),
         _ => Err(Error::new(Code::JSON_ONE_OR_ALL, message)),
+    }
+}
+
+/// The paths of the strings that are LIKE a pattern.
+fn search<'a>(args: &Args<'a, '_>) -> Result<Datum<'a>> {
+    if args.iter().enumerate().any(|(position, value)| value.is_null() && position != 3) {
+        return Ok(Datum::Null);
+    }
+    let (document, needs_all, pattern) = (args.document(0)?, wants_all(args)?, args[2].to_string());
+    let escape = args.get(3).filter(|escape| !escape.is_null()).map_or("\\".into(), Datum::to_string);
+    let mut roots = HashSet::<*const Json>::new();
+    for position in 4..args.len() {
+        roots.extend(args.path(position)?.find(&document).into_iter().map(std::ptr::from_ref));
+    }
+    let (mut found, mut size, mut pending) = (Vec::new(), 0, vec![(&document, String::from("$"), args.len() <= 4)]);
+    while let Some((value, path, is_inside)) = pending.pop().filter(|_| needs_all || found.is_empty()) {
+        let is_inside = is_inside || roots.contains(&std::ptr::from_ref(value));
+        size += path.len() * (1 + value.children().count());
+        match value {
+            _ if size > 2 * MAX_ALLOWED_PACKET => return super::too_long(args.rules),
+            Json::String(text)
+                if is_inside
+                    && matches(Collation::Utf8mb4Bin, text.as_bytes(), pattern.as_bytes(), escape.as_bytes())? =>
+            {
+                found.push(Json::String(path));
+            }
+            Json::Array(elements) => pending
+                .extend(elements.iter().enumerate().rev().map(|(at, it)| (it, format!("{path}[{at}]"), is_inside))),
+            Json::Object(members) => {
+                pending.extend(members.iter().rev().map(|(key, it)| (it, Path::member_text(&path, key), is_inside)))
+            }
+            _ => {}
+        }
+    }
+    if found.len() > 1 {
+        Json::Array(found).to_value()
+    } else {
+        found.pop().map_or(Ok(Datum::Null), |only| only.to_value())
     }
 }
 
@@ -230,7 +267,7 @@ fn contains(target: &Json, candidate: &Json) -> bool {
 }
 
 /// A value where argument `number` of `function` must be a document: JSON, or a string that is parsed.
-pub fn document(value: &Datum, number: usize, function: &str) -> Result<Json> {
+pub fn document(value: &Datum, number: usize, function: impl Display) -> Result<Json> {
     match (value, value.collation()) {
         (Datum::Json(bytes), _) => Json::decode(bytes),
         (_, Some(Collation::Binary)) => Err(binary_charset()),
@@ -251,6 +288,7 @@ pub fn document(value: &Datum, number: usize, function: &str) -> Result<Json> {
 pub fn element(source: &Scalar, value: &Datum) -> Result<Json> {
     match (source, value) {
         (Scalar::Call(call), Datum::Int(number)) if call.is_test() => Ok(Json::Bool(*number != 0)),
+        (_, Datum::Int(number)) if source.shape(&Context::default()).is_unsigned() => Ok(Json::UInt(*number as u64)),
         _ => Json::from_datum(value),
     }
 }

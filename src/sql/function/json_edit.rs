@@ -39,8 +39,14 @@ pub(super) const TABLE: &[Definition] = &[
         (1..args.len()).try_for_each(|position| remove(&mut document, &args.simple_path(position)?))?;
         document.to_value()
     }),
-    define("JSON_MERGE_PRESERVE", 2..=MANY, json, |args| fold(args, preserve)),
-    define("JSON_MERGE_PATCH", 2..=MANY, json, |args| fold(args, patch)),
+    define("JSON_MERGE_PRESERVE", 2..=MANY, json, |args| fold(args, 0, preserve)),
+    define("JSON_MERGE_PATCH", 2..=MANY, json, |args| {
+        // Anything but an object replaces what came before it, even NULL.
+        let Some(null) = args.iter().rposition(Datum::is_null) else { return fold(args, 0, patch) };
+        let replaces = |&at: &usize| !matches!(args.document(at), Ok(Json::Object(_)));
+        (null + 1..args.len()).find(replaces).map_or(Ok(Datum::Null), |first| fold(args, first, patch))
+    })
+    .taking_nulls(),
 ];
 
 /// Applies each pair of a path and a value.
@@ -107,9 +113,9 @@ fn remove(document: &mut Json, path: &Path) -> Result<()> {
     Ok(())
 }
 
-fn fold(args: &Args, merge: fn(Json, Json) -> Json) -> Result<Value> {
-    (1..args.len())
-        .try_fold(args.document(0)?, |merged, at| args.document(at).map(|next| merge(merged, next)))?
+fn fold(args: &Args, first: usize, merge: fn(Json, Json) -> Json) -> Result<Value> {
+    (first + 1..args.len())
+        .try_fold(args.document(first)?, |merged, at| args.document(at).map(|next| merge(merged, next)))?
         .to_value()
 }
 

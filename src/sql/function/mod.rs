@@ -21,7 +21,7 @@ use hashbrown::HashMap;
 use smallvec::SmallVec;
 pub use string::like;
 
-use super::call::{Call, Callee, Typing};
+use super::call::{Call, Typing};
 use super::scalar::{Context, Row};
 use super::shape::Shape;
 use crate::error::{Code, Error, Result};
@@ -218,7 +218,7 @@ impl<'a, 'r> Args<'a, 'r> {
 
     /// Of the function, for messages.
     fn name(&self) -> String {
-        if let Callee::Function(function) = self.call.callee { function.name() } else { "like".into() }
+        self.call.callee.to_string()
     }
 
     fn eval(&self, position: usize) -> Result<Datum<'a>> {
@@ -281,6 +281,11 @@ impl<'a, 'r> Args<'a, 'r> {
 
 fn integer(_: &Typing) -> Shape {
     Shape::SIGNED
+}
+
+/// An integer that shows as at most this many characters.
+fn narrow<const CHARS: u32>(_: &Typing) -> Shape {
+    Shape::integer(CHARS, false)
 }
 
 fn truth(_: &Typing) -> Shape {

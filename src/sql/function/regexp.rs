@@ -65,7 +65,7 @@ fn compile(args: &Args, options: usize) -> Result<Rc<Regex>> {
         builder.case_insensitive(caseless).multi_line(multi_line).dot_matches_new_line(dot_all).nest_limit(64);
         let regex = match key.0.len() {
             0 => Err(Error::new(Code::REGEXP_ILLEGAL_ARGUMENT, "Illegal argument to a regular expression.")),
-            ..=MAX_PATTERN_BYTES => builder.build().map(Rc::new).map_err(refusal),
+            1..=MAX_PATTERN_BYTES => builder.build().map(Rc::new).map_err(refusal),
             _ => Err(Error::unsupported("a regular expression of over 64 KB")),
         }?;
         recent.truncate(KEPT_PATTERNS - 1);

@@ -2,7 +2,7 @@
 
 use memchr::memmem;
 
-use super::{Args, Definition, Evaluation, MANY, define, int, integer, too_long};
+use super::{Args, Definition, Evaluation, MANY, define, int, integer, narrow, too_long};
 use crate::error::{Code, Error, Result};
 use crate::mysql::MAX_ALLOWED_PACKET;
 use crate::sql::call::{Call, Typing};
@@ -14,12 +14,12 @@ use crate::value::{Charset, Collation, Datum, Value};
 const UNBOUNDED: u64 = 1 << 24;
 
 pub(super) const TABLE: &[Definition] = &[
-    define("LENGTH,OCTET_LENGTH", 1..=1, integer, |args| int(args[0].bytes().len())),
-    define("BIT_LENGTH", 1..=1, integer, |args| int(8 * args[0].bytes().len())),
-    define("CHAR_LENGTH,CHARACTER_LENGTH", 1..=1, integer, |args| {
+    define("LENGTH,OCTET_LENGTH", 1..=1, narrow::<10>, |args| int(args[0].bytes().len())),
+    define("BIT_LENGTH", 1..=1, narrow::<10>, |args| int(8 * args[0].bytes().len())),
+    define("CHAR_LENGTH,CHARACTER_LENGTH", 1..=1, narrow::<10>, |args| {
         int(args[0].text_collation().charset().char_count(&args[0].bytes()))
     }),
-    define("ASCII", 1..=1, integer, |args| int(args[0].bytes().first().copied().unwrap_or(0))),
+    define("ASCII", 1..=1, narrow::<3>, |args| int(args[0].bytes().first().copied().unwrap_or(0))),
     define("ORD", 1..=1, integer, |args| {
         int(args.charset().split_at(&args.bytes(0)?, 1).0.iter().fold(0u64, |code, &byte| code << 8 | u64::from(byte)))
     })
@@ -88,11 +88,11 @@ pub(super) const TABLE: &[Definition] = &[
         args.text(characters(args.charset(), &args.bytes(0)?).rev().flatten().copied().collect::<Vec<_>>())
     })
     .collating_first(),
-    define("LOCATE", 2..=3, integer, |args| locate(args, 1, 0, args.int_or(2, 1)?)).collating_two(),
-    define("INSTR", 2..=2, integer, |args| locate(args, 0, 1, 1)).collating_two(),
-    define("STRCMP", 2..=2, integer, |args| int(args.collation().compare(&args.bytes(0)?, &args.bytes(1)?) as i8))
+    define("LOCATE", 2..=3, narrow::<11>, |args| locate(args, 1, 0, args.int_or(2, 1)?)).collating_two(),
+    define("INSTR", 2..=2, narrow::<11>, |args| locate(args, 0, 1, 1)).collating_two(),
+    define("STRCMP", 2..=2, narrow::<2>, |args| int(args.collation().compare(&args.bytes(0)?, &args.bytes(1)?) as i8))
         .collating_two(),
-    define("FIND_IN_SET", 2..=2, integer, |args| {
+    define("FIND_IN_SET", 2..=2, narrow::<3>, |args| {
         let (wanted, list, collation) = (args.bytes(0)?, args.bytes(1)?, args.collation());
         let mut members = list.split(|&byte| byte == b',').filter(|_| !list.is_empty());
         int(members.position(|member| collation.compare(member, &wanted).is_eq()).map_or(0, |at| at + 1))
@@ -101,7 +101,7 @@ pub(super) const TABLE: &[Definition] = &[
     define("QUOTE", 1..=1, |it| it.text(2 * it.chars(0) + 2), quote).taking_nulls().collating_first(),
     define("CHARSET", 1..=1, |it| it.text(64), |args| args.text(collation_of(args).charset().name())).lazy(),
     define("COLLATION", 1..=1, |it| it.text(64), |args| args.text(collation_of(args).name())).lazy(),
-    define("COERCIBILITY", 1..=1, integer, |args| {
+    define("COERCIBILITY", 1..=1, narrow::<10>, |args| {
         int(args.call.args[0].shape(args.context).standing.min(Standing::Null) as u8)
     })
     .lazy(),
@@ -117,7 +117,7 @@ fn all_lengths(typing: &Typing) -> Shape {
 
 /// An argument that says how long the result is.
 fn count(typing: &Typing, position: usize) -> u64 {
-    typing.known_integer(position).map_or(UNBOUNDED, |count| count.clamp(0, UNBOUNDED.into()) as u64)
+    typing.known_integer(position).map_or(UNBOUNDED, |count| (count as u64).min(UNBOUNDED))
 }
 
 fn at_most(typing: &Typing, position: usize) -> Shape {
@@ -139,11 +139,14 @@ fn characters(charset: Charset, text: &[u8]) -> impl DoubleEndedIterator<Item = 
 pub fn like<'a>(call: &'a Call, context: &'a Context, row: &Row<'a>) -> Result<Option<bool>> {
     let Some(args) = Args::gather(call, context, row, Evaluation::NullIfAny)? else { return Ok(None) };
     let escape = if args.len() > 2 { args.bytes(2)? } else { b"\\".into() };
-    if args.charset().char_count(&escape) > 1 {
+    matches(args.collation(), &args.bytes(0)?, &args.bytes(1)?, &escape).map(Some)
+}
+
+pub(super) fn matches(collation: Collation, text: &[u8], pattern: &[u8], escape: &[u8]) -> Result<bool> {
+    if collation.charset().char_count(escape) > 1 {
         return Err(Error::new(Code::WRONG_ARGUMENTS, "Incorrect arguments to ESCAPE"));
     }
-    let matches = args.collation().like(&args.bytes(0)?, &args.bytes(1)?, &escape);
-    matches.map(Some).ok_or_else(|| Error::unsupported("a LIKE pattern this costly"))
+    collation.like(text, pattern, escape).ok_or_else(|| Error::unsupported("a LIKE pattern this costly"))
 }
 
 /// Joins the arguments from `first` on that are not NULL.
@@ -263,6 +266,8 @@ fn locate(args: &Args, within: usize, wanted: usize, start: i64) -> Result<Value
     let mut numbers = hashbrown::HashMap::new();
     let mut number = |character: &[u8]| {
         let (mut key, next) = (Vec::new(), numbers.len() as u32);
+        // As in MySQL, only characters of the same size are alike here.
+        key.push(character.len() as u8);
         collation.append_key(character, &mut key);
         let number = *numbers.entry(key).or_insert(next);
         [0x80 | (number >> 14) as u8, (number >> 7) as u8 & 0x7f, number as u8 & 0x7f]

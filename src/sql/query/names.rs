@@ -9,6 +9,7 @@ use crate::sql::bind::Clause;
 use crate::sql::scalar::Scalar;
 use crate::sql::shape::Shape;
 use crate::syntax::statement::ColumnName;
+use crate::value::ColumnType;
 
 /// A column of a table or of a result.
 #[derive(Clone)]
@@ -148,4 +149,8 @@ pub fn key_flags(def: &TableDef, position: usize) -> u16 {
         | flag(column.auto_increment, column_flag::AUTO_INCREMENT)
         | flag(!column.has_default(), column_flag::NO_DEFAULT_VALUE)
         | flag(column.on_update_now, column_flag::ON_UPDATE_NOW)
+        | flag(
+            matches!(column.ty, ColumnType::Timestamp { .. }) && (column.default_now || column.on_update_now),
+            column_flag::TIMESTAMP,
+        )
 }

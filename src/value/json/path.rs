@@ -116,6 +116,12 @@ impl Path {
         })
     }
 
+    /// The text of the path to a member of what `parent` leads to.
+    pub fn member_text(parent: &str, key: &str) -> String {
+        let is_plain = !key.starts_with('"') && Reader(key).member().is_some_and(|name| name == key);
+        format!("{parent}.{}", if is_plain { key.into() } else { super::quote(key) })
+    }
+
     /// Whether it can lead to several values.
     pub fn has_wildcard(&self) -> bool {
         !self.0.iter().all(|leg| matches!(leg, Leg::Member(_) | Leg::Cell(_)))

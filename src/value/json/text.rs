@@ -40,7 +40,13 @@ impl Json {
                 }
             }
         })?;
-        if json.depth() > MAX_DEPTH + 1 { Err(Malformed::TooDeep) } else { Ok(json) }
+        if json.nesting() > MAX_DEPTH { Err(Malformed::TooDeep) } else { Ok(json) }
+    }
+
+    /// How many containers lie within one another.
+    fn nesting(&self) -> usize {
+        usize::from(matches!(self, Self::Array(_) | Self::Object(_)))
+            + self.children().map(Self::nesting).max().unwrap_or(0)
     }
 
     /// With `indent`, each element has a line of its own.

@@ -7,6 +7,8 @@ mod zone;
 
 use std::fmt;
 
+use smallvec::SmallVec;
+
 pub(super) use field::{append_timestamp, fraction_bytes, read_timestamp};
 pub use interval::{Field, Unit};
 pub use parse::{Invalid, Reading, full_year};
@@ -25,7 +27,7 @@ const LAST_DAY: i64 = 3_652_424;
 
 /// The microseconds in the last of `fraction` digits.
 fn step(fraction: u8) -> i64 {
-    10i64.pow(MAX_FRACTION.saturating_sub(fraction).into())
+    [1_000_000, 100_000, 10_000, 1_000, 100, 10, 1][usize::from(fraction.min(MAX_FRACTION))]
 }
 
 /// A date and a time of day, in no zone.
@@ -90,11 +92,16 @@ impl DateTime {
         if !(1..=LAST_DAY).contains(&number) {
             return None;
         }
-        let starts = |year: i64, month: u8| Self::midnight(year as u16, month, 1).day_number();
-        let guess = number * 400 / 146_097;
-        let year = (guess - 1..=guess + 1).rev().find(|&year| year >= 0 && starts(year, 1) <= number)?;
-        let month = (1..=12).rev().find(|&month| starts(year, month) <= number)?;
-        Some(Self::midnight(year as u16, month, (number - starts(year, month) + 1) as u8))
+        if number < 60 {
+            return Some(Self::midnight(0, 1 + (number / 32) as u8, (number - 31 * (number / 32)) as u8));
+        }
+        // The reverse of `day_number`, in cycles of 400 years.
+        let (cycle, day) = ((number - 60) / 146_097, (number - 60) % 146_097);
+        let year = (day - day / 1460 + day / 36_524 - day / 146_096) / 365;
+        let day = day - (365 * year + year / 4 - year / 100);
+        let month = (5 * day + 2) / 153;
+        let (year, day) = (400 * cycle + year + i64::from(month >= 10), day - (153 * month + 2) / 5 + 1);
+        Some(Self::midnight(year as u16, ((month + 2) % 12 + 1) as u8, day as u8))
     }
 
     /// Monday is 0.
@@ -148,8 +155,10 @@ impl DateTime {
     /// The date alone without a `fraction`, else with the time and that many digits after its point.
     pub fn display(self, fraction: Option<u8>) -> impl fmt::Display {
         fmt::from_fn(move |f| {
-            write!(f, "{:04}-{:02}-{:02}", self.year, self.month, self.day)?;
-            fraction.map_or(Ok(()), |fraction| write!(f, " {}", self.time.display(fraction)))
+            let mut text = Digits::default();
+            text.push("", self.year.into(), 4).push("-", self.month.into(), 2).push("-", self.day.into(), 2);
+            fraction.inspect(|&fraction| text.push_time(" ", self.time, fraction));
+            text.fmt(f)
         })
     }
 }
@@ -190,10 +199,38 @@ impl Time {
 
     pub fn display(self, fraction: u8) -> impl fmt::Display {
         fmt::from_fn(move |f| {
-            let [hour, minute, second, micros] = self.parts();
-            write!(f, "{}{hour:02}:{minute:02}:{second:02}", if self.0 < 0 { "-" } else { "" })?;
-            if fraction > 0 { write!(f, ".{:01$}", micros / step(fraction), fraction.into()) } else { Ok(()) }
+            let mut text = Digits::default();
+            text.push_time(if self.0 < 0 { "-" } else { "" }, self, fraction);
+            text.fmt(f)
         })
+    }
+}
+
+/// The text of a date or a time. Results have many, and `write!` pads slowly.
+#[derive(Default)]
+struct Digits(SmallVec<[u8; 32]>);
+
+impl Digits {
+    #[inline]
+    fn push(&mut self, separator: &str, number: i64, width: usize) -> &mut Self {
+        let mut buffer = itoa::Buffer::new();
+        let digits = buffer.format(number).bytes();
+        self.0.extend(
+            separator.bytes().chain(std::iter::repeat_n(b'0', width.saturating_sub(digits.len()))).chain(digits),
+        );
+        self
+    }
+
+    fn push_time(&mut self, separator: &str, time: Time, fraction: u8) {
+        let [hour, minute, second, micros] = time.parts();
+        self.push(separator, hour, 2).push(":", minute, 2).push(":", second, 2);
+        if fraction > 0 {
+            self.push(".", micros / step(fraction), fraction.into());
+        }
+    }
+
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(str::from_utf8(&self.0).unwrap_or_default())
     }
 }
 

@@ -91,7 +91,7 @@ impl DateTime {
             }
         }
         if count < 3 {
-            return Err(Invalid::Malformed);
+            return Err(if count > 0 && parts == [0; 6] { Invalid::OutOfRange } else { Invalid::Malformed });
         }
         let (micros, fraction) = if count == 6 { fraction(&mut text) } else { (0, 0) };
         if year_digits == 2 && (parts != [0; 6] || micros != 0) {
@@ -108,9 +108,9 @@ impl DateTime {
 
     /// Reads YYMMDD, YYYYMMDD, or either with hhmmss after it, given in millionths.
     pub fn from_number(millionths: i128, fraction: u8) -> Result<Reading<Self>, Invalid> {
-        let number = i64::try_from(millionths / i128::from(SECOND)).map_err(|_| Invalid::Malformed)?;
+        let number = i64::try_from(millionths / i128::from(SECOND)).map_err(|_| Invalid::OutOfRange)?;
         let (date, time) = match number {
-            _ if millionths < 0 => return Err(Invalid::Malformed),
+            _ if millionths < 0 || number >= 100_000_000_000_000 => return Err(Invalid::OutOfRange),
             0 => return Ok(Reading::whole(Self::ZERO, None)),
             101..=99_991_231 => (number, None),
             101_000_000.. => (number / 1_000_000, Some(number % 1_000_000)),
@@ -131,14 +131,15 @@ impl Time {
         let text = text.trim_ascii();
         let (sign, mut text) = text.strip_prefix(b"-").map_or((1, text), |rest| (-1, rest));
         if text.len() >= 12
-            && (text.contains(&b' ') || text.contains(&b'T') || !text.iter().any(|byte| matches!(byte, b':' | b'-')))
+            && (text.contains(&b' ') || !text.iter().any(|byte| matches!(byte, b':' | b'-')))
             && text.iter().take_while(|&&byte| byte != b'.').count() >= 12
             && let Ok(Reading { value, fraction: fraction @ Some(_), truncated }) = DateTime::parse(text, rules)
         {
             return Ok(Reading { value: value.time, fraction, truncated });
         }
         let first = digits(&mut text, usize::MAX).map(|(number, _)| number);
-        let first = first.or_else(|| text.starts_with(b".").then_some(0)).ok_or(Invalid::Malformed)?;
+        let first =
+            first.or_else(|| (text.is_empty() || text.starts_with(b".")).then_some(0)).ok_or(Invalid::Malformed)?;
         let after = |text: &mut &[u8], separator: u8| {
             let mut rest = text.strip_prefix(&[separator])?.trim_ascii_start();
             let (number, _) = digits(&mut rest, usize::MAX)?;
@@ -160,7 +161,7 @@ impl Time {
         let (size, sign) = (millionths.abs(), millionths.signum() as i64);
         let (number, micros) = ((size / i128::from(SECOND)).min(1 << 48) as i64, (size % i128::from(SECOND)) as i64);
         let value = match DateTime::from_number(millionths, fraction) {
-            Ok(reading) if number >= 10_000_000_000 => reading.value.time,
+            Ok(reading) if number >= 10_000_000_000 && !reading.value.has_zero_part() => reading.value.time,
             _ if number > 8_385_959 => Self(sign * (Self::MAX.0 + SECOND)),
             _ => Self::checked(sign, number / 10_000, number / 100 % 100, number % 100, micros)?,
         };
