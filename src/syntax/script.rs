@@ -11,7 +11,7 @@ pub fn split_first_statement(sql: &[u8]) -> Option<(&[u8], &[u8])> {
     let semicolon = std::iter::from_fn(|| lexer.next().ok()?).find(|token| token.is(sql, ";"))?;
     let rest = &sql[semicolon.end as usize..];
     let is_last = rest.iter().all(|&byte| byte == b';' || byte.is_ascii_whitespace());
-    (!is_last).then(|| (&sql[..semicolon.start as usize], rest.trim_ascii_start()))
+    (!is_last).then(|| (&sql[..semicolon.start as usize], rest.trim_ascii()))
 }
 
 #[cfg(test)]
