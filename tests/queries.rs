@@ -99,6 +99,8 @@ fn deep_queries_are_refused_and_those_within_the_limits_run() {
         assert!(!refused.is_empty() && refused.into_iter().all(|answer| error_code(answer) == 1436), "{before}");
     }
     assert_eq!(error_code(connection.query_drop(nest(40, "SELECT a + a + a AS a FROM (", ") d"))), 1436);
+    let doubled = String::from_iter((1..28).map(|n| format!(", c{n} AS (SELECT 1 FROM c{0} a, c{0} b)", n - 1)));
+    assert_eq!(error_code(connection.query_drop(format!("WITH c0 AS (SELECT 1){doubled} SELECT * FROM c27"))), 3170);
     let join = |count| {
         format!("SELECT COUNT(*) FROM t{}", String::from_iter((1..count).map(|n| format!(" JOIN t t{n} USING (id)"))))
     };

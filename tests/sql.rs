@@ -128,7 +128,7 @@ fn unsupported_sql_is_refused_by_name() {
     for (sql, feature) in [
         ("SELECT k FROM t GROUP BY k WITH ROLLUP", "ROLLUP"),
         ("SELECT 1 EXCEPT SELECT 2", "EXCEPT"),
-        ("WITH c AS (SELECT 1) SELECT * FROM c", "WITH"),
+        ("WITH RECURSIVE c AS (SELECT 1) SELECT * FROM c", "RECURSIVE"),
         ("SELECT SQL_CALC_FOUND_ROWS k FROM t", "SQL_CALC_FOUND_ROWS"),
         ("SELECT k INTO OUTFILE 'k' FROM t", "OUTFILE"),
         ("SELECT SLEEP(1) FROM t", "SLEEP"),

@@ -273,7 +273,7 @@ impl<'a> Binder<'a> {
                 Ok(Scalar::Param(number))
             }
             Expr::Column(name) => Ok(self.column(&name)?.scalar.clone()),
-            Expr::Variable(variable) => Ok(self.variable(variable)),
+            Expr::Variable(variable) => self.variable(variable),
             Expr::Default => Err(Error::new(Code::SYNTAX, "You have an error in your SQL syntax near 'DEFAULT'")),
             Expr::Operator(operator, args) => self.scalars(args).and_then(|args| self.operate(operator, args)),
             Expr::Function { name, distinct, args } => match Fold::find(&name) {
@@ -332,10 +332,11 @@ impl<'a> Binder<'a> {
         Ok(item)
     }
 
-    fn variable(&mut self, variable: Variable) -> Scalar {
+    fn variable(&mut self, variable: Variable) -> Result<Scalar> {
         match self.line_variables.iter().rfind(|(name, _)| matches!(&variable, Variable::User(own) if own == name)) {
-            Some((_, scalar)) => scalar.clone(),
-            None => self.input(Input::Variable(variable)),
+            Some(_) if !self.is_outermost() => Err(Error::unsupported("a subquery that reads a field of LOAD DATA")),
+            Some((_, scalar)) => Ok(scalar.clone()),
+            None => Ok(self.input(Input::Variable(variable))),
         }
     }
 

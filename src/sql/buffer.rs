@@ -7,7 +7,7 @@ use hashbrown::{DefaultHashBuilder, HashTable, hash_table::Entry};
 
 use crate::error::{Code, Error, Result};
 
-/// The most that one sort, grouping, DISTINCT, hash join or derived table may hold.
+/// The most that one sort, grouping or DISTINCT may hold, and all of a statement's hash joins and subqueries together.
 const MAX_BYTES: usize = 1 << 30;
 /// What a session's buffer keeps between statements.
 pub const KEPT_BYTES: usize = 64 << 10;
@@ -61,6 +61,10 @@ impl Arena {
     #[inline]
     pub fn get(&self, place: Place) -> &[u8] {
         &self.chunks[place.chunk as usize][place.start as usize..place.end as usize]
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
     }
 
     pub fn clear(&mut self) {

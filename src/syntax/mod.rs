@@ -6,6 +6,7 @@ mod admin_purge;
 mod admin_show;
 mod admin_source;
 mod change;
+mod common_table;
 mod control;
 mod cursor;
 mod ddl;

@@ -1,5 +1,6 @@
 //! A cursor over the tokens of a query or a change of rows. Each part of the grammar adds its rules to [`Parser`].
 
+use super::common_table::CommonTable;
 use super::lexer::{Kind, Lexer, Token, syntax_error};
 use super::literal::{Encoding, unquote};
 use super::reserved::is_reserved;
@@ -7,7 +8,7 @@ use super::statement::Variable;
 use crate::error::{Code, Error, Result};
 use crate::value::Charset;
 
-const MAX_TOKENS: usize = 500_000;
+pub(super) const MAX_TOKENS: usize = 500_000;
 /// Bounds the recursion of the parser, the planner and the evaluator.
 pub(super) const MAX_DEPTH: usize = 64;
 
@@ -20,12 +21,26 @@ pub(super) struct Parser<'a> {
     pub param_count: usize,
     /// The variables of the statement's INTO. `None` where it may have none.
     pub into: Option<Vec<String>>,
+    /// The common table expressions in scope, from the outermost.
+    pub common_tables: Vec<CommonTable>,
+    /// The tokens that their mentions have stood for.
+    pub repeated_tokens: usize,
     depth: usize,
 }
 
 impl<'a> Parser<'a> {
     pub fn new(sql: &'a [u8], tokens: Vec<Token>, encoding: Encoding) -> Self {
-        Self { sql, tokens, position: 0, encoding, param_count: 0, into: None, depth: 0 }
+        Self {
+            sql,
+            tokens,
+            position: 0,
+            encoding,
+            param_count: 0,
+            into: None,
+            common_tables: Vec::new(),
+            repeated_tokens: 0,
+            depth: 0,
+        }
     }
 
     pub fn peek(&self) -> Option<Token> {
@@ -125,6 +140,10 @@ impl<'a> Parser<'a> {
     }
 }
 
+pub(super) fn too_many_tokens() -> Error {
+    Error::new(Code::PARSER_CAPACITY, format!("The statement has over {MAX_TOKENS} tokens"))
+}
+
 pub(super) fn too_deep() -> Error {
     Error::new(Code::TOO_DEEP, "The expression is nested too deeply")
 }
@@ -141,7 +160,7 @@ pub(super) fn collect(lexer: &mut Lexer, one_item: bool) -> Result<Vec<Token>> {
             _ => {}
         }
         if tokens.len() == MAX_TOKENS {
-            return Err(Error::new(Code::PARSER_CAPACITY, format!("The statement has over {MAX_TOKENS} tokens")));
+            return Err(too_many_tokens());
         }
         tokens.push(lexer.require()?);
     }

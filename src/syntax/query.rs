@@ -85,7 +85,11 @@ impl Parser<'_> {
     }
 
     fn query(&mut self) -> Result<Query> {
-        self.refuse(&["WITH", "TABLE", "VALUES"])?;
+        self.with_common_tables(Self::union)
+    }
+
+    fn union(&mut self) -> Result<Query> {
+        self.refuse(&["TABLE", "VALUES"])?;
         let (mut branches, mut distinct_count) = (vec![self.branch()?], 0);
         while self.accept("UNION") {
             if self.into.as_ref().is_some_and(|into| !into.is_empty()) {
@@ -307,7 +311,7 @@ impl Parser<'_> {
     fn table(&mut self) -> Result<FromItem> {
         self.refuse(&["LATERAL", "JSON_TABLE", "{"])?;
         if !self.accept("(") {
-            return self.target().map(FromItem::Table);
+            return self.target().and_then(|target| self.named_source(target));
         }
         if !self.sees_query() {
             let tables = self.nested(Self::tables)?;

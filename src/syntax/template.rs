@@ -54,7 +54,9 @@ impl Template {
         self.clear();
         let mut lexer = Lexer::new(sql);
         let Some(verb) = lexer.next()? else { return Ok(false) };
-        if !["SELECT", "UPDATE", "INSERT", "DELETE", "BEGIN", "COMMIT", "REPLACE"].iter().any(|word| verb.is(sql, word))
+        if !["SELECT", "UPDATE", "INSERT", "DELETE", "BEGIN", "COMMIT", "REPLACE", "WITH"]
+            .iter()
+            .any(|word| verb.is(sql, word))
         {
             return Ok(false);
         }

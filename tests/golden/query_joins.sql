@@ -133,8 +133,13 @@ SELECT SUM(id) FROM (SELECT id FROM emp UNION ALL SELECT id FROM tag) u;
 SELECT id, name FROM emp UNION ALL SELECT budget, id FROM dept;
 SELECT 1 UNION SELECT 1, 2;
 SELECT id FROM emp UNION SELECT id FROM dept ORDER BY pay;
--- next: refused
-WITH c AS (SELECT 1) SELECT * FROM c;
+WITH emp AS (SELECT id, pay FROM emp WHERE pay > 5), top (most) AS (SELECT MAX(pay) FROM emp WHERE id > 1)
+  SELECT a.id, b.id FROM emp a JOIN emp b ON a.id < b.id JOIN top ON b.pay = most WHERE a.id IN (SELECT id FROM golden.emp WHERE id < 3);
+SELECT id FROM dept WHERE id IN (WITH c AS (SELECT dept FROM emp) SELECT * FROM c);
+WITH c AS (SELECT 1), c AS (SELECT 2) SELECT * FROM c;
+WITH c AS (SELECT * FROM later), later AS (SELECT 2) SELECT * FROM c;
+SELECT (SELECT MAX(id) FROM dept) AS most FROM emp WHERE id = 1 ORDER BY most;
+SELECT COUNT(*) - COUNT(DISTINCT r) FROM (SELECT FLOOR(RAND() * 9) AS r FROM emp, dept, tag GROUP BY r) g;
 
 -- Patterns that an index serves, locks, and INTO
 SELECT id FROM emp WHERE name LIKE 'a%' OR name LIKE 'O_s';

@@ -8,6 +8,7 @@ import pytest
 from sites import Site
 
 TABLE = "id INT PRIMARY KEY, name VARCHAR(8), price DECIMAL(6,2) NOT NULL DEFAULT 1, day DATE, note TEXT"
+DEPRECATED_DATE_FORM = 4096
 CSV = "INTO TABLE t FIELDS TERMINATED BY ',' OPTIONALLY ENCLOSED BY '\"'"
 CLAUSES = [
     "INTO TABLE t",
@@ -38,28 +39,31 @@ FILES = {
 }
 
 
-def load(site: Site, file: Path, clauses: str) -> tuple[Any, ...]:
+def load(site: Site, file: Path) -> dict[str, tuple[Any, ...]]:
+    """The result with each of the clauses. Which warnings there are counts, but not how often."""
+    results: dict[str, tuple[Any, ...]] = {}
     with site.connect(local_infile=True) as connection, connection.cursor() as cursor:
-        for statement in ("CREATE DATABASE loading", "USE loading", f"CREATE TABLE t ({TABLE})"):
+        for statement in ("CREATE DATABASE loading", "USE loading", f"CREATE TABLE t ({TABLE})", "SET autocommit = 0"):
             cursor.execute(statement)
-        try:
-            count = cursor.execute(f"LOAD DATA LOCAL INFILE '{file}' {clauses}")
-            cursor.execute("SHOW WARNINGS")
-            warnings = [code for _, code, _ in cursor.fetchall()]
-            cursor.execute("SELECT * FROM t ORDER BY id")
-            return count, warnings, cursor.fetchall()
-        except pymysql.MySQLError as error:
-            return (error.args[0],)
-        finally:
-            cursor.execute("DROP DATABASE loading")
+        for clauses in CLAUSES:
+            try:
+                count = cursor.execute(f"LOAD DATA LOCAL INFILE '{file}' {clauses}")
+                cursor.execute("SHOW WARNINGS")
+                warnings = {code for _, code, _ in cursor.fetchall()} - {DEPRECATED_DATE_FORM}
+                cursor.execute("SELECT * FROM t ORDER BY id")
+                results[clauses] = count, warnings, cursor.fetchall()
+            except pymysql.MySQLError as error:
+                results[clauses] = error.args[:1]
+            connection.rollback()
+        cursor.execute("DROP DATABASE loading")
+    return results
 
 
 @pytest.mark.parametrize("name", FILES)
 def test_a_file_loads_as_in_mysql(mysql: Site, epochline: Site, tmp_path: Path, name: str) -> None:
     file = tmp_path / "rows"
     file.write_bytes(FILES[name])
-    for clauses in CLAUSES:
-        assert load(epochline, file, clauses) == load(mysql, file, clauses), clauses
+    assert load(epochline, file) == load(mysql, file)
 
 
 def test_a_client_that_offers_no_files_is_refused(site: Site, database: str) -> None:

@@ -266,9 +266,14 @@ impl Unplanned {
         let Self { sources, items, order, limit, offset, keys, aggregates, having, distinct, lock, outer, .. } = self;
         let (listed, ordering) = (items.iter().map(|item| &item.scalar), order.iter().map(|item| &item.expr));
         let mut reads = BTreeSet::<Slot>::new();
-        listed.clone().chain(ordering.clone()).chain(&having).for_each(|scalar| scalar.add_slots(&mut reads));
+        listed.clone().chain(ordering.clone()).for_each(|scalar| scalar.add_slots(&mut reads));
+        having.iter().for_each(|having| having.add_slots(&mut reads));
         let is_joined = |slot: &Slot| sources.members.iter().any(|member| slot.is_in(&member.span));
-        let kept: Vec<_> = reads.iter().copied().filter(is_joined).collect();
+        let mut kept: Vec<_> = reads.iter().copied().filter(is_joined).collect();
+        // A key such as RAND() would come out differently a second time.
+        let mut settled = pending(&keys);
+        settled.retain(|computed| matches!(computed.origin, Origin::Once(_)));
+        kept.extend(settled.iter().map(|computed| Slot::Value(computed.slot)));
         let shortcut = shortcut.filter(|_| kept.is_empty());
         let per_row = || keys.iter().chain(aggregates.iter().filter_map(Scalar::aggregate).flat_map(|it| it.scalars()));
         per_row().for_each(|scalar| scalar.add_slots(&mut reads));
@@ -283,11 +288,15 @@ impl Unplanned {
         let grouping = is_grouped.then(|| Grouping { keys, aggregates, pending: per_row, kept, shortcut });
 
         // What one clause has computed for a row stays in the frame for the next.
-        let (before_having, mut before_order, mut before_items) =
-            (pending(&having), pending(ordering.clone()), pending(listed.clone()));
-        before_items.retain(|computed| !before_having.contains(computed) && !before_order.contains(computed));
-        before_order.retain(|computed| !before_having.contains(computed));
-        let (orders_by_items, having) = (ordering.eq(listed), Filter::new(having));
+        let mut unsettled = |mut pending: Vec<Rc<Computed>>| {
+            pending.retain(|computed| !settled.contains(computed));
+            settled.extend(pending.iter().cloned());
+            pending
+        };
+        let mut having = Filter::new(having);
+        having.nested.iter_mut().for_each(|(pending, _)| *pending = unsettled(std::mem::take(pending)));
+        let (before_order, before_items) = (unsettled(pending(ordering.clone())), unsettled(pending(listed.clone())));
+        let orders_by_items = ordering.eq(listed);
         Ok(Block {
             join,
             grouping,
@@ -321,7 +330,10 @@ impl Block {
     pub fn sole_table(&self) -> Option<(&Direct, &Filter)> {
         let [Level { direct: Some(direct), matching, opening, .. }] = &self.join.levels[..] else { return None };
         let computes = !(opening.is_empty() && matching.nested.is_empty() && self.before_items.is_empty());
-        let is_plain = self.grouping.is_none() && self.having.is_empty() && self.join.precondition.is_empty();
+        let is_plain = self.grouping.is_none()
+            && self.having.is_empty()
+            && self.before_order.is_empty()
+            && self.join.precondition.is_empty();
         (is_plain && !computes && direct.first_field == 0).then_some((direct, matching))
     }
 }

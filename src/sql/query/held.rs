@@ -190,6 +190,10 @@ impl RowList {
         self.places.len()
     }
 
+    pub(super) fn bytes(&self) -> usize {
+        self.arena.bytes()
+    }
+
     pub fn clear(&mut self) {
         self.arena.clear();
         self.places.clear();

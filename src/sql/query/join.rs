@@ -154,8 +154,7 @@ async fn open_held<'a>(level: &'a Level, run: &mut Run<'a>) -> Result<Reading<'a
 }
 
 async fn fill<'a>(holding: &'a Holding, run: &mut Run<'a>) -> Result<()> {
-    let mut rows = std::mem::take(&mut run.held[holding.number].rows);
-    rows.clear();
+    let mut rows = run.release(holding.number);
     match &holding.fill {
         Fill::Join(join) => {
             let mut joiner = Joiner::new(join, false, run).await?;
@@ -182,9 +181,7 @@ async fn fill<'a>(holding: &'a Holding, run: &mut Run<'a>) -> Result<()> {
         true => None,
         false => Some(HashIndex::new(&holding.keys, &rows, &holding.slots, run).await?),
     };
-    let held = &mut run.held[holding.number];
-    (held.rows, held.index, held.is_filled) = (rows, index, true);
-    Ok(())
+    run.hold(holding.number, rows, index)
 }
 
 impl Reading<'_> {

@@ -10,11 +10,13 @@ use smallvec::SmallVec;
 use super::block::Block;
 use super::frame::Frame;
 use super::group::Groups;
+use super::hash_index::HashIndex;
+use super::held::RowList;
 use super::join::{Held, Joiner};
 use super::join_plan::{Fill, Filter, Holding, Level};
 use super::sort::{Sorter, ascending, directed, write_key};
 use crate::error::Result;
-use crate::sql::buffer::KeySet;
+use crate::sql::buffer::{KeySet, check_size};
 use crate::sql::input::wrong_arguments;
 use crate::sql::lookup::Pacer;
 use crate::sql::plan::Plan;
@@ -71,6 +73,7 @@ pub struct Run<'a> {
     /// For queries that lock.
     pub(super) transaction: Option<&'a mut Transaction>,
     pub(super) held: Vec<Held>,
+    held_bytes: usize,
     pub(super) pacer: Pacer,
     pub(super) key: Vec<u8>,
     pub(super) spare: Vec<u8>,
@@ -86,7 +89,32 @@ impl<'a> Run<'a> {
     ) -> Self {
         frame.make_room(plan.frame_size);
         let held = std::iter::repeat_with(Held::default).take(plan.held_count).collect();
-        Self { context, reads, frame, transaction, held, pacer: Pacer::default(), key: Vec::new(), spare: Vec::new() }
+        Self {
+            context,
+            reads,
+            frame,
+            transaction,
+            held,
+            held_bytes: 0,
+            pacer: Pacer::default(),
+            key: Vec::new(),
+            spare: Vec::new(),
+        }
+    }
+
+    /// Empties what is held under `number`, to be filled and given to [`Self::hold`].
+    pub(super) fn release(&mut self, number: usize) -> RowList {
+        let mut rows = std::mem::take(&mut self.held[number].rows);
+        self.held_bytes -= rows.bytes();
+        rows.clear();
+        rows
+    }
+
+    pub(super) fn hold(&mut self, number: usize, rows: RowList, index: Option<HashIndex>) -> Result<()> {
+        self.held_bytes += rows.bytes();
+        let held = &mut self.held[number];
+        (held.rows, held.index, held.is_filled) = (rows, index, true);
+        check_size(self.held_bytes)
     }
 
     #[inline]

@@ -183,8 +183,7 @@ impl<'a> Run<'a> {
     }
 
     async fn gather_anew(&mut self, Subquery { block, number, kind, .. }: &'a Subquery) -> Result<()> {
-        let mut rows = std::mem::take(&mut self.held[*number].rows);
-        rows.clear();
+        let (mut rows, mut index) = (self.release(*number), None);
         let most = match kind {
             Kind::Exists => 1,
             Kind::Scalar => 2,
@@ -194,13 +193,11 @@ impl<'a> Run<'a> {
         match kind {
             Kind::Any(any) if any.comparison != Comparison::Equal => rows = self.extremes(&rows).await?,
             Kind::Any(Any { keys, members, .. }) if !keys.is_empty() => {
-                self.held[*number].index = Some(HashIndex::new(keys, &rows, members, self).await?);
+                index = Some(HashIndex::new(keys, &rows, members, self).await?);
             }
             _ => {}
         }
-        let held = &mut self.held[*number];
-        (held.rows, held.is_filled) = (rows, true);
-        Ok(())
+        self.hold(*number, rows, index)
     }
 
     /// The least value, the greatest and a NULL, which decide any comparison but equality.

@@ -13,7 +13,7 @@ pub struct Line {
     bytes: Vec<u8>,
     /// `None` for NULL.
     fields: Vec<Option<Range<usize>>>,
-    /// Whether more followed the fields that were wanted.
+    /// Whether more followed the fields that were wanted. MySQL does not notice in a line that the file's end cuts off.
     pub has_more: bool,
 }
 
@@ -72,7 +72,7 @@ impl<'a> Splitter<'a> {
         if end == End::Field && line.fields.len() == wanted {
             let before = self.rest.len();
             end = self.skip_line();
-            line.has_more = before - self.rest.len() > if end == End::Line { self.format.line_end.len() } else { 0 };
+            line.has_more = end == End::Line && before - self.rest.len() > self.format.line_end.len();
         }
         self.settle(start, end) && !line.fields.is_empty()
     }

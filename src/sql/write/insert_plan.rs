@@ -72,6 +72,8 @@ impl InsertPlan {
         let table = binder.find_table(&target.table.qualify(binder.database)?, privileges, true)?;
         let def = table.def();
         binder.scope().names = binder.stored(table.clone(), None, false).1;
+        // Only a query fills their slots.
+        binder.scope().names.tables[0].hidden.clear();
         let mut listed = Vec::new();
         for name in &columns {
             let column = binder.target_column(name)?;
@@ -108,13 +110,7 @@ impl InsertPlan {
             tree::OnDuplicate::Update { alias, assignments } => {
                 alias.map_or(Ok(()), |alias| name_new_row(alias, &listed, def, binder))?;
                 binder.has_new_row = true;
-                let update = Update::new(assignments, def.columns.len(), def, binder)?;
-                let is_hidden =
-                    |part: &Scalar| matches!(part, Scalar::Computed(it) if matches!(it.origin, Origin::Fixed(_)));
-                if update.list.iter().flat_map(|(_, value)| value).any(|value| value.any_part(&mut { is_hidden })) {
-                    return Err(Error::unsupported("a hidden column in ON DUPLICATE KEY UPDATE"));
-                }
-                OnDuplicate::Update(update)
+                OnDuplicate::Update(Update::new(assignments, def.columns.len(), def, binder)?)
             }
         };
         Ok(Self { source, rows, given, on_duplicate, ignore, old_style_values })
