@@ -4,11 +4,11 @@
     pip install pymysql cryptography
     statements.py --epochline target/release/epochline --mysqld DIR/bin/mysqld [--rows 1000 1000000] [WORD ...]
 
-One connection sends one statement at a time, over loopback and without TLS. Requests are encoded
-beforehand and answers are not decoded, so the client adds a few microseconds to both sides. A cell
-shows the median microseconds for Epochline and for MySQL, then how many times faster Epochline is.
-Each read's answer is first compared between the two. Neither server syncs a commit, and both keep
-a binlog. WORDs choose families by name.
+One connection sends one statement at a time, over loopback and without TLS. Requests are encoded beforehand
+and answers are not decoded, and the client's CPU time for a bare exchange is taken off, up to half. A cell
+shows the median microseconds for Epochline and for MySQL, then how many times faster Epochline is. Each
+read's answer is first compared between the two. Neither server syncs a commit, and both keep a binlog. WORDs
+choose families by name.
 """
 
 from __future__ import annotations
@@ -26,7 +26,7 @@ from dataclasses import dataclass
 from sites import Epochline, MySQL, Site
 
 Values = Sequence[int | str]
-QUERY, PREPARE, EXECUTE = 0x03, 0x16, 0x17
+QUERY, PING, PREPARE, EXECUTE = 0x03, 0x0E, 0x16, 0x17
 LONGLONG, VAR_STRING = 8, 253
 ORDERS_PER_CUSTOMER = 10
 MOST_REQUESTS = 2000
@@ -111,7 +111,13 @@ class Wire:
         self.connection = site.connect(ssl_disabled=True)
         self.connection.select_db("shop")
         self.socket: socket.socket = self.connection._sock  # type: ignore[attr-defined]
+        # An error in the middle of a result would otherwise be waited out for ever.
+        self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, struct.pack("ll", 120, 0))
         self.buffer = bytearray(1 << 20)
+        ping, began = packet(PING, b""), time.thread_time()
+        for _ in range(MOST_REQUESTS):
+            self.ask(ping)
+        self.own_seconds = (time.thread_time() - began) / MOST_REQUESTS
 
     def ask(self, request: bytes) -> None:
         self.socket.sendall(request)
@@ -171,7 +177,7 @@ def execution(statement: bytes, values: Values) -> bytes:
     return packet(EXECUTE, body)
 
 
-def median_microseconds(wire: Wire, requests: list[bytes], undone: bool, seconds: float) -> float:
+def median_seconds(wire: Wire, requests: list[bytes], undone: bool, seconds: float) -> float:
     times: list[float] = []
     deadline = time.perf_counter() + seconds
     for request in requests:
@@ -184,7 +190,7 @@ def median_microseconds(wire: Wire, requests: list[bytes], undone: bool, seconds
             wire.ask(packet(QUERY, b"ROLLBACK"))
         if time.perf_counter() > deadline:
             break
-    return statistics.median(times) * 1e6
+    return statistics.median(times)
 
 
 def load(sites: list[Site], rows: int) -> None:
@@ -198,9 +204,11 @@ def load(sites: list[Site], rows: int) -> None:
         " status VARCHAR(10) NOT NULL DEFAULT 'new', note VARCHAR(60) NOT NULL, KEY (customer))",
     ]
     states = ["new", "paid", "sent", "returned"]
-    tables = {
+    tables: dict[str, list[Values]] = {
         "customers": [(n, f"name {n:07}", rng.randrange(20), n * 7) for n in range(1, customers + 1)],
-        "orders": [(n, rng.randint(1, customers), rng.randrange(1000), rng.choice(states), rng.randbytes(20).hex()) for n in range(1, rows + 1)],
+        "orders": [
+            (n, rng.randint(1, customers), rng.randrange(1000), rng.choice(states), rng.randbytes(20).hex()) for n in range(1, rows + 1)
+        ],
     }
     for name, table in tables.items():
         statements += (f"INSERT INTO {name} VALUES {','.join(map(repr, table[at : at + 5000]))}" for at in range(0, len(table), 5000))
@@ -227,7 +235,8 @@ def race(sites: list[Site], wires: list[Wire], family: Family, rows: int, second
                 requests = [execution(statement, each) for each in values]
             else:
                 requests = [packet(QUERY, filled(family.sql, each).encode()) for each in values]
-            times.append(median_microseconds(wire, requests, family.undone, seconds))
+            median = median_seconds(wire, requests, family.undone, seconds)
+            times.append(1e6 * max(median - min(each.own_seconds for each in wires), median / 2))
         cells.append("".join(f"{each:12,.0f}" for each in times) + f"{times[-1] / times[0]:7.1f}")
     return "".join(cells)
 
@@ -246,7 +255,9 @@ def main() -> None:
         for rows in args.rows:
             load(sites, rows)
             wires = [Wire(site) for site in sites]
-            print(f"\n{f'{rows:,} rows, microseconds':30}" + "".join(f"{form:>12}{'MySQL':>12}{'ratio':>7}" for form in ("text", "prepared")))
+            print(
+                f"\n{f'{rows:,} rows, microseconds':30}" + "".join(f"{form:>12}{'MySQL':>12}{'ratio':>7}" for form in ("text", "prepared"))
+            )
             for family in families:
                 print(f"{family.name:30}{race(sites, wires, family, rows, args.seconds)}", flush=True)
 

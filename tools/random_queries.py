@@ -52,7 +52,8 @@ class Generator:
                 return f"COALESCE({self.column(scope)}, {self.small()})"
             case 2 if depth:
                 source, inner = self.source(0)
-                return f"(SELECT {self.pick('COUNT', 'MIN', 'MAX', 'SUM')}({self.column(inner)}) FROM {source}{self.where(inner, scope, depth - 1)})"
+                total = f"{self.pick('COUNT', 'MIN', 'MAX', 'SUM')}({self.column(inner)})"
+                return f"(SELECT {total} FROM {source}{self.where(inner, scope, depth - 1)})"
         return self.column(scope)
 
     def test(self, scope: list[str], outer: list[str], depth: int) -> str:
@@ -61,7 +62,8 @@ class Generator:
             case 0:
                 return f"{left} IS {self.pick('', 'NOT ')}NULL"
             case 1:
-                return f"{left} {self.pick('', 'NOT ')}IN ({self.small()}, {self.small()}, {self.pick(self.small(), 'NULL', self.column(others))})"
+                operator = self.pick("IN", "NOT IN")
+                return f"{left} {operator} ({self.small()}, {self.small()}, {self.pick(self.small(), 'NULL', self.column(others))})"
             case 2:
                 return f"{left} BETWEEN {self.small()} AND {self.pick(self.small(), self.column(others))}"
             case 3:
@@ -101,7 +103,8 @@ class Generator:
         source, scope = self.source(self.rng.choice([0, 0, 1, 1, 2, 3]))
         rest = f"FROM {source}{self.where(scope, [], 2)}"
         if self.chance(0.65):
-            return f"SELECT {self.pick('', '', 'DISTINCT ')}{self.number(scope, 1)} p, {self.pick(self.column(scope), f'({self.test(scope, [], 1)})')} q {rest}"
+            first = self.pick("", "", "DISTINCT ") + self.number(scope, 1)
+            return f"SELECT {first} p, {self.pick(self.column(scope), f'({self.test(scope, [], 1)})')} q {rest}"
         total = f"{self.pick('COUNT', 'SUM', 'AVG', 'MIN', 'MAX')}({self.pick('', '', 'DISTINCT ')}{self.column(scope)})"
         if self.chance(0.3):
             column = self.column(scope)
@@ -117,8 +120,10 @@ class Generator:
     def change(self) -> list[str]:
         table, other = self.rng.sample("ab", 2)
         rows = ", ".join(self.row(self.rng.randint(1, 14)) for _ in range(self.rng.randint(1, 3)))
-        listed = f"{self.column([table])} {self.pick('', 'NOT ')}IN (SELECT x FROM {other} WHERE y <= {self.pick(self.small(), f'{table}.y')})"
-        chosen = f"WHERE {self.pick(self.test([table], [], 0), listed)} ORDER BY {self.pick('', 'y, ')}id{self.pick('', ' DESC')} LIMIT {self.small()}"
+        tested = f"{self.column([table])} {self.pick('IN', 'NOT IN')}"
+        listed = f"{tested} (SELECT x FROM {other} WHERE y <= {self.pick(self.small(), f'{table}.y')})"
+        chosen = f"WHERE {self.pick(self.test([table], [], 0), listed)}"
+        chosen += f" ORDER BY {self.pick('', 'y, ')}id{self.pick('', ' DESC')} LIMIT {self.small()}"
         statement = self.pick(
             f"INSERT IGNORE INTO {table} VALUES {rows}",
             f"REPLACE INTO {table} VALUES {rows}",

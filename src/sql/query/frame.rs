@@ -97,7 +97,7 @@ pub enum Origin {
     /// A column of a derived table, with its value in each branch of a union.
     Column(Vec<Scalar>),
     Aggregate(Aggregate),
-    Subquery(Subquery),
+    Subquery(Box<Subquery>),
     /// An item such as RAND(), which every clause must see alike.
     Once(Scalar),
     AnyValue(Scalar),

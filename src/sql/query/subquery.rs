@@ -107,7 +107,7 @@ impl Binder<'_> {
         let tested = if let Kind::Any(any) = &kind { any.tested.as_slice() } else { &[] };
         let reads = block.outer.iter().chain(tested).cloned().collect();
         let subquery = Subquery { block, number: self.new_held(), reads, kind };
-        self.on_demand(Origin::Subquery(subquery))
+        self.on_demand(Origin::Subquery(Box::new(subquery)))
     }
 }
 

@@ -30,7 +30,7 @@ pub struct InsertPlan {
 pub enum RowSource {
     Values,
     /// With the slots that each of its rows goes into.
-    Query(Block, Vec<Slot>),
+    Query(Box<Block>, Vec<Slot>),
     File(LoadPlan),
 }
 
@@ -86,12 +86,13 @@ impl InsertPlan {
             listed.extend(0..def.columns.len());
         }
         let (mut old_style_values, mut foreign) = (0, Vec::new());
-        let mut note = |expr| match expr {
-            &Expr::Function { ref name, .. } if name == "VALUES" => old_style_values += 1,
-            Expr::Column(name) if binder.target_column(name).is_err() => foreign.push(name),
-            _ => {}
-        };
-        updates.iter().for_each(|(_, expr)| walk(expr, &mut note));
+        for (_, expr) in updates {
+            walk(expr, &mut |part| match part {
+                Expr::Function { name, .. } if name == "VALUES" => old_style_values += 1,
+                Expr::Column(name) if binder.target_column(name).is_err() => foreign.push(name),
+                _ => {}
+            });
+        }
 
         binder.target = (!matches!(rows, InsertRows::Query(_))).then(|| table.clone());
         let (source, rows) = match rows {
@@ -170,7 +171,7 @@ fn plan_query(
     binder.scope().names = names;
     let slots = values.iter().filter_map(Scalar::slot).collect();
     let list = listed.iter().copied().zip(values.into_iter().map(Some)).collect();
-    Ok((RowSource::Query(block, slots), vec![InsertRow { list, params: 0..0 }]))
+    Ok((RowSource::Query(Box::new(block), slots), vec![InsertRow { list, params: 0..0 }]))
 }
 
 /// `AS alias (names)`
