@@ -83,6 +83,9 @@ pub struct Plan {
     tables: Vec<(Table, u32)>,
     keys: u32,
     has_transfers: bool,
+    has_bulk_changes: bool,
+    /// An index comes and goes now and then, which copies the table with its stamps and tombstones.
+    has_alterations: bool,
 }
 
 impl Plan {
@@ -105,6 +108,8 @@ impl Plan {
             tables,
             keys: *[2, 4, 12].choose(chance).unwrap(),
             has_transfers: rule == Rule::Epoch2Trans && chance.random_ratio(3, 4),
+            has_bulk_changes: chance.random_ratio(1, 8),
+            has_alterations: chance.random_ratio(1, 3),
         }
     }
 

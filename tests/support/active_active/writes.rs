@@ -7,16 +7,27 @@ use super::{ACCOUNTS, Kind, Plan, Session, Table};
 /// Which of these are one key depends on the collation.
 const SPELLINGS: [[&str; 4]; 3] = [["a", "A", "á", "a "], ["e", "É", "e  ", "E "], ["n", "N", "ñ", "n "]];
 
-/// One transaction, or now and then a TRUNCATE. After an error the caller must roll back.
+/// Enough rows for an applier to deal them to its workers. Their token is 1, and they have no history.
+const BULK_IDS: std::ops::Range<u32> = 1000..1140;
+
+/// One transaction, or now and then DDL. After an error the caller must roll back.
 pub async fn write<S: Session>(plan: &Plan, session: &mut S, chance: &mut impl Rng) -> Result<(), S::Error> {
     let table = plan.tables.choose(chance).unwrap().0;
     if table.is_truncated && chance.random_ratio(1, 8) {
         return session.query(&format!("TRUNCATE {}", table.name)).await.map(drop);
     }
+    if plan.has_alterations && chance.random_ratio(1, 15) {
+        let index = format!("INDEX i{}", chance.random::<u64>());
+        session.query(&format!("ALTER TABLE {} ADD {index} (token)", table.name)).await?;
+        return session.query(&format!("ALTER TABLE {} DROP {index}", table.name)).await.map(drop);
+    }
     session.query("BEGIN").await?;
     let mut work = Work { plan, session, chance, history: Vec::new() };
     if plan.has_transfers && work.chance.random_ratio(1, 2) {
         work.transfer().await?;
+    }
+    if plan.has_bulk_changes && !matches!(table.kind, Kind::Named(_)) && work.chance.random_ratio(1, 15) {
+        work.change_many(table).await?;
     }
     work.change(table).await?;
     while work.chance.random_ratio(2, 5) {
@@ -58,6 +69,19 @@ impl<S: Session, R: Rng> Work<'_, S, R> {
             self.session.query(&format!("UPDATE accounts SET balance = balance + {amount} WHERE id = {id}")).await?;
         }
         Ok(())
+    }
+
+    async fn change_many(&mut self, Table { name, .. }: Table) -> Result<(), S::Error> {
+        let (all, shift) = (format!("id >= {}", BULK_IDS.start), self.chance.random_range(0..3));
+        let sql = if self.session.query(&format!("SELECT id FROM {name} WHERE {all} LIMIT 1")).await?.is_empty() {
+            let rows: Vec<_> = BULK_IDS.map(|id| format!("({id}, 1, {}, NULL)", id + shift)).collect();
+            format!("INSERT INTO {name} VALUES {}", rows.join(", "))
+        } else if self.chance.random_ratio(1, 2) {
+            format!("UPDATE {name} SET y = IF(y IS NULL, id + {shift}, NULL) WHERE {all}")
+        } else {
+            format!("DELETE FROM {name} WHERE {all}")
+        };
+        self.session.query(&sql).await.map(drop)
     }
 
     async fn change(&mut self, table: Table) -> Result<(), S::Error> {
