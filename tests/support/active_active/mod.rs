@@ -12,7 +12,8 @@ pub use writes::write;
 pub const DATABASE: &str = "shared";
 /// Deadlock, lock wait timeout and duplicate key: what a client may meet through no fault of the server's.
 pub const REFUSALS: [u16; 3] = [1213, 1205, 1062];
-const ACCOUNTS: u32 = 6;
+/// With few, all of the secondary's transfers would be in conflict themselves, and none only by depending on another.
+const ACCOUNTS: u32 = 60;
 const OPENING_BALANCE: u32 = 1000;
 
 /// As text, with `NULL` for NULL.

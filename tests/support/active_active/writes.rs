@@ -10,7 +10,7 @@ const SPELLINGS: [[&str; 4]; 3] = [["a", "A", "á", "a "], ["e", "É", "e  ", "E
 /// Enough rows for an applier to deal them to its workers. Their token is 1, and they have no history.
 const BULK_IDS: std::ops::Range<u32> = 1000..1140;
 
-/// One transaction, or now and then DDL. After an error the caller must roll back.
+/// A transaction or two, or now and then DDL. After an error the caller must roll back.
 pub async fn write<S: Session>(plan: &Plan, session: &mut S, chance: &mut impl Rng) -> Result<(), S::Error> {
     let table = plan.tables.choose(chance).unwrap().0;
     if table.is_truncated && chance.random_ratio(1, 8) {
@@ -23,8 +23,13 @@ pub async fn write<S: Session>(plan: &Plan, session: &mut S, chance: &mut impl R
     }
     session.query("BEGIN").await?;
     let mut work = Work { plan, session, chance, history: Vec::new() };
+    let accounts = [(); 3].map(|()| work.chance.random_range(0..ACCOUNTS));
     if plan.has_transfers && work.chance.random_ratio(1, 2) {
-        work.transfer().await?;
+        // Two transactions, of which the second depends on the first.
+        work.transfer(accounts[0], accounts[1]).await?;
+        work.session.query("COMMIT").await?;
+        work.session.query("BEGIN").await?;
+        work.transfer(accounts[1], accounts[2]).await?;
     }
     if plan.has_bulk_changes && !matches!(table.kind, Kind::Named(_)) && work.chance.random_ratio(1, 15) {
         work.change_many(table).await?;
@@ -62,10 +67,9 @@ impl<S: Session, R: Rng> Work<'_, S, R> {
         if number == 0 { "NULL".into() } else { number.to_string() }
     }
 
-    async fn transfer(&mut self) -> Result<(), S::Error> {
+    async fn transfer(&mut self, payer: u32, payee: u32) -> Result<(), S::Error> {
         let amount = self.chance.random_range(1..100);
-        for amount in [-amount, amount] {
-            let id = self.chance.random_range(0..ACCOUNTS);
+        for (id, amount) in [(payer, -amount), (payee, amount)] {
             self.session.query(&format!("UPDATE accounts SET balance = balance + {amount} WHERE id = {id}")).await?;
         }
         Ok(())
