@@ -11,7 +11,7 @@ use super::scalar::{Context, Scalar};
 use super::shape::{Shape, Standing, Strength, mix};
 use super::{arithmetic, cast, row_comparison};
 use crate::error::{Code, Error, Result};
-use crate::syntax::statement::{Comparison, Operator};
+use crate::syntax::statement::{Cast, Comparison, Operator};
 use crate::value::{Collation, ColumnType, Datum};
 
 #[derive(Debug, PartialEq)]
@@ -95,6 +95,7 @@ impl Call {
         };
         if callee.compares() || callee == Callee::Operator(Operator::Like) {
             call.prepare_columns()?;
+            call.prepare_truths()?;
         }
         Ok(Scalar::Call(Rc::new(call)))
     }
@@ -112,6 +113,22 @@ impl Call {
             let has_members = matches!(ty, ColumnType::Enum { .. } | ColumnType::Set { .. });
             if ty.collation().is_some_and(|own| Some(own) != self.collation) || (has_members && !tests_equality) {
                 *arg = Self::bind(Callee::Operator(Operator::Opaque), vec![arg.clone()], &mut 0)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Beside JSON, a test is true or false and not a number.
+    fn prepare_truths(&mut self) -> Result<()> {
+        if self.callee.compares()
+            && self.args.iter().any(|arg| arg.shape(&Context::default()).ty == Some(ColumnType::Json))
+        {
+            for arg in self.args.iter_mut().filter(|arg| matches!(arg, Scalar::Call(call) if call.is_test())) {
+                *arg = Self::bind(
+                    Callee::Operator(Operator::Cast(Cast::Typed(ColumnType::Json))),
+                    vec![arg.clone()],
+                    &mut 0,
+                )?;
             }
         }
         Ok(())

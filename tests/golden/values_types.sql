@@ -81,6 +81,7 @@ INSERT INTO j VALUES (5, 1);
 INSERT INTO j VALUES (5, JSON_ARRAY(1.50, DATE '2020-01-02', TIME '03:04:05', TRUE, x'ff', NULL));
 SELECT j, j->'$.a.x', j->>'$.a.x', j->'$.bb[last]', JSON_TYPE(j) FROM j ORDER BY id;
 SELECT id FROM j WHERE j->'$.bb[0]' = 1 OR j = 's' OR j->>'$.a.x' = 'Y' ORDER BY id;
+SELECT j->'$[3]' = TRUE, j->'$[3]' = 1, j->'$.bb[0]' = TRUE, CASE j WHEN 'null' THEN 1 WHEN 's' THEN 2 WHEN '"s"' THEN 3 END FROM j ORDER BY id;
 SELECT j->'$.bb[1]' + 1, CAST(j->'$.bb[3]' AS DECIMAL(3,1)), CAST(j->'$[1]' AS DATE) FROM j ORDER BY id;
 CREATE TABLE bad (id INT PRIMARY KEY, v DECIMAL(66));
 CREATE TABLE bad (id INT PRIMARY KEY, v DECIMAL(40,31));

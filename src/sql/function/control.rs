@@ -6,7 +6,7 @@ use super::{Args, Definition, MANY, define, int, integer, truth};
 use crate::error::Result;
 use crate::sql::call::Typing;
 use crate::sql::shape::Shape;
-use crate::value::{ColumnType, Datum};
+use crate::value::{Collation, ColumnType, Datum};
 
 pub(super) const TABLE: &[Definition] = &[
     define(
@@ -41,7 +41,11 @@ pub(super) const TABLE: &[Definition] = &[
         4..=MANY,
         |it| merged(it, |at| at > 0 && (at % 2 == 0 || at + 1 == it.shapes.len())),
         |args| {
-            let tested = args.eval(0)?;
+            // Unlike `=`, CASE compares JSON by its text.
+            let tested = match args.eval(0)? {
+                json @ Datum::Json(_) => Datum::Text(json.into_bytes(), Collation::Utf8mb4Bin),
+                other => other,
+            };
             case(args, 1, |at| {
                 Ok(tested.compare(&args.eval(at)?, args.call.collation, args.rules)? == Some(Ordering::Equal))
             })

@@ -3,7 +3,7 @@
 use std::mem::take;
 
 use super::json::json;
-use super::{Args, Definition, MANY, define, wrong_count};
+use super::{Args, Definition, define, wrong_count};
 use crate::error::{Code, Error, Result};
 use crate::value::json::{Leg, Path, find_key};
 use crate::value::{Datum, Json, Value};
@@ -39,8 +39,8 @@ pub(super) const TABLE: &[Definition] = &[
         (1..args.len()).try_for_each(|position| remove(&mut document, &args.simple_path(position)?))?;
         document.to_value()
     }),
-    define("JSON_MERGE_PRESERVE", 2..=MANY, json, |args| fold(args, 0, preserve)),
-    define("JSON_MERGE_PATCH", 2..=MANY, json, |args| {
+    define("JSON_MERGE_PRESERVE", 2..=MAX_ARGUMENTS, json, |args| fold(args, 0, preserve)),
+    define("JSON_MERGE_PATCH", 2..=MAX_ARGUMENTS, json, |args| {
         // Anything but an object replaces what came before it, even NULL.
         let Some(null) = args.iter().rposition(Datum::is_null) else { return fold(args, 0, patch) };
         let replaces = |&at: &usize| !matches!(args.document(at), Ok(Json::Object(_)));

@@ -150,7 +150,7 @@ impl Aggregate {
             Fold::Average => arg.average(),
             Fold::Min | Fold::Max => arg,
             Fold::Variance { .. } => Shape::DOUBLE,
-            Fold::Concat => Shape::computed(ColumnType::Text { length_bytes: 4, collation: collation_of(arg) }),
+            Fold::Concat => Shape::computed(ColumnType::Varchar { chars: u32::MAX, collation: collation_of(arg) }),
         };
         Shape { nullable: true, ..shape }
     }
