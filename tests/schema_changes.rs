@@ -196,3 +196,15 @@ fn a_change_that_the_replica_has_made_too_is_passed_over_unless_it_differs() {
     source.run("ALTER TABLE d.t ADD odd TEXT");
     wait_until("the applier stops", || replica.replica_status("Last_SQL_Error").contains("column 'odd'"));
 }
+
+#[test]
+fn a_copy_remembers_deletes_so_that_an_older_write_revives_no_row() {
+    let (source, replica, mut connection) = pair();
+    run_all(&mut connection, "CREATE TABLE t (id INT PRIMARY KEY, v INT); INSERT INTO t VALUES (1, 0), (2, 0)");
+    replica.catch_up(&source);
+    replica.run("STOP REPLICA");
+    source.run("UPDATE d.t SET v = 1");
+    run_all(&mut replica.connect(), "DELETE FROM d.t WHERE id = 1; CREATE INDEX v ON d.t (v); START REPLICA");
+    replica.catch_up(&source);
+    assert_eq!(replica.rows::<(i32, i32)>("SELECT id, v FROM d.t"), [(2, 1)]);
+}
