@@ -126,9 +126,11 @@ pub fn create_database_sql(def: &DatabaseDef) -> String {
     describe::create_database(def, false)
 }
 
-/// The statement that creates a table in the default database. It never names NDB, which a MySQL replica lacks.
+/// The statement that creates a table in the default database. It names no engine, so a MySQL replica takes its own.
 pub fn create_table_sql(def: &TableDef) -> String {
     let sql = describe::create_table(def, def.first_auto_increment, &Zone::UTC);
     // Strings have their line ends escaped, but a name before this place may hold the same words.
-    sql.rsplit_once("\n) ENGINE=ndbcluster").map(|(before, after)| [before, "\n)", after].concat()).unwrap_or(sql)
+    sql.rsplit_once(&format!("\n) ENGINE={}", def.labels.engine.name()))
+        .map(|(before, after)| [before, "\n)", after].concat())
+        .unwrap_or(sql)
 }

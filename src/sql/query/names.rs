@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use crate::error::{Code, Error, Result};
 use crate::mysql::column_flag;
-use crate::schema::TableDef;
+use crate::schema::{TableDef, same_name};
 use crate::sql::bind::Clause;
 use crate::sql::scalar::Scalar;
 use crate::sql::shape::Shape;
@@ -38,14 +38,6 @@ impl Item {
     /// Column names ignore case.
     pub fn is_named(&self, name: &str) -> bool {
         same_name(&self.name, name)
-    }
-}
-
-pub fn same_name(left: &str, right: &str) -> bool {
-    if left.is_ascii() && right.is_ascii() {
-        left.eq_ignore_ascii_case(right)
-    } else {
-        left.to_lowercase() == right.to_lowercase()
     }
 }
 
