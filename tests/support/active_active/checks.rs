@@ -93,7 +93,7 @@ pub async fn verify<S: Session>(plan: &Plan, sessions: &mut [S]) -> Result<BTree
 async fn equal_rows<S: Session>(sessions: &mut [S], table: &str) -> Result<Rows, S::Error> {
     let mut copies = ask_all(sessions, &format!("SELECT * FROM {table}")).await?;
     copies.iter_mut().for_each(|rows| rows.sort());
-    for (at, copy) in copies.iter().enumerate().filter(|(_, copy)| **copy != copies[0]) {
+    if let Some((at, copy)) = copies.iter().enumerate().find(|(_, copy)| **copy != copies[0]) {
         let only =
             |rows: &Rows, other: &Rows| rows.iter().filter(|row| !other.contains(row)).cloned().collect::<Rows>();
         let (first, other) = (only(&copies[0], copy), only(copy, &copies[0]));
