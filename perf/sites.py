@@ -96,10 +96,11 @@ class Site:
         """The end of the binlog, once it holds everything committed so far."""
         return self.sql("SHOW BINARY LOG STATUS")[0][:2]
 
-    def follow(self, source: Site) -> None:
+    def follow(self, source: Site, port: int | None = None) -> None:
+        """From the end of its binlog, through `port` if that is given."""
         file, offset = source.position()
         self.sql(
-            f"CHANGE REPLICATION SOURCE TO SOURCE_HOST='127.0.0.1', SOURCE_PORT={source.port}, SOURCE_USER='root',"
+            f"CHANGE REPLICATION SOURCE TO SOURCE_HOST='127.0.0.1', SOURCE_PORT={port or source.port}, SOURCE_USER='root',"
             f" SOURCE_PASSWORD='{PASSWORD}', GET_SOURCE_PUBLIC_KEY=1, SOURCE_LOG_FILE='{file}', SOURCE_LOG_POS={offset}"
         )
 

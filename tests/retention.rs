@@ -207,7 +207,7 @@ fn a_run_without_a_binlog_leaves_a_gap_only_if_it_wrote_and_the_remedy_works() {
     let (code, message) = applier_error(&replica);
     assert!(code == 13119 && message.contains("LOST_EVENTS") && message.contains("new backup"), "{code}: {message}");
     assert_eq!(ids(&replica), [1]);
-    message.split_once("accept the loss with: ").unwrap().1.split("; ").take(4).for_each(|sql| replica.run(sql));
+    message.split_once("accept the loss with: ").unwrap().1.split("; ").take(2).for_each(|sql| replica.run(sql));
     replica.catch_up(&source);
     assert_eq!(ids(&replica), [1, 3]);
 }

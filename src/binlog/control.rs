@@ -1,12 +1,16 @@
 //! The bodies of the events that carry no rows.
 
+use std::borrow::Cow;
+
 use bytes::BufMut;
 
 use super::event::{CHECKSUM_BYTES, malformed};
 use super::query_status;
+use crate::epoch::Epoch;
 use crate::error::{Error, Result};
 use crate::mysql::{Put, Reader, SERVER_VERSION};
 use crate::schema::DdlSettings;
+use crate::value::Charset;
 
 /// The length of the fixed part of each event type's body, from type 1 on, as MySQL 8.4 announces them.
 const POST_HEADER_BYTES: [u8; 42] = [
@@ -56,19 +60,23 @@ pub fn heartbeat_v2(file: &str, offset: u64) -> Vec<u8> {
     body
 }
 
-/// Opens a transaction that depends on the one before it.
-pub fn anonymous_gtid(sequence: u64, is_rows: bool, commit_time_us: u64, out: &mut Vec<u8>) {
+/// Opens a transaction. `sequence` counts them in each file from 1, and it waits for all up to `depends_on`.
+pub fn anonymous_gtid([depends_on, sequence]: [u64; 2], is_rows: bool, commit_time_us: u64, out: &mut Vec<u8>) {
     const LOGICAL_CLOCK: u8 = 2;
     out.push(u8::from(!is_rows));
     out.extend([0; 24]);
     out.push(LOGICAL_CLOCK);
-    out.put_u64_le(sequence - 1);
+    out.put_u64_le(depends_on);
     out.put_u64_le(sequence);
     out.put_uint_le(commit_time_us, 7);
 }
 
-pub fn incident(message: &str, out: &mut Vec<u8>) {
+const LOST_UP_TO: &str = " up to epoch ";
+
+/// A replica that skips the incident goes on after `last_lost`.
+pub fn incident(cause: &str, last_lost: Epoch, out: &mut Vec<u8>) {
     const LOST_EVENTS: u16 = 1;
+    let message = format!("{cause}; changes may be lost{LOST_UP_TO}{}", last_lost.0);
     out.put_u16_le(LOST_EVENTS);
     out.push(message.len() as u8);
     out.extend(message.as_bytes());
@@ -76,6 +84,11 @@ pub fn incident(message: &str, out: &mut Vec<u8>) {
 
 pub fn decode_incident(body: &[u8]) -> String {
     String::from_utf8_lossy(body.get(3..).unwrap_or_default()).into_owned()
+}
+
+/// `None` if the incident is not Epochline's.
+pub fn last_lost_epoch(body: &[u8]) -> Option<Epoch> {
+    decode_incident(body).rsplit_once(LOST_UP_TO)?.1.parse().ok().map(Epoch)
 }
 
 pub struct Query<'a> {
@@ -106,7 +119,17 @@ impl<'a> Query<'a> {
 
     /// The settings of the session that issued the statement at the time in its event's header.
     pub fn settings(body: &'a [u8], timestamp: u32) -> Result<DdlSettings> {
-        query_status::decode(Self::split(body)?.1, timestamp)
+        query_status::Session::decode(Self::split(body)?.1, timestamp)?.into_settings()
+    }
+
+    /// The statement, which is logged in its client's character set.
+    pub fn text(body: &'a [u8]) -> Result<Cow<'a, str>> {
+        let (Self { sql, .. }, status) = Self::split(body)?;
+        let id = query_status::Session::decode(status, 0)?.client_collation_id;
+        let charset = Charset::from_collation_id(id).or(sql.is_ascii().then_some(Charset::Ascii));
+        charset
+            .ok_or_else(|| Error::unsupported(format_args!("statements in the character set of collation {id}")))?
+            .decode(sql)
     }
 
     fn split(body: &'a [u8]) -> Result<(Self, &'a [u8])> {

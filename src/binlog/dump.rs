@@ -1,8 +1,8 @@
 //! COM_BINLOG_DUMP: one reader's way through the files, with the events that a dump makes up.
 
 use std::fmt::Display;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use super::event::{self, CHECKSUM_BYTES, HEADER_BYTES, Header, MAGIC, flag, kind};
@@ -31,6 +31,22 @@ pub struct DumpRequest {
     pub replica_uuid: Option<String>,
     /// The reader will say, as it goes, which files it no longer needs.
     pub reports_progress: bool,
+    pub registration: Option<Registration>,
+}
+
+/// What a replica has said of itself with COM_REGISTER_SLAVE.
+#[derive(Clone, Debug)]
+pub struct Registration {
+    pub server_id: u32,
+    pub host: String,
+    pub port: u16,
+}
+
+/// What others may know of a dump while it lasts.
+pub(super) struct Presence {
+    request: DumpRequest,
+    /// Set when the same replica starts another.
+    superseded: AtomicBool,
 }
 
 impl DumpRequest {
@@ -51,7 +67,7 @@ struct DumpFile {
 pub struct Dump {
     binlog: Arc<Binlog>,
     request: DumpRequest,
-    superseded: Arc<AtomicBool>,
+    presence: Arc<Presence>,
     file: DumpFile,
     offset: usize,
     /// Set until the file's opening events are sent: whether its artificial Rotate has a checksum.
@@ -89,27 +105,37 @@ impl Binlog {
             return Err(unreadable(format_args!("The requested position {offset} in '{name}' {problem}")));
         }
 
-        let superseded = Arc::new(AtomicBool::new(false));
+        let presence = Arc::new(Presence { request: request.clone(), superseded: false.into() });
         if let Some(replica) =
             request.replica_uuid.clone().or((request.server_id != 0).then(|| request.server_id.to_string()))
         {
             let mut dumps = self.dumps.lock();
-            dumps.retain(|_, (_, dump)| dump.strong_count() > 0);
+            dumps.retain(|_, dump| dump.strong_count() > 0);
             // A request on a connection that the replica has given up can arrive after that on its next.
             let is_later = |id: u32| (1..LATER_CONNECTIONS).contains(&id.wrapping_sub(request.connection_id));
-            if dumps.get(&replica).is_some_and(|&(id, _)| is_later(id)) {
+            if dumps.get(&replica).and_then(Weak::upgrade).is_some_and(|other| is_later(other.request.connection_id)) {
                 return Err(unreadable(SUPERSEDED));
             }
-            let older = dumps.insert(replica, (request.connection_id, Arc::downgrade(&superseded)));
-            if let Some(older) = older.and_then(|(_, older)| older.upgrade()) {
-                older.store(true, SeqCst);
+            let older = dumps.insert(replica, Arc::downgrade(&presence));
+            if let Some(older) = older.and_then(|older| older.upgrade()) {
+                older.superseded.store(true, SeqCst);
                 self.published.changed.notify_waiters();
             }
         }
         if request.is_replica() {
             self.note_need(request.server_id, number, !request.reports_progress);
         }
-        Ok(Dump { binlog: self.clone(), request, superseded, file, offset, opening: Some(checksum) })
+        Ok(Dump { binlog: self.clone(), request, presence, file, offset, opening: Some(checksum) })
+    }
+
+    /// The registered replicas that are being served, each with its UUID.
+    pub fn replicas(&self) -> Vec<(Registration, String)> {
+        let listed = |it: Arc<Presence>| {
+            Some((it.request.registration.clone()?, it.request.replica_uuid.clone().unwrap_or_default()))
+        };
+        let mut replicas: Vec<_> = self.dumps.lock().values().filter_map(Weak::upgrade).filter_map(listed).collect();
+        replicas.sort_by_key(|(replica, _)| replica.server_id);
+        replicas
     }
 
     /// The file's number and the offset at which a dump starts. A replica's position is the end of its last
@@ -153,7 +179,7 @@ impl Dump {
         let deadline = self.request.heartbeat.and_then(|period| runtime::Instant::now().checked_add(period));
         loop {
             let changed = published.changed.notified();
-            if self.superseded.load(SeqCst) {
+            if self.presence.superseded.load(SeqCst) {
                 return Err(unreadable(SUPERSEDED));
             }
             // Asked first: once there is a next file, this one is published to its end.
@@ -193,6 +219,20 @@ impl Dump {
 
     fn made_up(&self, kind: u8) -> Header {
         Header { kind, server_id: self.binlog.config.identity.server_id, ..Header::default() }
+    }
+
+    pub(super) fn file_name(&self) -> &str {
+        &self.file.name
+    }
+
+    /// The next event as it is stored, and where it starts. `None` at the end of the file.
+    pub(super) fn next_stored(&mut self) -> Result<Option<(usize, &[u8])>> {
+        let start = self.offset;
+        if start >= self.file.segment.bytes().len() {
+            return Ok(None);
+        }
+        self.offset += self.stored_at(start)?.len();
+        Ok(Some((start, &self.file.segment.bytes()[start..self.offset])))
     }
 
     fn stored_at(&self, offset: usize) -> Result<&[u8]> {

@@ -12,12 +12,14 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::epoch_rows::{EpochRows, Row, event_kind};
 use super::event::{EventBuffer, flag, kind};
 use super::notes::{self, NotesWriter};
+use super::origins::{self, Origin};
 use super::rows::Extra;
 use super::{Marker, Query, control, marker, rows, table_map};
 use crate::epoch::Epoch;
 use crate::schema::{TableId, TableKind, TableSchema};
 use crate::stamp::{ADOPTED, Marks};
 use crate::suma::{Changes, EpochChanges};
+use crate::syntax::{self, Subject};
 use crate::txn::LogSwitches;
 use crate::txn::system::StatusRow;
 
@@ -47,6 +49,10 @@ pub struct EpochEncoder<'a> {
     server_id: u32,
     changes: &'a EpochChanges,
     pub marker: Marker,
+    /// Empty without `ndb_log_orig`.
+    pub(super) origins: Vec<Origin>,
+    /// The number of the last transaction that a parallel replica must finish first, unless it is the one before.
+    pub(super) depends_on: Option<u64>,
     logs_transaction_ids: bool,
     logs_empty_updates: bool,
     tables: BTreeMap<TableId, &'a TableSchema>,
@@ -73,12 +79,15 @@ impl<'a> EpochEncoder<'a> {
                 counts[usize::from(event_kind(&change) - kind::WRITE_ROWS)] += 1;
             }
         }
+        counts[0] += changes.ddl.iter().flat_map(|ddl| &ddl.survivors).map(|it| it.images.len() as u32).sum::<u32>();
         let EpochChanges { epoch, clock, horizon, .. } = *changes;
         let truncated = changes.ddl.as_ref().and_then(|ddl| ddl.stamp);
         Some(Self {
             server_id: identity.server_id,
             changes,
             marker: Marker { history: identity.history, epoch, previous, counts, clock, horizon, truncated },
+            origins: if switches.origins.load(Relaxed) { origins::of(changes, identity.server_id) } else { Vec::new() },
+            depends_on: None,
             logs_transaction_ids: switches.transaction_id.load(Relaxed),
             logs_empty_updates: switches.empty_update.load(Relaxed),
             tables,
@@ -94,21 +103,29 @@ impl<'a> EpochEncoder<'a> {
     pub fn begin(&mut self, status_table: &TableSchema, sequence: u64, now_us: u64, out: &mut EventBuffer) {
         let (own, ddl) = (self.server_id, self.changes.ddl.as_ref());
         out.timestamp = (now_us / 1_000_000) as u32;
-        out.event(kind::ANONYMOUS_GTID, own, 0, |body| control::anonymous_gtid(sequence, ddl.is_none(), now_us, body));
+        let order = [self.depends_on.unwrap_or(sequence - 1), sequence];
+        out.event(kind::ANONYMOUS_GTID, own, 0, |body| control::anonymous_gtid(order, ddl.is_none(), now_us, body));
         if ddl.is_none() {
             self.bracket(b"BEGIN", out);
         }
         out.event(kind::IGNORABLE, own, flag::IGNORABLE, |body| {
             self.marker.encode(body);
+            self.origins.iter().for_each(|origin| origin.encode(body));
             self.tables.values().for_each(|table| marker::add_defaulted_columns(table, body));
         });
         if let Some(ddl) = ddl {
-            let query = Query { database: ddl.database.as_deref().unwrap_or("").as_bytes(), sql: ddl.sql.as_bytes() };
+            // As in MySQL, a statement about a database is logged under it, so that readers' filters catch it.
+            let current = ddl.database.as_deref().unwrap_or("");
+            let (database, flags) = match syntax::subject(&ddl.sql, Some(current)) {
+                Subject::Database(name) if name != current => (name, flag::SUPPRESS_USE),
+                _ => (current.into(), 0),
+            };
+            let query = Query { database: database.as_bytes(), sql: ddl.sql.as_bytes() };
             if ddl.settings.now_us != 0 {
                 out.timestamp = (ddl.settings.now_us / 1_000_000) as u32;
             }
             return out
-                .event(kind::QUERY, self.header_id(ddl.origin), 0, |body| query.encode_with(&ddl.settings, body));
+                .event(kind::QUERY, self.header_id(ddl.origin), flags, |body| query.encode_with(&ddl.settings, body));
         }
 
         for table in self.tables.values().copied().chain([status_table]) {

@@ -31,8 +31,17 @@ pub mod kind {
     pub const GTID: u8 = 33;
     pub const ANONYMOUS_GTID: u8 = 34;
     pub const PREVIOUS_GTIDS: u8 = 35;
+    pub const XA_PREPARE: u8 = 38;
+    pub const PARTIAL_UPDATE_ROWS: u8 = 39;
     pub const TRANSACTION_PAYLOAD: u8 = 40;
     pub const HEARTBEAT_V2: u8 = 41;
+    pub const TAGGED_GTID: u8 = 42;
+    /// What a statement needs in order to be repeated: INSERT_ID, seeds, user variables, a file to load.
+    pub const STATEMENT_CONTEXT: [u8; 5] = [5, 13, 14, 17, 18];
+
+    pub fn is_gtid(kind: u8) -> bool {
+        matches!(kind, GTID | ANONYMOUS_GTID | TAGGED_GTID)
+    }
 }
 
 pub mod flag {

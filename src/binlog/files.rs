@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 
+use super::dump::Presence;
 use super::list::FileList;
 use super::writer::Writer;
 use super::{Backlog, Identity, Retention, Tail};
@@ -52,6 +53,7 @@ pub struct BinlogTuning {
     /// As in `Retention`.
     pub expire_s: AtomicU64,
     pub replica_bytes: AtomicU64,
+    pub compression_level: AtomicU64,
 }
 
 /// A place in a binlog. An empty file name stands for the start of the oldest file.
@@ -100,8 +102,8 @@ pub struct Binlog {
     pub tuning: Arc<BinlogTuning>,
     pub(super) config: BinlogConfig,
     pub(super) published: Arc<Published>,
-    /// For each replica, its connection and the flag that ends its dump when it starts another.
-    pub(super) dumps: Mutex<HashMap<String, (u32, Weak<AtomicBool>)>>,
+    /// By each replica's UUID, or else its server id.
+    pub(super) dumps: Mutex<HashMap<String, Weak<Presence>>>,
     pub(super) engine: Arc<Engine>,
     /// The stored list or the index rows are behind the list in memory.
     pub(super) is_untidy: AtomicBool,
@@ -128,6 +130,7 @@ impl Binlog {
             max_file_bytes: config.max_file_bytes.into(),
             expire_s: config.retention.expire_s.into(),
             replica_bytes: config.retention.replica_bytes.into(),
+            compression_level: 3.into(),
         });
         let writer = Writer::start(config.clone(), tuning.clone(), engine.clone(), published.clone(), tail, backlog);
         let binlog = Arc::new(Self {
@@ -141,6 +144,7 @@ impl Binlog {
             needs_changed: Notify::new(),
         });
         runtime::spawn(binlog.clone().expire());
+        runtime::spawn(binlog.clone().stir_idle_epochs());
         runtime::spawn(binlog.clone().run(subscription));
         Ok(binlog)
     }
@@ -150,9 +154,20 @@ impl Binlog {
             let changes = subscription.next().await;
             let Some(writer) = &mut *self.writer.lock().await else { return };
             or_halt(writer.log(&changes).await);
+            or_halt(writer.index_if_empty(changes.epoch).await);
             subscription.acknowledge(changes.epoch);
             self.published.handled.store(changes.epoch.0, SeqCst);
             self.published.changed.notify_waiters();
+        }
+    }
+
+    /// An epoch without a commit never reaches the writer. Once one has, its index row is a commit in the next.
+    async fn stir_idle_epochs(self: Arc<Self>) {
+        while !self.is_closed() {
+            if self.engine.switches.empty_epochs.load(SeqCst) {
+                let _ = self.engine.begin(Default::default()).commit_sealed(&[], None).await;
+            }
+            runtime::sleep(std::time::Duration::from_secs(1)).await;
         }
     }
 

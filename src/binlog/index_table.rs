@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::origins::Origin;
 use super::{BinlogConfig, Marker};
 use crate::epoch::Epoch;
 use crate::error::Result;
@@ -11,25 +12,36 @@ use crate::store::{Access, Edit, Lsn, Scan, View};
 use crate::txn::system::StatusRow;
 use crate::txn::{Catalog, Engine, TxnOptions, system};
 
+const START_COLUMN: usize = 0;
 const FILE_COLUMN: usize = 1;
 const EPOCH_COLUMN: usize = 2;
 const END_COLUMN: usize = 10;
 const ROWS_PER_REMOVAL: usize = 1000;
 
-/// A logged epoch.
+/// A logged epoch, or an empty one that ends where it starts.
 pub(super) struct Entry {
     pub marker: Marker,
+    /// Without any, the epoch has one row.
+    pub origins: Vec<Origin>,
     pub start: u64,
     pub end: u64,
 }
 
-/// The last epoch that has a row, and its file. For a start, when nothing else uses the table.
+/// The last logged epoch that has a row, and its file. For a start, when nothing else uses the table.
 pub(super) fn last_row(catalog: &Catalog) -> Option<(Epoch, String)> {
     let table = catalog.system_table(system::BINLOG_INDEX);
     let mut scan = Scan::new(&table, View { lsn: Lsn::MAX, own: None }, Access::Primary(Default::default()), true);
-    let image = scan.next_row()?.image;
-    let file = String::from_utf8_lossy(table.layout().field(image, FILE_COLUMN)?).into_owned();
-    Some((Epoch(system::number(table.layout(), image, EPOCH_COLUMN)), file))
+    loop {
+        let image = scan.next_row()?.image;
+        let [start, end, epoch] =
+            [START_COLUMN, END_COLUMN, EPOCH_COLUMN].map(|column| system::number(table.layout(), image, column));
+        if start != end {
+            return Some((
+                Epoch(epoch),
+                String::from_utf8_lossy(table.layout().field(image, FILE_COLUMN)?).into_owned(),
+            ));
+        }
+    }
 }
 
 pub(super) fn last_epoch(catalog: &Catalog) -> Epoch {
@@ -57,8 +69,12 @@ pub fn is_own_epoch(engine: &Arc<Engine>, status: &StatusRow) -> bool {
 pub(super) async fn insert(engine: &Arc<Engine>, file: &str, entries: &[Entry]) -> Result<()> {
     let table = engine.catalog().system_table(system::BINLOG_INDEX);
     let mut txn = engine.begin(TxnOptions::default());
-    for Entry { marker, start, end } in entries {
-        let [inserts, updates, deletes, schema_changes] = marker.counts.map(u32::to_le_bytes);
+    let rows = entries.iter().flat_map(|entry| {
+        let whole = entry.origins.is_empty().then_some(Origin { counts: entry.marker.counts, ..Origin::default() });
+        entry.origins.iter().copied().chain(whole).map(move |origin| (entry, origin))
+    });
+    for (Entry { marker, start, end, .. }, origin) in rows {
+        let [inserts, updates, deletes, schema_changes] = origin.counts.map(u32::to_le_bytes);
         let fields: [&[u8]; 12] = [
             &start.to_le_bytes(),
             file.as_bytes(),
@@ -67,8 +83,8 @@ pub(super) async fn insert(engine: &Arc<Engine>, file: &str, entries: &[Entry]) 
             &updates,
             &deletes,
             &schema_changes,
-            &0u32.to_le_bytes(),
-            &0u64.to_le_bytes(),
+            &origin.server_id.to_le_bytes(),
+            &origin.epoch.0.to_le_bytes(),
             &marker.epoch.gci().to_le_bytes(),
             &end.to_le_bytes(),
             file.as_bytes(),

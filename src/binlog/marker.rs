@@ -23,6 +23,8 @@ const TIMES: u8 = 4;
 const TRUNCATED: u8 = 5;
 /// One for each table that needs it: its id u32, then a bitmap of its NOT NULL columns with a default.
 const DEFAULTED: u8 = 6;
+/// One for each of the epoch's index rows, with `ndb_log_orig`.
+pub(super) const ORIGIN: u8 = 7;
 
 /// One opens each epoch's transaction. Another opens each file: its `epoch` is the last one that
 /// earlier files have dealt with.
@@ -60,14 +62,22 @@ pub(super) fn add_defaulted_columns(table: &TableSchema, out: &mut Vec<u8>) {
     }
 }
 
-pub fn defaulted_columns(marker: &[u8], table_id: u64) -> &[u8] {
+pub(super) fn fields(marker: &[u8], wanted: u8) -> impl Iterator<Item = &[u8]> {
     let mut fields = Reader(marker.get(MAGIC.len() + 1..).unwrap_or_default());
-    let fields = std::iter::from_fn(|| Some((fields.u8().ok()?, fields.counted().ok()?)));
-    let mut tables = fields.filter(|&(tag, _)| tag == DEFAULTED);
-    tables.find_map(|(_, field)| field.strip_prefix(&(table_id as u32).to_le_bytes())).unwrap_or_default()
+    let fields = std::iter::from_fn(move || Some((fields.u8().ok()?, fields.counted().ok()?)));
+    fields.filter_map(move |(tag, field)| (tag == wanted).then_some(field))
+}
+
+pub fn defaulted_columns(marker: &[u8], table_id: u64) -> &[u8] {
+    fields(marker, DEFAULTED).find_map(|field| field.strip_prefix(&(table_id as u32).to_le_bytes())).unwrap_or_default()
 }
 
 impl Marker {
+    /// Whether it is that of a TRUNCATE after which a second transaction, of the same epoch, restores some rows.
+    pub(super) fn is_continued(&self) -> bool {
+        self.truncated.is_some() && self.counts[0] > 0
+    }
+
     pub fn encode(&self, out: &mut Vec<u8>) {
         out.extend(MAGIC);
         out.push(VERSION);

@@ -6,6 +6,7 @@
 
 mod column_type;
 mod control;
+mod dependency;
 mod dump;
 mod encoder;
 mod epoch_rows;
@@ -14,9 +15,12 @@ mod files;
 mod full_disk;
 mod index_table;
 mod list;
+mod listing;
 mod marker;
 mod notes;
 mod order;
+mod origins;
+mod payload;
 mod progress;
 mod query_status;
 mod retention;
@@ -26,13 +30,15 @@ mod table_map;
 mod tail;
 mod writer;
 
-pub use control::{Query, checksum_follows, decode_incident, decode_rotate};
-pub use dump::{Dump, DumpRequest};
+pub use control::{Query, checksum_follows, decode_incident, decode_rotate, last_lost_epoch};
+pub use dump::{Dump, DumpRequest, Registration};
 pub use encoder::{EpochEncoder, Identity};
 pub use files::{Binlog, BinlogConfig, BinlogTuning, Position};
 pub use index_table::is_own_epoch;
+pub use listing::{ListedEvent, Listing};
 pub use marker::{Marker, defaulted_bitmap, defaulted_columns};
 pub use notes::{Notes, unhide};
+pub use payload::Unpacker;
 pub use progress::{ProgressReports, progress_report};
 pub use retention::Retention;
 pub use rows::RowsEvent;

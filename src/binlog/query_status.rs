@@ -3,7 +3,7 @@
 use bytes::BufMut;
 
 use super::event::malformed;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::mysql::Reader;
 use crate::schema::DdlSettings;
 use crate::value::temporal::SECOND;
@@ -18,6 +18,7 @@ const CATALOG: u8 = 6;
 const INVOKER: u8 = 11;
 const DATABASES: u8 = 12;
 const MICROSECONDS: u8 = 13;
+const EXPLICIT_TIMESTAMP_DEFAULTS: u8 = 16;
 const UTF8MB4_DEFAULT: u8 = 18;
 const FIXED_BYTES: [(u8, usize); 6] = [(FLAGS, 4), (3, 4), (7, 2), (8, 2), (9, 8), (10, 4)];
 
@@ -38,24 +39,46 @@ pub(super) fn encode(settings: &DdlSettings) -> Vec<u8> {
     status
 }
 
-pub(super) fn decode(status: &[u8], timestamp: u32) -> Result<DdlSettings> {
-    let mut settings = DdlSettings { now_us: i64::from(timestamp) * SECOND, ..DdlSettings::default() };
-    read(Reader(status), &mut settings).map_err(|_| malformed("a query event's status variables end too soon"))?;
-    Zone::find(&settings.time_zone).map(|_| settings)
+/// What a query event says of its session.
+pub(super) struct Session {
+    settings: DdlSettings,
+    /// That of the statement's text.
+    pub client_collation_id: u16,
+    has_implicit_timestamp_defaults: bool,
+}
+
+impl Session {
+    pub fn decode(status: &[u8], timestamp: u32) -> Result<Self> {
+        let settings = DdlSettings { now_us: i64::from(timestamp) * SECOND, ..DdlSettings::default() };
+        let mut session =
+            Self { settings, client_collation_id: Collation::Utf8mb4AiCi.id(), has_implicit_timestamp_defaults: false };
+        read(Reader(status), &mut session).map_err(|_| malformed("a query event's status variables end too soon"))?;
+        Ok(session)
+    }
+
+    pub fn into_settings(self) -> Result<DdlSettings> {
+        if self.has_implicit_timestamp_defaults {
+            return Err(Error::unsupported("TIMESTAMP columns made with explicit_defaults_for_timestamp=OFF"));
+        }
+        Zone::find(&self.settings.time_zone).map(|_| self.settings)
+    }
 }
 
 /// All that matters here comes before the first code that is unknown.
-fn read(mut status: Reader, settings: &mut DdlSettings) -> Result<()> {
+fn read(mut status: Reader, session: &mut Session) -> Result<()> {
+    let settings = &mut session.settings;
     let little_endian = |bytes: &[u8]| bytes.iter().rev().fold(0, |number, &byte| number << 8 | u64::from(byte));
     while let Ok(code) = status.u8() {
         match code {
             SQL_MODE => settings.sql_mode = SqlMode(little_endian(status.take(8)?)),
             COLLATIONS => {
-                let server = Collation::from_id(little_endian(&status.take(6)?[4..]) as u16);
+                session.client_collation_id = status.u16()?;
+                let server = Collation::from_id(little_endian(&status.take(4)?[2..]) as u16);
                 settings.server_collation = server.unwrap_or(settings.server_collation);
             }
             TIME_ZONE => settings.time_zone = String::from_utf8_lossy(short_string(&mut status)?).into(),
             MICROSECONDS => settings.now_us += little_endian(status.take(3)?) as i64 % SECOND,
+            EXPLICIT_TIMESTAMP_DEFAULTS => session.has_implicit_timestamp_defaults = status.u8()? == 0,
             CATALOG => short_string(&mut status).map(drop)?,
             INVOKER => (0..2).try_for_each(|_| short_string(&mut status).map(drop))?,
             DATABASES => {

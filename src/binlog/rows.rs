@@ -96,7 +96,8 @@ impl<'a> RowsEvent<'a> {
             let (extra, columns) =
                 (Extra::decode(rest.take(usize::from(extra_bytes).wrapping_sub(2))?)?, rest.varint()?);
             let first = rest.take(columns.div_ceil(8) as usize)?;
-            let second = if event_kind == kind::UPDATE_ROWS { rest.take(first.len())? } else { first };
+            let is_update = matches!(event_kind, kind::UPDATE_ROWS | kind::PARTIAL_UPDATE_ROWS);
+            let second = if is_update { rest.take(first.len())? } else { first };
             Ok(Self { table_id, extra, columns, present: [first, second], images_at: body.len() - rest.0.len() })
         };
         read(Reader(body)).map_err(|_: Error| malformed("a rows event ends too soon"))

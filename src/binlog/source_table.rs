@@ -11,6 +11,7 @@ use crate::value::{ColumnType, Storage};
 const DEFAULT_COLLATION: u8 = 2;
 const PRIMARY_KEY_WITH_PREFIXES: u8 = 9;
 
+const JSON: u8 = 245;
 const ENUM: u8 = 247;
 const SET: u8 = 248;
 const STRING: u8 = 254;
@@ -44,6 +45,7 @@ pub struct Matched {
     pub storage: Storage,
     /// Its position here. Without one it is dropped.
     pub position: Option<usize>,
+    pub is_json: bool,
 }
 
 /// Takes a type's metadata, and says how its fields lie in an image.
@@ -169,6 +171,15 @@ impl<'a> TableMap<'a> {
         Ok(columns)
     }
 
+    /// How the fields of each column lie in an image.
+    pub fn storages(&self) -> Result<Vec<Storage>> {
+        Ok(self.columns()?.iter().map(|column| column.storage).collect())
+    }
+
+    pub fn names_primary_key(&self) -> bool {
+        !self.field(PRIMARY_KEY).is_empty() || !self.field(PRIMARY_KEY_WITH_PREFIXES).is_empty()
+    }
+
     /// Whether a column may be NULL there and not in the same position of `def`.
     pub fn allows_more_nulls(&self, def: &TableDef) -> bool {
         def.columns.iter().enumerate().any(|(at, column)| !column.nullable && is_set(self.nullable, at))
@@ -195,7 +206,7 @@ impl<'a> TableMap<'a> {
                     let name = name.unwrap_or_default();
                     return differs(format!("column '{name}' is missing here, and has no default there"));
                 }
-                _ => matched.push(Matched { storage: column.storage, position }),
+                _ => matched.push(Matched { storage: column.storage, position, is_json: column.ty.0 == JSON }),
             }
         }
         for (own, column) in def.columns.iter().enumerate().filter(|(own, _)| !is_taken[*own]) {

@@ -5,7 +5,7 @@ use std::io;
 use super::event::{self, HEADER_BYTES, Header, MAGIC, kind};
 use super::index_table::{self, Entry};
 use super::list::{FileList, LogFile};
-use super::{BinlogConfig, Marker, Query};
+use super::{BinlogConfig, Marker, Query, Unpacker, origins};
 use crate::epoch::Epoch;
 use crate::runtime::{Segment, about};
 use crate::suma::EpochChanges;
@@ -79,6 +79,13 @@ impl Tail {
         let (mut at, mut intact) = (MAGIC.len(), 0);
         // The open transaction's start and marker, and whether BEGIN has come.
         let (mut open, mut marker, mut in_rows) = (None, None, false);
+        // A TRUNCATE that counts only with the transaction that follows.
+        let (mut unpacker, mut continued) = (Unpacker::default(), None);
+        let decode = |body: &[u8]| {
+            Marker::decode(body)
+                .map(|marker| marker.map(|marker| (marker, origins::decode(body))))
+                .map_err(io::Error::other)
+        };
         while let Some(whole) = file.get(at..).and_then(event::first)
             && let (Ok(header), Ok(checked)) = (Header::decode(whole), event::verified(whole))
             && header.end == (at + whole.len()) as u32
@@ -91,8 +98,19 @@ impl Tail {
                     false
                 }
                 kind::IGNORABLE => {
-                    marker = marker.or(Marker::decode(body).map_err(io::Error::other)?);
+                    marker = marker.or(decode(body)?);
                     open.is_none()
+                }
+                kind::TRANSACTION_PAYLOAD => {
+                    let after_begin = unpacker.events(body).and_then(|mut events| events.nth(1).transpose());
+                    marker = decode(
+                        after_begin
+                            .map_err(io::Error::other)?
+                            .unwrap_or_default()
+                            .get(HEADER_BYTES..)
+                            .unwrap_or_default(),
+                    )?;
+                    true
                 }
                 kind::QUERY if !in_rows && Query::decode(body).is_ok_and(|query| query.sql == b"BEGIN") => {
                     in_rows = true;
@@ -104,19 +122,27 @@ impl Tail {
             if !ends_transaction {
                 continue;
             }
+            if let Some(first) = marker.take_if(|(marker, _)| marker.is_continued()) {
+                continued = Some((open, first, at as u64));
+                continue;
+            }
+            let mut end = at as u64;
+            if let Some((start, first, first_end)) = continued.take() {
+                (open, marker, end) = (start, Some(first), first_end);
+            }
             (intact, listed.last_event_s) = (at as u64, header.timestamp.into());
             if open.is_some() {
                 listed.last_transaction_end = intact;
             }
             match (open.take(), marker.take()) {
-                (_, Some(marker)) if marker.history != history => {
+                (_, Some((marker, _))) if marker.history != history => {
                     return Err(io::Error::other("this binlog was written by another data folder; move it away"));
                 }
-                (Some(start), Some(marker)) => {
+                (Some(start), Some((marker, origins))) => {
                     (self.covered, self.last_logged) = (marker.epoch, marker.epoch);
-                    self.entries.push(Entry { marker, start, end: intact });
+                    self.entries.push(Entry { marker, origins, start, end });
                 }
-                (None, Some(opening)) => (self.covered, self.last_logged) = (opening.epoch, opening.previous),
+                (None, Some((opening, _))) => (self.covered, self.last_logged) = (opening.epoch, opening.previous),
                 (_, None) => {}
             }
         }

@@ -7,11 +7,13 @@ use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::dependency::History;
 use super::event::{self, EventBuffer, Header, MAGIC, flag, kind};
 use super::files::Published;
 use super::full_disk::{Space, as_io_error};
 use super::index_table::{self, Entry};
 use super::list::LogFile;
+use super::payload::Packer;
 use super::{Backlog, BinlogConfig, BinlogTuning, EpochEncoder, Marker, Tail, control, now_us};
 use crate::epoch::Epoch;
 use crate::runtime::{self, File, SegmentWriter};
@@ -20,6 +22,8 @@ use crate::txn::{Engine, system};
 
 /// Encoded and appended in one go, before the core's other tasks get a turn.
 const STEP_BYTES: usize = 256 << 10;
+/// A larger epoch is not compressed: its one event is built in memory, and must fit a packet of 1 GiB.
+const MAX_COMPRESSED_BYTES: usize = 256 << 20;
 const IN_USE_AT: usize = MAGIC.len() + event::FLAGS_AT;
 
 /// The file that is being written.
@@ -28,6 +32,7 @@ struct OpenFile {
     segment: SegmentWriter,
     events: EventBuffer,
     transactions: u64,
+    history: History,
     last_transaction_end: u64,
 }
 
@@ -41,8 +46,10 @@ impl OpenFile {
         events.event(kind::PREVIOUS_GTIDS, own, flag::IGNORABLE, |body| body.extend([0; 8]));
         events.event(kind::IGNORABLE, own, flag::IGNORABLE, |body| opening.encode(body));
         let segment = space.retry(async || SegmentWriter::create(&config.path(number))).await?;
-        let mut file = Self { number, segment, events, transactions: 0, last_transaction_end: 0 };
-        file.append_and_sync(space).await?;
+        let mut file =
+            Self { number, segment, events, transactions: 0, history: History::default(), last_transaction_end: 0 };
+        file.append(space).await?;
+        file.segment.segment().file().sync().await?;
         Ok(file)
     }
 
@@ -60,11 +67,6 @@ impl OpenFile {
         self.events.advance();
         self.events.bytes.shrink_to(4 * STEP_BYTES);
         Ok(())
-    }
-
-    async fn append_and_sync(&mut self, space: &Space) -> io::Result<()> {
-        self.append(space).await?;
-        self.segment.segment().file().sync().await
     }
 
     /// Appends one event that stands outside all transactions.
@@ -163,22 +165,52 @@ impl Writer {
         Ok(())
     }
 
-    pub async fn log(&mut self, changes: &EpochChanges) -> io::Result<()> {
-        self.covered = changes.epoch;
-        let Some(mut encoder) =
-            EpochEncoder::new(self.config.identity, changes, self.last_logged, &self.engine.switches)
-        else {
-            return Ok(());
+    /// Appends one transaction, unless the epoch has nothing to log.
+    async fn append_transaction(&mut self, changes: &EpochChanges, previous: Epoch) -> io::Result<Option<Entry>> {
+        let switches = &self.engine.switches;
+        let Some(mut encoder) = EpochEncoder::new(self.config.identity, changes, previous, switches) else {
+            return Ok(None);
         };
         let (file, status_table) = (&mut self.file, self.engine.catalog().system_table(system::APPLY_STATUS));
         let start = file.events.position();
         file.transactions += 1;
-        encoder.begin(&status_table.schema, file.transactions, now_us(), &mut file.events);
-        while encoder.fill(STEP_BYTES, &mut file.events) {
-            file.append(&self.space).await?;
-            runtime::yield_now().await;
+        if switches.transaction_dependency.load(Relaxed) {
+            encoder.depends_on = Some(file.history.add(changes, file.transactions));
         }
-        file.append_and_sync(&self.space).await?;
+        let row_bytes = || changes.pieces().map(|piece| piece.changes.len()).sum::<usize>();
+        if switches.compression.load(Relaxed) && changes.ddl.is_none() && row_bytes() <= MAX_COMPRESSED_BYTES {
+            let mut packer = Packer::new(self.tuning.compression_level.load(Relaxed) as i32)?;
+            let mut inner = EventBuffer::new(start);
+            encoder.begin(&status_table.schema, file.transactions, now_us(), &mut inner);
+            file.events.bytes.extend(event::first(&inner.bytes).expect("the GTID event is whole"));
+            file.events.timestamp = inner.timestamp;
+            while encoder.fill(STEP_BYTES, &mut inner) {
+                packer.add(&inner.bytes)?;
+                inner.advance();
+                runtime::yield_now().await;
+            }
+            packer.add(&inner.bytes)?;
+            let body = packer.finish()?;
+            file.events.event(kind::TRANSACTION_PAYLOAD, self.config.identity.server_id, 0, |out| out.extend(body));
+        } else {
+            encoder.begin(&status_table.schema, file.transactions, now_us(), &mut file.events);
+            while encoder.fill(STEP_BYTES, &mut file.events) {
+                file.append(&self.space).await?;
+                runtime::yield_now().await;
+            }
+        }
+        file.append(&self.space).await?;
+        Ok(Some(Entry { marker: encoder.marker, origins: encoder.origins, start, end: file.events.position() }))
+    }
+
+    pub async fn log(&mut self, changes: &EpochChanges) -> io::Result<()> {
+        self.covered = changes.epoch;
+        let Some(entry) = self.append_transaction(changes, self.last_logged).await? else { return Ok(()) };
+        if let Some(survivors) = changes.survivors() {
+            self.append_transaction(&survivors, changes.epoch).await?;
+        }
+        let file = &mut self.file;
+        file.segment.segment().file().sync().await?;
 
         let end = file.events.position();
         file.last_transaction_end = end;
@@ -186,23 +218,34 @@ impl Writer {
         *self.published.list.lock().files.last_mut().expect("the open file is listed") = file.listed();
         self.published.changed.notify_waiters();
         self.last_logged = changes.epoch;
-        let (name, entries) = (self.config.name(file.number), [Entry { marker: encoder.marker, start, end }]);
-        self.space
-            .retry(async || index_table::insert(&self.engine, &name, &entries).await.map_err(as_io_error))
-            .await?;
+        self.index(entry).await?;
         if end >= self.tuning.max_file_bytes.load(Relaxed) {
             self.rotate().await?;
         }
         Ok(())
     }
 
-    async fn log_gap(&mut self, message: &str) -> io::Result<()> {
+    async fn index(&self, entry: Entry) -> io::Result<()> {
+        let (name, entries) = (self.config.name(self.file.number), [entry]);
+        self.space.retry(async || index_table::insert(&self.engine, &name, &entries).await.map_err(as_io_error)).await
+    }
+
+    /// With `ndb_log_empty_epochs`, an epoch that had nothing to log gets an index row all the same.
+    pub async fn index_if_empty(&self, epoch: Epoch) -> io::Result<()> {
+        if epoch == self.last_logged || !self.engine.switches.empty_epochs.load(Relaxed) {
+            return Ok(());
+        }
+        let (marker, end) = (Marker { epoch, ..Marker::default() }, self.file.events.position());
+        self.index(Entry { marker, origins: Vec::new(), start: end, end }).await
+    }
+
+    /// It has no marker: a parallel MySQL replica waits for ever if an event precedes the incident.
+    async fn log_gap(&mut self, cause: &str) -> io::Result<()> {
         let (file, own) = (&mut self.file, self.config.identity.server_id);
         file.transactions += 1;
-        let sequence = file.transactions;
-        file.events
-            .event(kind::ANONYMOUS_GTID, own, 0, |body| control::anonymous_gtid(sequence, false, now_us(), body));
-        file.events.event(kind::INCIDENT, own, 0, |body| control::incident(message, body));
+        let order = [file.transactions - 1, file.transactions];
+        file.events.event(kind::ANONYMOUS_GTID, own, 0, |body| control::anonymous_gtid(order, false, now_us(), body));
+        file.events.event(kind::INCIDENT, own, 0, |body| control::incident(cause, self.covered, body));
         file.last_transaction_end = file.events.position();
         self.rotate().await
     }

@@ -11,6 +11,8 @@ use std::collections::VecDeque;
 
 use bytes::{Buf, Bytes, BytesMut};
 
+use super::codec::malformed;
+use super::compression::Compression;
 use super::tls::Tls;
 use super::{TlsFacts, Upstream, marker};
 use crate::error::{Code, Error, Result};
@@ -28,6 +30,9 @@ const KEPT_OUTPUT_BYTES: usize = 1 << 20;
 pub struct Channel {
     stream: TcpStream,
     tls: Option<Tls>,
+    zstd_level: Option<u8>,
+    /// Made at the first request.
+    compression: Option<Box<Compression>>,
     input: BytesMut,
     /// The size of the allocation behind `input`, which splitting packets off hides.
     input_allocation: usize,
@@ -40,7 +45,18 @@ pub struct Channel {
 impl Channel {
     pub fn new(stream: TcpStream, packet_limit: usize) -> Self {
         let (input, output, read_bytes) = (BytesMut::new(), Vec::new(), DEFAULT_READ_BYTES);
-        Self { stream, tls: None, input, input_allocation: 0, read_bytes, packet_limit, output, sequence: 0 }
+        Self {
+            stream,
+            tls: None,
+            zstd_level: None,
+            compression: None,
+            input,
+            input_allocation: 0,
+            read_bytes,
+            packet_limit,
+            output,
+            sequence: 0,
+        }
     }
 
     /// Encrypts from here on. Bytes that came early belong to the handshake, and are never taken as packets.
@@ -70,6 +86,18 @@ impl Channel {
     /// Every request starts to number its packets afresh.
     pub fn begin_request(&mut self) {
         self.sequence = 0;
+        if let Some(level) = self.zstd_level {
+            let start = || Compression::new(level, self.input.split()).expect("zstd takes any level").into();
+            self.compression.get_or_insert_with(start).sequence = 0;
+        }
+    }
+
+    pub fn compress_after_login(&mut self, zstd_level: Option<u8>) {
+        self.zstd_level = zstd_level;
+    }
+
+    pub fn is_compressed(&self) -> bool {
+        self.zstd_level.is_some()
     }
 
     /// The next packet's payload. Drop it before the next call, and the buffer is reused.
@@ -108,6 +136,11 @@ impl Channel {
         }
         self.input.advance(HEADER_BYTES);
         let frame = self.input.split_to(length);
+        if let Some(compression) = &self.compression {
+            // Peers number the frames in envelopes each in its own way, and go on from the envelopes' number.
+            self.sequence = compression.sequence;
+            return Ok(frame);
+        }
         // A server that hangs up says why without waiting for its turn.
         if sequence != expected && frame.first() != Some(&marker::ERROR) {
             let message = format!("Got packets out of order: number {sequence} instead of {expected}");
@@ -128,9 +161,21 @@ impl Channel {
             fresh.extend_from_slice(&self.input);
             (self.input, self.input_allocation) = (fresh, held + room);
         }
+        let mut buffer = &mut self.input;
+        if let Some(compression) = &mut self.compression {
+            while buffer.len() < goal.max(self.read_bytes) && compression.open(buffer).map_err(malformed)? {}
+            if buffer.len() > held {
+                self.input_allocation = self.input_allocation.max(buffer.capacity());
+                return Ok(());
+            }
+            buffer = &mut compression.envelopes;
+            if buffer.capacity() - buffer.len() < self.read_bytes / 8 {
+                buffer.reserve(self.read_bytes);
+            }
+        }
         let count = match &mut self.tls {
-            None => self.stream.read(&mut self.input).await,
-            Some(tls) => tls.read(&mut self.stream, &mut self.input, self.read_bytes).await,
+            None => self.stream.read(buffer).await,
+            Some(tls) => tls.read(&mut self.stream, buffer, self.read_bytes).await,
         };
         match count.map_err(lost)? {
             0 => Err(lost("the other side closed it")),
@@ -185,7 +230,15 @@ impl Channel {
     }
 
     /// Sends the queued packets.
-    pub async fn flush(&mut self) -> Result<()> {
+    pub fn flush(&mut self) -> impl Future<Output = Result<()>> {
+        if let Some(compression) = &mut self.compression {
+            compression.seal(&mut self.output).expect("zstd compresses any bytes");
+        }
+        self.send_output()
+    }
+
+    /// Sends the output as it is, in no envelope.
+    pub async fn send_output(&mut self) -> Result<()> {
         match &mut self.tls {
             _ if self.output.is_empty() => {}
             None => self.stream.write_all(&mut self.output).await.map_err(lost)?,

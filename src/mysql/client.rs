@@ -56,6 +56,11 @@ pub struct Client {
 
 impl Client {
     pub async fn connect(options: &ConnectOptions) -> Result<Self> {
+        Self::connect_with(options, None).await
+    }
+
+    /// With a `zstd_level`, the connection is compressed if the server can do that.
+    pub async fn connect_with(options: &ConnectOptions, zstd_level: Option<u8>) -> Result<Self> {
         let ConnectOptions { host, port, user, password, database, tls } = options;
         if user.contains('\0') || database.as_ref().is_some_and(|name| name.contains('\0')) {
             return Err(Error::new(Code::CANNOT_CONNECT, "A user or database name cannot hold a zero byte"));
@@ -70,10 +75,13 @@ impl Client {
         if !uses_tls && tls.mode >= TlsMode::Required {
             return Err(Error::new(Code::TLS_FAILED, "SSL connection error: the server does not offer TLS"));
         }
-        let plugin = AuthPlugin::default();
+        let (plugin, zstd_level) =
+            (AuthPlugin::default(), zstd_level.filter(|_| greeting.capabilities & capability::ZSTD != 0));
+        channel.compress_after_login(zstd_level);
         let response = Response {
             capabilities: capability::CLIENT
                 | if uses_tls { capability::SSL } else { 0 }
+                | if zstd_level.is_some() { capability::ZSTD } else { 0 }
                 | if database.is_some() { capability::CONNECT_WITH_DB } else { 0 },
             collation: UTF8MB4_GENERAL_CI,
             user: user.as_bytes(),
@@ -81,6 +89,7 @@ impl Client {
             database: database.as_deref().unwrap_or_default().as_bytes(),
             plugin: plugin.name().as_bytes(),
             attributes: &[],
+            zstd_level,
         };
         if uses_tls {
             let (tls, host) = (tls.clone(), host.clone());
@@ -120,6 +129,10 @@ impl Client {
 
     pub fn server_version(&self) -> &str {
         &self.server_version
+    }
+
+    pub fn is_compressed(&self) -> bool {
+        self.channel.is_compressed()
     }
 
     pub async fn query(&mut self, sql: &str) -> Result<Rows> {
@@ -193,7 +206,7 @@ impl Client {
     /// Sends bytes against the flow of a dump, outside any packet.
     pub async fn send_upstream(&mut self, bytes: &[u8]) -> Result<()> {
         self.channel.output.extend_from_slice(bytes);
-        self.channel.flush().await
+        self.channel.send_output().await
     }
 
     /// Whether the next event has already arrived. A reader that works in batches hands one on when not.

@@ -38,6 +38,8 @@ pub enum Command<'a> {
     Legacy(String),
     RegisterReplica {
         server_id: u32,
+        host: &'a [u8],
+        port: u16,
     },
     BinlogDump {
         file: &'a [u8],
@@ -82,9 +84,8 @@ impl<'a> Command<'a> {
             opcode::PROCESS_KILL => Self::Legacy(format!("KILL {}", reader.u32()?)),
             opcode::REGISTER_REPLICA => {
                 let server_id = reader.u32()?;
-                let (_host, _user, _password, _port) =
-                    (reader.short()?, reader.short()?, reader.short()?, reader.u16()?);
-                Self::RegisterReplica { server_id }
+                let (host, _user, _password, port) = (reader.short()?, reader.short()?, reader.short()?, reader.u16()?);
+                Self::RegisterReplica { server_id, host, port }
             }
             opcode::BINLOG_DUMP => {
                 let (offset, flags, server_id) = (reader.u32()?, reader.u16()?, reader.u32()?);

@@ -9,6 +9,7 @@ use crate::error::{Error, Result};
 
 const PROTOCOL_VERSION: u8 = 10;
 const RESPONSE_HEAD_BYTES: usize = 32;
+pub const DEFAULT_ZSTD_LEVEL: u8 = 3;
 pub const UTF8MB4_0900_AI_CI: u8 = 255;
 pub const UTF8MB4_GENERAL_CI: u8 = 45;
 
@@ -30,6 +31,7 @@ pub mod capability {
     pub const CONNECT_ATTRS: u32 = 1 << 20;
     pub const LONG_AUTH_DATA: u32 = 1 << 21;
     pub const DEPRECATE_EOF: u32 = 1 << 24;
+    pub const ZSTD: u32 = 1 << 26;
 
     /// What both ends of this implementation demand of the other.
     pub const REQUIRED: u32 = PROTOCOL_41 | SECURE_CONNECTION;
@@ -44,7 +46,8 @@ pub mod capability {
         | PREPARED_MULTI_RESULTS
         | CONNECT_ATTRS
         | LONG_AUTH_DATA
-        | DEPRECATE_EOF;
+        | DEPRECATE_EOF
+        | ZSTD;
 }
 
 pub mod status {
@@ -114,6 +117,8 @@ pub struct Response<'a> {
     pub plugin: &'a [u8],
     /// Length-encoded names and values.
     pub attributes: &'a [u8],
+    /// Set if the client asks for compression.
+    pub zstd_level: Option<u8>,
 }
 
 impl<'a> Response<'a> {
@@ -133,6 +138,7 @@ impl<'a> Response<'a> {
             out.put_terminated(self.database);
         }
         out.put_terminated(self.plugin);
+        out.extend(self.zstd_level);
     }
 
     pub fn decode(packet: &'a [u8]) -> Result<Self> {
@@ -147,7 +153,8 @@ impl<'a> Response<'a> {
         let plugin =
             if has(capability::PLUGIN_AUTH) { reader.terminated()? } else { AuthPlugin::Native.name().as_bytes() };
         let attributes = if has(capability::CONNECT_ATTRS) && !reader.is_empty() { reader.counted()? } else { &[] };
-        Ok(Self { capabilities, collation, user, proof, database, plugin, attributes })
+        let zstd_level = has(capability::ZSTD).then(|| reader.u8().unwrap_or(DEFAULT_ZSTD_LEVEL));
+        Ok(Self { capabilities, collation, user, proof, database, plugin, attributes, zstd_level })
     }
 
     pub fn attribute(&self, name: &str) -> Option<&'a [u8]> {

@@ -126,6 +126,7 @@ impl Authenticator {
             packet = channel.receive().await?;
         }
         let response = Response::decode(&packet)?;
+        channel.compress_after_login(response.zstd_level);
         Ok(Credentials {
             user: String::from_utf8_lossy(response.user).into_owned(),
             database: response.database.to_vec(),

@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use super::ledger::Ledger;
 use super::pass::Pass;
-use super::router::Router;
+use super::router::{Memory, Router};
 use super::workers::{Step, Workers};
-use super::{Group, Tuning};
+use super::{ApplyRules, Group, Tuning};
 use crate::binlog::event::{HEADER_BYTES, Header, kind};
 use crate::binlog::{self, Marker};
-use crate::conflict::{Handlings, Journal, JournalEntries, Settlement, Stream};
+use crate::conflict::{Journal, JournalEntries, Settlement, Stream};
 use crate::epoch::Epoch;
 use crate::error::{Code, Error, Result};
 use crate::runtime::{self, Cores};
@@ -30,7 +30,8 @@ pub struct Applier {
     tuning: Arc<Tuning>,
     ledger: Ledger,
     journal: Journal,
-    handlings: Handlings,
+    rules: ApplyRules,
+    memory: Memory,
     workers: Workers,
 }
 
@@ -70,6 +71,7 @@ async fn settle(
     txn: &mut Transaction,
     source: (u32, Epoch),
     journal: &Journal,
+    skips_duplicates: bool,
 ) -> Result<JournalEntries> {
     pass.start_round(txn).await?;
     let applied = pass.workers.finish().await?.applied;
@@ -77,9 +79,25 @@ async fn settle(
     let mut settlement = Settlement::new(engine, txn, source, &mut pass.router.counts, journal);
     settlement.settle(&applied).await?;
     pass.workers.start_round(unique.into_iter().map(|share| (share, Step::FindSuspects)).collect(), pass.rows).await?;
+    let mut is_hopeless = false;
     for (id, key) in pass.workers.finish().await?.suspects {
         let target = pass.router.targets.iter().find(|target| target.table.schema.id == id).expect("it had rows");
-        settlement.settle_unique(&target.table, &target.handling, key).await?;
+        let skips = skips_duplicates && !target.table.layout().has_hidden_key();
+        match settlement.settle_unique(&target.table, &target.handling, key.clone()).await {
+            Err(error) if skips && error.code() == Code::DUPLICATE_ENTRY => {
+                let is_new = pass.router.duplicates.entry(id).or_default().insert(key);
+                if is_new {
+                    pass.rules.tolerate(error)?
+                } else {
+                    return Err(error);
+                }
+                is_hopeless = true;
+            }
+            settled => settled?,
+        }
+    }
+    if is_hopeless {
+        return Err(Error::new(Code::TABLE_CHANGED, "The transaction must be applied without some of its rows"));
     }
     settlement.finish().await
 }
@@ -91,12 +109,13 @@ impl Applier {
         let acknowledged =
             own_ids.iter().map(|&id| ledger.last_epoch(id)).filter(|&epoch| epoch <= engine.open_epoch());
         tuning.conflicts.lock().start(acknowledged.max().unwrap_or_default());
-        Self { engine, own_ids, is_replaying: false, tuning, ledger, journal, handlings: Handlings::default(), workers }
+        let (rules, memory) = (tuning.rules.lock().clone(), Memory::default());
+        Self { engine, own_ids, is_replaying: false, tuning, ledger, journal, rules, memory, workers }
     }
 
     /// For the binlog of the data's own past: it judges nothing.
     pub fn replaying(self) -> Self {
-        Self { is_replaying: true, ..self }
+        Self { is_replaying: true, rules: ApplyRules::default(), ..self }
     }
 
     /// Applies all of a group or nothing. Returns the position in redo from which it is visible.
@@ -104,11 +123,21 @@ impl Applier {
     /// Once `stop` is ready, waiting for a lock ends with `Code::INTERRUPTED`, and waiting for disk
     /// space with `Code::DISK_FULL`.
     pub async fn apply(&mut self, group: &Group, stop: impl AsyncFn()) -> Result<Lsn> {
+        self.commit(group, false, stop).await
+    }
+
+    /// Commits only the position after a group, and its epoch.
+    pub async fn skip(&mut self, group: &Group, stop: impl AsyncFn()) -> Result<Lsn> {
+        self.commit(group, true, stop).await
+    }
+
+    async fn commit(&mut self, group: &Group, mut skips: bool, stop: impl AsyncFn()) -> Result<Lsn> {
         let engine = self.engine.clone();
+        self.memory.duplicates.clear();
         loop {
             let txn = engine.begin_applying();
             let interrupt = txn.interrupter();
-            let mut attempt = std::pin::pin!(self.attempt(group, txn));
+            let mut attempt = std::pin::pin!(self.attempt(group, &mut skips, txn));
             let result = tokio::select! {
                 biased;
                 result = &mut attempt => result,
@@ -118,7 +147,7 @@ impl Applier {
                 }
             };
             match result.as_ref().map_err(Error::code) {
-                // Local DDL replaced a table in between.
+                // Local DDL replaced a table in between, or the attempt has prepared the next one.
                 Err(Code::TABLE_CHANGED) => {}
                 Err(Code::TABLE_FULL) if !engine.may_free_memory() => return result,
                 Err(Code::DISK_FULL | Code::TABLE_FULL) if runtime::timeout(FULL_PAUSE, stop()).await.is_err() => {}
@@ -127,9 +156,12 @@ impl Applier {
         }
     }
 
-    async fn attempt(&mut self, group: &Group, mut txn: Transaction) -> Result<Lsn> {
+    async fn attempt(&mut self, group: &Group, skips: &mut bool, mut txn: Transaction) -> Result<Lsn> {
         let Some(first) = group.events.first() else { return Ok(0) };
-        let (source_id, (marker, marker_body)) = (Header::decode(first)?.server_id, find_marker(group)?.unzip());
+        let (marker, marker_body) = find_marker(group)?.unzip();
+        // MySQL passes on another server's transaction under that server's id, GTID event and all.
+        let is_ours = marker.is_some() || group.source_id == 0;
+        let source_id = if is_ours { Header::decode(first)?.server_id } else { group.source_id };
         let allow_skip = self.tuning.allow_skip_epoch.load(Relaxed);
         if !marker.as_ref().map_or(Ok(true), |marker| self.ledger.admits(source_id, marker, allow_skip))? {
             return Ok(0);
@@ -141,20 +173,34 @@ impl Applier {
             (false, _) => Stream::Stamped,
         };
         engine.observe_time(told.clock);
-        let catalog = self.handlings.update(engine, monitor.role, stream);
+        let catalog = self.memory.handlings.update(engine, monitor.role, stream);
         let mut pass = Pass {
-            judge: self.handlings.judge(engine.server_id, monitor.max_replicated_epoch.unwrap_or_default()),
-            router: Router::new(engine, &catalog, &mut self.handlings, marker_body.filter(|_| told.clock != 0)),
+            engine,
+            rules: &self.rules,
+            judge: self.memory.handlings.judge(engine.server_id, monitor.max_replicated_epoch.unwrap_or_default()),
+            router: Router::new(
+                engine,
+                (&catalog, &self.rules),
+                &mut self.memory,
+                marker_body.filter(|_| told.clock != 0),
+            ),
             workers: &mut self.workers,
             has_memory: engine.has_spare_memory(),
             rows: 0,
             ddl: None,
         };
 
+        // A GAP has no marker, and is part of the history that it interrupts.
+        let gap = group.events.last().filter(|last| Header::decode(last).is_ok_and(|it| it.kind == kind::INCIDENT));
+        let history = if gap.is_some() { self.ledger.history(source_id) } else { told.history };
+        let last_lost = gap.and_then(|gap| binlog::last_lost_epoch(&gap[HEADER_BYTES..]));
+        let skips_duplicates = self.rules.skips(Code::DUPLICATE_ENTRY) && group.transactions() == 1;
         let written = async {
-            pass.read_events(group, &catalog, &self.tuning, &self.own_ids, &mut txn).await?;
+            if !*skips {
+                pass.read_events(group, &catalog, &self.tuning, &self.own_ids, &mut txn).await?;
+            }
             let own_row = pass.router.status_rows.iter().find(|(_, status)| status.server_id == source_id);
-            let epoch = marker.map(|marker| marker.epoch).or(own_row.map(|(_, status)| status.epoch));
+            let epoch = marker.map(|marker| marker.epoch).or(last_lost).or(own_row.map(|(_, status)| status.epoch));
             let acknowledged = take_status_rows(engine, &mut pass.router, source_id, &self.own_ids)?;
             let status = StatusRow {
                 server_id: source_id,
@@ -163,27 +209,32 @@ impl Applier {
                 start_pos: group.start,
                 end_pos: group.end.offset,
             };
-            for (table, image) in self.ledger.rows_for(&catalog, &status, told.history) {
+            for (table, image) in self.ledger.rows_for(&catalog, &status, history) {
                 pass.router.add_own_row(table, image, 0)?;
             }
-            let entries =
-                settle(engine, &mut pass, &mut txn, (source_id, epoch.unwrap_or_default()), &self.journal).await?;
+            let source = (source_id, epoch.unwrap_or_default());
+            let entries = settle(engine, &mut pass, &mut txn, source, &self.journal, skips_duplicates).await?;
             pass.workers.start_round(txn.shares().map(|share| (share, Step::Seal)).collect(), pass.rows).await?;
             Result::Ok((status, acknowledged, entries))
         };
         let (written, output) = (written.await, pass.workers.finish().await);
         let ((status, [own_epoch, replicated_epoch], entries), sealed) = (written?, output?.sealed);
         // A stream without stamps is applied in order, so it needs no tombstones.
-        txn.raise_horizon(if told.clock == 0 { Time::MAX } else { told.horizon }, own_epoch);
+        txn.raise_horizon(if told.clock == 0 && history == 0 { Time::MAX } else { told.horizon }, own_epoch);
         let (lsn, epoch) = match pass.ddl {
             Some((ddl, text, origin)) => {
-                txn.commit_schema_change(&ddl, text, Issuer { origin, stamp: told.truncated }, sealed).await?;
+                let issuer = Issuer { origin, stamp: told.truncated };
+                if let Err(error) = txn.commit_schema_change(&ddl, text, issuer, sealed).await {
+                    self.rules.tolerate(error)?;
+                    *skips = true;
+                    return Err(Error::new(Code::TABLE_CHANGED, "The statement must be skipped"));
+                }
                 (0, engine.open_epoch())
             }
             None => (txn.commit_sealed(&sealed, None).await?, txn.epoch()),
         };
         self.tuning.conflicts.lock().add(&pass.router.counts, epoch, replicated_epoch);
-        self.ledger.record(status, told.history);
+        self.ledger.record(status, history);
         self.journal.record(entries);
         Ok(lsn)
     }

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
@@ -12,12 +12,13 @@ use tokio::sync::{Notify, oneshot, watch};
 use super::ledger::Ledger;
 use super::relay::Relay;
 use super::settings::Settings;
-use super::{Applier, ReceiverState, ReplicaStatus};
+use super::{Applier, ApplyRules, ReceiverState, ReplicaStatus};
 use crate::binlog::Position;
-use crate::binlog::event::Header;
+use crate::binlog::event::{Header, kind};
 use crate::conflict::{Monitor, Role};
 use crate::error::{Code, Error, Result};
 use crate::runtime::{self, Cores};
+use crate::schema::FilterKind;
 use crate::stamp::Time;
 use crate::store::Lsn;
 use crate::syntax::SourceOptions;
@@ -37,6 +38,7 @@ pub struct ReplicaConfig {
     pub skip_start: bool,
     pub server_uuid: String,
     pub report_port: u16,
+    pub rules: ApplyRules,
 }
 
 /// What SET GLOBAL can change while the applier runs.
@@ -45,12 +47,23 @@ pub struct Tuning {
     pub batch_bytes: AtomicUsize,
     pub allow_skip_epoch: AtomicBool,
     pub conflicts: Mutex<Monitor>,
+    /// `sql_replica_skip_counter`.
+    pub events_to_skip: AtomicU64,
+    /// Read when the applier starts.
+    pub rules: Mutex<ApplyRules>,
 }
 
 impl Default for Tuning {
     fn default() -> Self {
-        let (allow_skip_epoch, conflicts) = Default::default();
-        Self { allow_batching: true.into(), batch_bytes: (2 << 20).into(), allow_skip_epoch, conflicts }
+        let (allow_skip_epoch, conflicts, events_to_skip, rules) = Default::default();
+        Self {
+            allow_batching: true.into(),
+            batch_bytes: (2 << 20).into(),
+            allow_skip_epoch,
+            conflicts,
+            events_to_skip,
+            rules,
+        }
     }
 }
 
@@ -140,7 +153,8 @@ impl Replica {
             allow_batching: config.allow_batching.into(),
             batch_bytes: config.batch_bytes.into(),
             allow_skip_epoch: config.allow_skip_epoch.into(),
-            conflicts: Mutex::default(),
+            rules: config.rules.clone().into(),
+            ..Tuning::default()
         };
         tuning.conflicts.lock().role = config.conflict_role;
         let settings = Settings::load(&folder)?;
@@ -254,6 +268,22 @@ impl Replica {
         self.tuning.conflicts.lock().change_role(role, status.applier_running)
     }
 
+    /// Replaces the rules of each kind that is named.
+    pub async fn change_filters(&self, changes: &[(FilterKind, Vec<String>)]) -> Result<()> {
+        let _tasks = self.tasks.lock().await;
+        if self.progress.lock().applier_running {
+            let message = "This operation cannot be performed with a running replica sql thread; run STOP REPLICA SQL_THREAD first";
+            return Err(Error::new(Code::APPLIER_MUST_STOP, message));
+        }
+        let mut filters = self.tuning.rules.lock().filters.clone();
+        for (kind, rules) in changes {
+            filters.clear(*kind);
+            rules.iter().try_for_each(|rule| filters.add(*kind, rule))?;
+        }
+        self.tuning.rules.lock().filters = filters;
+        Ok(())
+    }
+
     /// The applier finishes the transaction that it is in, or rolls it back if that has to wait for a lock.
     pub async fn stop(&self, threads: Threads) {
         let mut tasks = self.tasks.lock().await;
@@ -267,13 +297,13 @@ impl Replica {
 
     /// The applier's thread. It goes on to the next transaction while the last is still on its way to disk.
     async fn apply(self: Arc<Self>, settings: Settings, stop: Stop) {
-        let (commits, mut pending) = runtime::ring::<(Lsn, Position, bool)>(PIPELINE_DEPTH);
+        let (commits, mut pending) = runtime::ring::<(Lsn, Position, usize)>(PIPELINE_DEPTH);
         let publish = async {
-            while let Some((lsn, end, is_transaction)) = pending.pop().await {
+            while let Some((lsn, end, transactions)) = pending.pop().await {
                 self.engine.make_durable(lsn).await;
                 self.report(|status| {
                     status.applied = end;
-                    status.groups_applied += u64::from(is_transaction);
+                    status.groups_applied += transactions as u64;
                 });
             }
         };
@@ -286,6 +316,8 @@ impl Replica {
                 &settings.ignored_ids,
                 self.tuning.clone(),
             );
+            // As in MySQL, the counter takes effect at a start.
+            let mut to_skip = self.tuning.events_to_skip.load(Relaxed);
             loop {
                 let group = tokio::select! {
                     biased;
@@ -295,12 +327,31 @@ impl Replica {
                 if let Some(first) = group.events.first() {
                     self.progress.lock().applying_since_s = Header::decode(first)?.timestamp;
                 }
-                let lsn = applier.apply(&group, async || stop.requested().await).await.map_err(|error| {
+                let (transactions, stopped) = (group.transactions(), async || stop.requested().await);
+                let applied = match to_skip {
+                    0 => Some(applier.apply(&group, stopped).await),
+                    _ if transactions > 1 => None,
+                    _ => Some(applier.skip(&group, stopped).await),
+                };
+                // Taken one by one, those before the transaction that fails are applied, and it is named.
+                let is_final = |error: &Error| transactions <= 1 || error.code() == Code::INTERRUPTED;
+                let Some(applied) = applied.filter(|applied| applied.as_ref().err().is_none_or(is_final)) else {
+                    self.relay.split_front();
+                    continue;
+                };
+                let lsn = applied.map_err(|error| {
                     let place = format!("in the transaction at position {} of '{}'", group.start, group.end.file);
                     Error::new(error.code(), format!("{}; {place}", error.message()))
                 })?;
+                if to_skip > 0 && transactions > 0 {
+                    tracing::warn!(group.start, group.end.file, "sql_replica_skip_counter skips a transaction");
+                    let counts = |header: &Header| !kind::is_gtid(header.kind) && header.kind != kind::IGNORABLE;
+                    let events = group.events.iter().flat_map(|event| Header::decode(event)).filter(counts).count();
+                    to_skip = to_skip.saturating_sub(events as u64);
+                    self.tuning.events_to_skip.store(to_skip, Relaxed);
+                }
                 self.relay.pop();
-                commits.push((lsn, group.end.clone(), !group.events.is_empty())).await;
+                commits.push((lsn, group.end.clone(), transactions)).await;
                 runtime::yield_now().await;
             }
         };

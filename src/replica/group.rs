@@ -3,23 +3,79 @@
 use bytes::Bytes;
 
 use crate::binlog::event::{self, CHECKSUM_BYTES, HEADER_BYTES, Header, flag, kind, malformed};
-use crate::binlog::{self, Position, Query};
+use crate::binlog::{self, Position, Query, Unpacker};
 use crate::error::Result;
 
 /// A transaction is held in memory until it is whole. A binlog position has 32 bits, so none is larger.
 const MAX_GROUP_BYTES: usize = 4 << 30;
 
-/// One transaction of the source, or, with no events, only a move to a later position.
+/// Small transactions are joined up to this size.
+const JOINED_BYTES: usize = 1 << 20;
+
+/// One transaction of the source, or several small ones of InnoDB's. With no events, only a move to a later position.
 #[derive(Default)]
 pub struct Group {
+    /// The server whose binlog it is in, or 0 if the stream has not said.
+    pub source_id: u32,
     pub start: u64,
     pub end: Position,
-    /// Checked, and without their checksums.
+    /// Checked, decompressed, and without their checksums.
     pub events: Vec<Bytes>,
     pub bytes: usize,
 }
 
+fn kind_of(event: Option<&Bytes>) -> u8 {
+    event.and_then(|event| Header::decode(event).ok()).map_or(0, |header| header.kind)
+}
+
+fn is_between_transactions(event_kind: u8) -> bool {
+    kind::is_gtid(event_kind)
+        || matches!(event_kind, kind::ROTATE | kind::FORMAT_DESCRIPTION | kind::PREVIOUS_GTIDS | kind::STOP)
+}
+
+impl Group {
+    fn add(&mut self, event: Bytes) -> Result<()> {
+        self.bytes += event.len();
+        self.events.push(event);
+        if self.bytes > MAX_GROUP_BYTES { Err(malformed("its transaction is larger than 4 GiB")) } else { Ok(()) }
+    }
+
+    /// An epoch ends in COMMIT, not in an Xid, and stays alone because conflicts are judged epoch by epoch.
+    pub fn can_join(&self) -> bool {
+        kind::is_gtid(kind_of(self.events.first()))
+            && kind_of(self.events.last()) == kind::XID
+            && self.bytes < JOINED_BYTES
+            && self.end.offset <= u32::MAX.into()
+    }
+
+    /// Appends the next group. Both must be able to join.
+    pub fn join(&mut self, mut next: Self) {
+        self.events.append(&mut next.events);
+        (self.end, self.bytes) = (next.end, self.bytes + next.bytes);
+    }
+
+    pub fn transactions(&self) -> usize {
+        self.events.iter().skip(1).filter(|event| kind::is_gtid(kind_of(Some(event)))).count()
+            + usize::from(!self.events.is_empty())
+    }
+
+    /// The transactions that were joined.
+    pub fn split(&self) -> Vec<Self> {
+        let mut groups: Vec<Self> = Vec::new();
+        for events in self.events.chunk_by(|_, next| !kind::is_gtid(kind_of(Some(next)))) {
+            let header = Header::decode(&events[0]).unwrap_or_default();
+            let start = if groups.is_empty() { self.start } else { header.end.wrapping_sub(header.size).into() };
+            groups.last_mut().into_iter().for_each(|before| before.end.offset = start);
+            let (bytes, end) = (events.iter().map(Bytes::len).sum(), self.end.clone());
+            groups.push(Self { source_id: self.source_id, start, end, events: events.to_vec(), bytes });
+        }
+        groups
+    }
+}
+
 pub struct Grouper {
+    source_id: u32,
+    unpacker: Unpacker,
     position: Position,
     has_checksums: bool,
     open: Option<Group>,
@@ -30,7 +86,7 @@ pub struct Grouper {
 impl Grouper {
     /// `has_checksums` is about the events before the first format description.
     pub fn new(from: Position, has_checksums: bool) -> Self {
-        Self { position: from, has_checksums, open: None, in_rows: false }
+        Self { source_id: 0, unpacker: Unpacker::default(), position: from, has_checksums, open: None, in_rows: false }
     }
 
     /// Just past the last event that was taken.
@@ -46,6 +102,7 @@ impl Grouper {
         }
         if header.kind == kind::FORMAT_DESCRIPTION {
             self.has_checksums = binlog::checksum_follows(&event[HEADER_BYTES..])?;
+            self.source_id = header.server_id;
         }
         if self.has_checksums {
             event::verified(&event)?;
@@ -53,15 +110,7 @@ impl Grouper {
         }
         let (body, start) = (&event[HEADER_BYTES..], self.position.offset);
 
-        let is_between_transactions = matches!(
-            header.kind,
-            kind::ROTATE
-                | kind::FORMAT_DESCRIPTION
-                | kind::PREVIOUS_GTIDS
-                | kind::STOP
-                | kind::GTID
-                | kind::ANONYMOUS_GTID
-        );
+        let is_between_transactions = is_between_transactions(header.kind);
         if is_between_transactions && self.open.is_some() {
             return Err(malformed(format_args!("an event of type {} came inside a transaction", header.kind)));
         }
@@ -84,28 +133,34 @@ impl Grouper {
         }
 
         let completes = match header.kind {
-            kind::GTID | kind::ANONYMOUS_GTID => false,
+            other if kind::is_gtid(other) => false,
             kind::QUERY => match Query::decode(body)?.sql {
                 b"BEGIN" if self.in_rows => return Err(malformed("BEGIN came inside a transaction")),
-                b"BEGIN" => {
+                sql if sql == b"BEGIN" || sql.starts_with(b"XA START") => {
                     self.in_rows = true;
                     false
                 }
                 b"COMMIT" | b"ROLLBACK" => true,
                 _ => !self.in_rows,
             },
-            kind::XID | kind::INCIDENT | kind::TRANSACTION_PAYLOAD => true,
+            kind::XID | kind::XA_PREPARE | kind::INCIDENT | kind::TRANSACTION_PAYLOAD => true,
             _ if self.open.is_some() => false,
             _ if is_between_transactions || header.flags & flag::IGNORABLE != 0 => {
                 return Ok(Some(Group { start, end: self.position.clone(), ..Group::default() }));
             }
             _ => return Err(malformed(format_args!("an event of type {} came outside a transaction", header.kind))),
         };
-        let group = self.open.get_or_insert_with(|| Group { start, ..Group::default() });
-        group.bytes += event.len();
-        group.events.push(event);
-        if group.bytes > MAX_GROUP_BYTES {
-            return Err(malformed("its transaction is larger than 4 GiB"));
+        let group = self.open.get_or_insert_with(|| Group { source_id: self.source_id, start, ..Group::default() });
+        if header.kind == kind::TRANSACTION_PAYLOAD {
+            for inner in self.unpacker.events(body)? {
+                let inner = Bytes::from(inner?);
+                if self::is_between_transactions(kind_of(Some(&inner))) {
+                    return Err(malformed("a payload holds more than a transaction"));
+                }
+                group.add(inner)?;
+            }
+        } else {
+            group.add(event)?;
         }
         self.in_rows &= !completes;
         Ok(self.open.take_if(|_| completes).map(|group| Group { end: self.position.clone(), ..group }))

@@ -49,7 +49,7 @@ impl Ledger {
 
     fn last_row(&self, wanted: impl Fn(&Source) -> bool) -> Option<&StatusRow> {
         let ids = self.sources.iter().filter(|(_, source)| wanted(source));
-        ids.filter_map(|(id, _)| self.status.get(id)).max_by_key(|row| row.epoch)
+        ids.filter_map(|(id, _)| self.status.get(id)).max_by_key(|&row| (row.epoch, &row.log_name, row.end_pos))
     }
 
     /// Where the channel stands, if it has applied anything since its position was last set.
@@ -95,6 +95,11 @@ impl Ledger {
             tracing::warn!("{skip}");
         }
         Ok(marker.epoch > last)
+    }
+
+    /// 0 if the source has sent no marker.
+    pub fn history(&self, server_id: u32) -> u128 {
+        self.sources.get(&server_id).map_or(0, |source| source.history)
     }
 
     pub fn last_epoch(&self, server_id: u32) -> Epoch {

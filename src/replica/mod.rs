@@ -7,7 +7,10 @@
 
 mod applier;
 mod channel;
+mod dependent;
 mod group;
+mod json_diff;
+mod keyless;
 mod ledger;
 mod pass;
 mod receiver;
@@ -15,6 +18,8 @@ mod relay;
 mod reshape;
 mod restored;
 mod router;
+mod rules;
+mod script;
 mod settings;
 mod statement;
 mod status;
@@ -24,5 +29,7 @@ pub use applier::Applier;
 pub use channel::{Replica, ReplicaConfig, Threads, Tuning};
 pub use group::{Group, Grouper};
 pub use restored::record_restored_epoch;
+pub use rules::{ApplyRules, SkippedErrors};
+pub use script::Script;
 pub use settings::SourceTls;
 pub use status::{ReceiverState, ReplicaStatus};

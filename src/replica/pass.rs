@@ -1,21 +1,23 @@
 //! One pass over a transaction's events, which deals its rows to the workers a round at a time.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::router::Router;
-use super::statement::parse_ddl;
+use super::statement::{Statement, read_statement};
 use super::workers::{Step, Workers};
-use super::{Group, Tuning};
+use super::{ApplyRules, Group, Tuning};
 use crate::binlog::event::{HEADER_BYTES, Header, flag, kind};
-use crate::binlog::{self, Notes, Position, Query};
+use crate::binlog::{self, Notes, Query};
 use crate::error::{Code, Error, Result};
-use crate::mysql::quote_string;
 use crate::runtime;
 use crate::schema::Ddl;
 use crate::store::{Growth, Judge};
-use crate::txn::{Catalog, DdlText, Transaction};
+use crate::txn::{Catalog, DdlText, Engine, Issuer, Transaction};
 
 pub(super) struct Pass<'a> {
+    pub engine: &'a Arc<Engine>,
+    pub rules: &'a ApplyRules,
     pub router: Router<'a>,
     pub workers: &'a mut Workers,
     pub judge: Judge,
@@ -27,17 +29,18 @@ pub(super) struct Pass<'a> {
     pub ddl: Option<(Ddl, DdlText, u32)>,
 }
 
-/// The source's binlog lacks changes. `after` is where the incident ends.
-fn incident(body: &[u8], after: &Position) -> Error {
+/// The source's binlog lacks changes.
+fn incident(body: &[u8]) -> Error {
     let message = format!(
         "The incident LOST_EVENTS occurred on the source. Message: {}. Restore this replica from a new backup of the \
-         source, or accept the loss with: STOP REPLICA; CHANGE REPLICATION SOURCE TO SOURCE_LOG_FILE={}, \
-         SOURCE_LOG_POS={}; SET GLOBAL ndb_applier_allow_skip_epoch=ON; START REPLICA",
+         source, or accept the loss with: SET GLOBAL sql_replica_skip_counter=1; START REPLICA",
         binlog::decode_incident(body),
-        quote_string(&after.file),
-        after.offset
     );
     Error::new(Code::REPLICA_INCIDENT, message)
+}
+
+fn statement_based() -> Error {
+    Error::unsupported("statement-based replication; set binlog_format=ROW on the source")
 }
 
 impl<'a> Pass<'a> {
@@ -59,11 +62,13 @@ impl<'a> Pass<'a> {
                 hidden.map_or((header.kind, HEADER_BYTES), |(kind, at)| (kind, HEADER_BYTES + at));
             let body = &event[body_at..];
             match event_kind {
-                kind::GTID | kind::ANONYMOUS_GTID | kind::XID => {}
+                kind::GTID | kind::ANONYMOUS_GTID | kind::TAGGED_GTID | kind::XID => {}
                 kind::TABLE_MAP => self.router.map_table(body)?,
                 _ if dropped_ids.contains(&header.server_id) => {}
-                kind::WRITE_ROWS | kind::UPDATE_ROWS | kind::DELETE_ROWS => {
-                    self.router.add_rows(event_kind, header.server_id, event, body_at)?;
+                kind::WRITE_ROWS | kind::UPDATE_ROWS | kind::DELETE_ROWS | kind::PARTIAL_UPDATE_ROWS => {
+                    if let Some(dependents) = self.router.add_rows(event_kind, header.server_id, event, body_at)? {
+                        self.add_dependents(dependents, txn).await?;
+                    }
                     pending_bytes += event.len();
                     if pending_bytes >= batch_bytes {
                         self.start_round(txn).await?;
@@ -71,25 +76,35 @@ impl<'a> Pass<'a> {
                         runtime::yield_now().await;
                     }
                 }
-                kind::QUERY => match Query::decode(body)? {
-                    Query { sql: b"BEGIN" | b"COMMIT", .. } => {}
-                    // Accounts belong to each server.
-                    Query { sql, .. } if crate::syntax::changes_accounts(sql) => {}
-                    _ if !std::ptr::eq(event, &group.events[group.events.len() - 1])
-                        || !self.router.targets.is_empty() =>
-                    {
-                        return Err(Error::unsupported("statement-based replication"));
-                    }
-                    query => {
-                        let (ddl, text) = parse_ddl(&query, Query::settings(body, header.timestamp)?, catalog)?;
-                        self.ddl = Some((ddl, text, header.server_id));
-                    }
-                },
-                kind::INCIDENT => return Err(incident(body, &group.end)),
+                kind::QUERY if matches!(Query::decode(body)?.sql, b"BEGIN" | b"COMMIT") => {}
+                kind::QUERY => {
+                    let is_alone = group.events.last().is_some_and(|last| std::ptr::eq(event, last))
+                        && self.router.targets.is_empty();
+                    let taken = self.take_statement(&header, body, catalog, is_alone).await;
+                    taken.or_else(|error| self.rules.tolerate(error))?;
+                }
+                kind::INCIDENT => self.rules.tolerate(incident(body))?,
+                // The statement that follows is refused, unless it is filtered out.
+                other if kind::STATEMENT_CONTEXT.contains(&other) => {}
                 kind::IGNORABLE => Notes::decode(body)?.into_iter().for_each(|notes| self.router.notes = notes),
                 _ if header.flags & flag::IGNORABLE != 0 && hidden.is_none() => {}
                 other => return Err(Error::unsupported(format_args!("binlog events of type {other}"))),
             }
+        }
+        Ok(())
+    }
+
+    async fn take_statement(&mut self, header: &Header, body: &[u8], catalog: &Catalog, is_alone: bool) -> Result<()> {
+        match read_statement(body, header.timestamp, catalog, &self.rules.filters)? {
+            Statement::Skipped => {}
+            Statement::Ddl(ddl, text) if is_alone => self.ddl = Some((ddl, text, header.server_id)),
+            // The table comes first, in a commit of its own. Should its rows fail, the next attempt finds it there.
+            Statement::CreateForRows(ddl, text) => {
+                let issuer = Issuer { origin: header.server_id, stamp: None };
+                self.engine.begin_applying().commit_schema_change(&ddl, text, issuer, Vec::new()).await?;
+                return Err(Error::new(Code::TABLE_CHANGED, "The transaction has made a table"));
+            }
+            Statement::Ddl(..) | Statement::Other => return Err(statement_based()),
         }
         Ok(())
     }

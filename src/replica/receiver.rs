@@ -5,8 +5,8 @@ use std::io;
 use std::time::{Duration, SystemTime};
 
 use super::settings::Settings;
-use super::{Grouper, ReceiverState, Replica};
-use crate::binlog;
+use super::{Group, Grouper, ReceiverState, Replica};
+use crate::binlog::{self, Position};
 use crate::error::{Code, Error, Result};
 use crate::mysql::{Client, ConnectOptions, quote_string};
 use crate::runtime;
@@ -60,10 +60,13 @@ impl Replica {
         let (mut source, mut grouper, takes_reports) = opened.map_err(|_| lost("it did not answer in time"))??;
         // `None` until the first event: an earlier report could be read along with the request.
         let mut reported = None;
+        // Small transactions that arrived together. The further the applier is behind, the more do.
+        let mut joined: Option<Group> = None;
         loop {
             let event = match source.has_buffered_event() {
                 true => source.next_event().await,
                 false => {
+                    self.pass_on(joined.take()).await?;
                     if takes_reports && let Some(reported) = &mut reported {
                         self.report_progress(&mut source, reported).await?;
                     }
@@ -71,17 +74,31 @@ impl Replica {
                 }
             };
             reported.get_or_insert_default();
-            let group = grouper.push(event?.ok_or_else(|| lost("it ended the stream"))?).map_err(|error| {
-                let at = grouper.position();
-                Error::new(error.code(), format!("{}; near position {} of '{}'", error.message(), at.offset, at.file))
-            })?;
-            if let Some(group) = group {
-                let (end, is_applying) = (group.end.clone(), self.progress.lock().applier_running);
-                self.relay.push(group, is_applying).await.map_err(|error| self.relay_failure(error))?;
-                let mut status = self.progress.lock();
-                (status.received, status.receiver, status.receiver_error) = (end, ReceiverState::Streaming, None);
+            let group = event.and_then(|event| event.ok_or_else(|| lost("it ended the stream"))).and_then(|event| {
+                grouper.push(event).map_err(|error| {
+                    let Position { file, offset } = grouper.position();
+                    Error::new(error.code(), format!("{}; near position {offset} of '{file}'", error.message()))
+                })
+            });
+            match (group, &mut joined) {
+                (Ok(None), _) => {}
+                (Ok(Some(group)), Some(earlier)) if earlier.can_join() && group.can_join() => earlier.join(group),
+                (group, _) => {
+                    self.pass_on(joined.take()).await?;
+                    joined = group?;
+                    self.pass_on(joined.take_if(|group| !group.can_join())).await?;
+                }
             }
         }
+    }
+
+    async fn pass_on(&self, group: Option<Group>) -> Result<()> {
+        let Some(group) = group else { return Ok(()) };
+        let (end, is_applying) = (group.end.clone(), self.progress.lock().applier_running);
+        self.relay.push(group, is_applying).await.map_err(|error| self.relay_failure(error))?;
+        let mut status = self.progress.lock();
+        (status.received, status.receiver, status.receiver_error) = (end, ReceiverState::Streaming, None);
+        Ok(())
     }
 
     /// On a full disk the relay log gives way, as the applier needs the space and the source has the events.
@@ -116,8 +133,12 @@ impl Replica {
     async fn open_stream(&self, settings: &Settings) -> Result<(Client, Grouper, bool)> {
         let (host, user, password) = (settings.host.clone(), settings.user.clone(), settings.password.clone());
         let tls = settings.tls.options(&self.folder);
-        let mut source =
-            Client::connect(&ConnectOptions { host, port: settings.port, user, password, database: None, tls }).await?;
+        let options = ConnectOptions { host, port: settings.port, user, password, database: None, tls };
+        let mut source = Client::connect_with(&options, settings.compression.zstd_level()).await?;
+        if settings.compression.is_required && !source.is_compressed() {
+            let message = "The source does not offer zstd; add uncompressed to SOURCE_COMPRESSION_ALGORITHMS";
+            return Err(Error::new(Code::REPLICA_FATAL, message));
+        }
         let heartbeat = settings.heartbeat_period.unwrap_or(self.config.net_timeout / 2).as_nanos();
         let uuid = quote_string(&self.config.server_uuid);
         let announce = format!(

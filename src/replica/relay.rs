@@ -5,7 +5,7 @@
 //! synced and does not outlive the process: the source has its contents, and the status row says from where.
 //!
 //! ```text
-//! group = start u64 | end u64 | file name, length-encoded | event count u64 | events, each length-encoded | CRC-32
+//! group = source id u32 | start u64 | end u64 | file name, length-encoded | event count u64 | events, each length-encoded | CRC-32
 //! ```
 
 use std::collections::VecDeque;
@@ -100,12 +100,12 @@ impl State {
 /// The group at the front of `stored`, and its size there.
 fn decode(stored: &Bytes) -> Option<(Group, usize)> {
     let mut rest = Reader(stored);
-    let (start, offset) = (rest.uint(8).ok()?, rest.uint(8).ok()?);
+    let (source_id, start, offset) = (rest.u32().ok()?, rest.uint(8).ok()?, rest.uint(8).ok()?);
     let end = Position { file: String::from_utf8_lossy(rest.counted().ok()?).into_owned(), offset };
     let events = (0..rest.uint(8).ok()?).map(|_| rest.counted().ok().map(|event| stored.slice_ref(event)));
     let events: Vec<_> = events.collect::<Option<_>>()?;
     let is_intact = crc32fast::hash(&stored[..stored.len() - rest.0.len()]) == rest.u32().ok()?;
-    let group = Group { start, end, bytes: events.iter().map(|event| event.len()).sum(), events };
+    let group = Group { source_id, start, end, bytes: events.iter().map(|event| event.len()).sum(), events };
     is_intact.then_some((group, stored.len() - rest.0.len()))
 }
 
@@ -149,6 +149,7 @@ impl Relay {
         let writer = self.writer.lock().take().filter(|writer| writer.written() < FILE_BYTES);
         let mut writer = writer.map_or_else(|| self.new_file(), Ok)?;
         let (mut bytes, mut checksum) = (Vec::new(), crc32fast::Hasher::new());
+        bytes.put_u32_le(group.source_id);
         bytes.put_u64_le(group.start);
         bytes.put_u64_le(group.end.offset);
         bytes.put_counted(group.end.file.as_bytes());
@@ -193,6 +194,14 @@ impl Relay {
             state.memory.front().cloned().map(Ok)
         };
         runtime::wait_until(&self.changed, front).await
+    }
+
+    /// Replaces the oldest group with the transactions that were joined in it.
+    pub fn split_front(&self) {
+        let mut state = self.state.lock();
+        let parts = state.memory.pop_front().expect("the applier has just had the front group").split();
+        state.memory_bytes += (parts.len() - 1) * GROUP_OVERHEAD_BYTES;
+        parts.into_iter().rev().for_each(|part| state.memory.push_front(Arc::new(part)));
     }
 
     pub fn pop(&self) {

@@ -1,11 +1,12 @@
 //! Rebuilds the source's images in this server's layout, where they leave out columns or the tables differ.
 
-use std::ops::Range;
 use std::sync::Arc;
 
-use crate::binlog::event::malformed;
+use super::router::Row;
+use crate::binlog::event::{kind, malformed};
 use crate::binlog::{Matched, is_set, schemas_differ};
 use crate::error::Result;
+use crate::mysql::Reader;
 use crate::schema::{RowLayout, TableSchema};
 use crate::store::Shape;
 
@@ -20,6 +21,8 @@ struct Form {
 pub(super) struct Reshaper {
     schema: Arc<TableSchema>,
     forms: [Form; 2],
+    /// For each of the source's JSON columns, the column here if the second image has it.
+    json_columns: Vec<Option<usize>>,
     /// What stands in each column that an image lacks.
     blanks: Vec<Option<Vec<u8>>>,
     /// `None` if the images have every column.
@@ -65,25 +68,46 @@ impl Reshaper {
             if column.default_now { now() } else { column.default.clone().or_else(|| (!column.nullable).then(zero)) }
         };
         let shape = (!is_whole).then(|| Arc::new(Shape { before, after, is_partial, can_insert }));
-        Ok(Self { schema: schema.clone(), forms, blanks: def.columns.iter().map(blank).collect(), shape })
+        let json_columns = columns.iter().enumerate().filter(|(_, column)| column.is_json);
+        let json_columns =
+            json_columns.map(|(at, column)| column.position.filter(|_| is_set(present[1], at))).collect();
+        Ok(Self { schema: schema.clone(), forms, json_columns, blanks: def.columns.iter().map(blank).collect(), shape })
     }
 
-    /// Rebuilds the `count` images of the row at the front of `bytes`, and takes them off.
-    /// Returns where they lie in `out`.
+    /// Takes off what precedes the after-image of a partial update. Returns the columns that hold edits.
+    fn take_value_options(&self, bytes: &mut &[u8]) -> Option<Vec<usize>> {
+        const HAS_EDITS: u64 = 1;
+        let mut rest = Reader(bytes);
+        let bitmap_bytes = if rest.varint().ok()? & HAS_EDITS != 0 { self.json_columns.len().div_ceil(8) } else { 0 };
+        let bitmap = rest.take(bitmap_bytes).ok()?;
+        *bytes = rest.0;
+        Some(
+            self.json_columns
+                .iter()
+                .enumerate()
+                .filter_map(|(at, column)| column.filter(|_| is_set(bitmap, at)))
+                .collect(),
+        )
+    }
+
+    /// Rebuilds in `out` the images of the row at the front of `bytes`, and takes them off.
     pub fn row<'a>(
         &'a self,
         bytes: &mut &'a [u8],
-        count: usize,
+        event_kind: u8,
         hidden_key: &[u8],
         out: &mut Vec<u8>,
-    ) -> Result<[Range<usize>; 2]> {
-        let (def, mut ranges) = (&self.schema.def, [0..0, 0..0]);
+    ) -> Result<Row> {
+        let (def, mut row) = (&self.schema.def, Row::default());
+        let misfit = || malformed(format_args!("a row does not fit the columns of '{}'", def.name));
+        let count = if matches!(event_kind, kind::WRITE_ROWS | kind::DELETE_ROWS) { 1 } else { 2 };
         let mut fields: smallvec::SmallVec<[_; 16]> = self.blanks.iter().map(Option::as_deref).collect();
-        for (form, range) in self.forms.iter().zip(&mut ranges).take(count) {
+        for (at, form) in self.forms.iter().enumerate().take(count) {
+            if at == 1 && event_kind == kind::PARTIAL_UPDATE_ROWS {
+                row.edited = self.take_value_options(bytes).ok_or_else(misfit)?;
+            }
             let image = form.layout.measure(bytes).and_then(|length| bytes.split_off(..length));
-            let image =
-                image.ok_or_else(|| malformed(format_args!("a row does not fit the columns of '{}'", def.name)))?;
-            for (field, position) in form.layout.fields(image).zip(&form.positions) {
+            for (field, position) in form.layout.fields(image.ok_or_else(misfit)?).zip(&form.positions) {
                 let Some(column) = *position else { continue };
                 if field.is_none() && !def.columns[column].nullable {
                     return Err(schemas_differ(
@@ -97,8 +121,8 @@ impl Reshaper {
             let mut builder = self.schema.layout.builder(out);
             fields.iter().for_each(|&field| builder.push(field));
             out.extend_from_slice(hidden_key);
-            *range = start..out.len();
+            row.images[at] = start..out.len();
         }
-        Ok(ranges)
+        Ok(row)
     }
 }

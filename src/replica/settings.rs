@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::binlog::Position;
-use crate::mysql::{TlsFiles, TlsMode, TlsOptions};
+use crate::mysql::{DEFAULT_ZSTD_LEVEL, TlsFiles, TlsMode, TlsOptions};
 use crate::runtime;
 use crate::syntax::SourceOptions;
 
@@ -45,6 +45,26 @@ impl SourceTls {
     }
 }
 
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub(super) struct Compression {
+    is_allowed: bool,
+    pub is_required: bool,
+    level: Option<u8>,
+}
+
+impl Compression {
+    pub fn zstd_level(self) -> Option<u8> {
+        self.is_allowed.then_some(self.level.unwrap_or(DEFAULT_ZSTD_LEVEL))
+    }
+
+    fn change(&mut self, change: &SourceOptions) {
+        self.level = change.zstd_level.or(self.level);
+        if let Some((allows_zstd, allows_none)) = change.compression {
+            (self.is_allowed, self.is_required) = (allows_zstd, !allows_none);
+        }
+    }
+}
+
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Settings {
     pub host: String,
@@ -62,6 +82,8 @@ pub(super) struct Settings {
     pub ignored_ids: Vec<u32>,
     #[serde(default)]
     pub tls: SourceTls,
+    #[serde(default)]
+    pub compression: Compression,
     /// Where to start, until an epoch has been applied under this `channel`.
     pub start: Position,
     /// Drawn anew whenever `start` is set. The applier stores it with its first epoch, so one look at
@@ -81,6 +103,7 @@ impl Settings {
             heartbeat_period: None,
             ignored_ids: Vec::new(),
             tls: SourceTls::default(),
+            compression: Compression::default(),
             start: Self::oldest(),
             channel: runtime::random(),
         }
@@ -98,6 +121,7 @@ impl Settings {
     /// `applied` is the position so far. Returns whether the change moves it.
     pub fn change(&mut self, change: SourceOptions, applied: &Position) -> bool {
         self.tls.change(&change);
+        self.compression.change(&change);
         // As in MySQL, naming a host or a port means another source, even if they are the same as before.
         let is_new_source = change.host.is_some() || change.port.is_some();
         let moves = is_new_source || change.log_file.is_some() || change.log_pos.is_some();

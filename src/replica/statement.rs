@@ -2,19 +2,48 @@
 
 use crate::binlog::{Query, TableMap, schemas_differ};
 use crate::error::{Error, Result};
-use crate::schema::{Alteration, Ddl, DdlSettings};
-use crate::syntax::{self, DdlContext};
+use crate::schema::{Alteration, Ddl, Filters};
+use crate::syntax::{self, DdlContext, Subject};
 use crate::txn::{Catalog, DdlText};
 
-pub(super) fn parse_ddl(query: &Query, settings: DdlSettings, catalog: &Catalog) -> Result<(Ddl, DdlText)> {
-    let text =
-        |bytes| str::from_utf8(bytes).map_err(|_| Error::unsupported("replicated statements that are not UTF-8"));
-    let (sql, database) = (text(query.sql)?, Some(text(query.database)?).filter(|name| !name.is_empty()));
-    let ddl =
-        parse_once_or_done(&syntax::strip_versioned_comments(sql), DdlContext::new(database, catalog, &settings))?;
-    let mut ddl = ddl.ok_or_else(|| Error::unsupported("statement-based replication"))?;
+pub(super) enum Statement {
+    /// It is filtered out, or has nothing to change here.
+    Skipped,
+    Ddl(Ddl, DdlText),
+    /// The first half of CREATE TABLE ... SELECT, whose rows follow in the same transaction.
+    CreateForRows(Ddl, DdlText),
+    Other,
+}
+
+/// `body` and `timestamp` are those of a query event.
+pub(super) fn read_statement(body: &[u8], timestamp: u32, catalog: &Catalog, filters: &Filters) -> Result<Statement> {
+    let (query, text) = (Query::decode(body)?, Query::text(body));
+    let database = String::from_utf8_lossy(query.database);
+    let database = Some(&*database).filter(|name| !name.is_empty());
+    // A statement that cannot be decoded may still be one to skip.
+    let readable = text.clone().unwrap_or_else(|_| String::from_utf8_lossy(query.sql));
+    let plain = syntax::strip_versioned_comments(&readable);
+    let subject = syntax::subject(&plain, database);
+    // Accounts belong to each server.
+    if subject == Subject::Nothing || syntax::changes_accounts(query.sql) || !subject.passes(filters, database) {
+        return Ok(Statement::Skipped);
+    }
+    if plain.starts_with("XA ") {
+        return Err(Error::unsupported("XA transactions"));
+    }
+    let (settings, for_rows) = (text.and(Query::settings(body, timestamp))?, plain.strip_suffix(" START TRANSACTION"));
+    let context = DdlContext::new(database, catalog, &settings);
+    let Some(mut ddl) = parse_once_or_done(for_rows.unwrap_or(&plain), context)? else { return Ok(Statement::Other) };
     allow_for_done(&mut ddl, catalog)?;
-    Ok((ddl, DdlText { sql: sql.into(), database: database.map(Into::into), settings }))
+    if let Ddl::DropTables { names, .. } = &mut ddl {
+        names.retain(|name| filters.admits_table(name));
+    }
+    let text = DdlText { sql: for_rows.unwrap_or(&readable).into(), database: database.map(Into::into), settings };
+    Ok(match &ddl {
+        Ddl::CreateTable { def, .. } if for_rows.is_some() && catalog.table(&def.name).is_ok() => Statement::Skipped,
+        Ddl::CreateTable { .. } if for_rows.is_some() => Statement::CreateForRows(ddl, text),
+        _ => Statement::Ddl(ddl, text),
+    })
 }
 
 /// An ALTER TABLE that fails here is read again without the clauses that are done. It must then change nothing.

@@ -1,11 +1,13 @@
 //! How the channel stands, as SHOW REPLICA STATUS and SOURCE_POS_WAIT report it.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, SystemTime};
 
 use super::{Replica, SourceTls};
 use crate::binlog::Position;
 use crate::error::Error;
 use crate::runtime;
+use crate::schema::Filters;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum ReceiverState {
@@ -24,6 +26,8 @@ pub struct ReplicaStatus {
     pub retry_count: u64,
     pub ignored_ids: Vec<u32>,
     pub tls: SourceTls,
+    pub filters: Filters,
+    pub events_to_skip: u64,
     pub receiver: ReceiverState,
     pub applier_running: bool,
     /// The end of the last whole transaction that was received.
@@ -63,6 +67,8 @@ impl Replica {
             retry_count: settings.retry_count,
             ignored_ids: settings.ignored_ids,
             tls: settings.tls,
+            filters: self.tuning.rules.lock().filters.clone(),
+            events_to_skip: self.tuning.events_to_skip.load(Relaxed),
             relay_file,
             relay_offset,
             relay_bytes,

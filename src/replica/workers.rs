@@ -101,7 +101,7 @@ impl Workers {
     }
 
     /// Waits for every worker, even if one fails: none may outlast the transaction.
-    async fn wait(&mut self) -> Result<()> {
+    pub async fn wait(&mut self) -> Result<()> {
         let mut result = Ok(());
         for worker in self.workers.iter_mut().filter(|worker| worker.is_busy) {
             let gone = || Err(Error::new(Code::SHUTTING_DOWN, "Server shutdown in progress"));

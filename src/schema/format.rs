@@ -21,6 +21,10 @@ impl Default for LogFormat {
 }
 
 impl LogFormat {
+    pub fn has_full_images(self) -> bool {
+        !(self.update_as_write || self.updated_only || self.minimal)
+    }
+
     pub const BYTES: usize = 3;
     /// Before and after, all columns.
     pub const FULL: Self = Self {

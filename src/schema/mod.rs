@@ -2,6 +2,7 @@
 
 mod change;
 mod definition;
+mod filter;
 mod format;
 mod key;
 mod key_rules;
@@ -11,6 +12,7 @@ mod table;
 
 pub use change::{Alteration, Ddl, DdlSettings, TableName};
 pub use definition::{Column, DatabaseDef, EngineName, IndexDef, KeyOptions, TableDef, TableLabels};
+pub use filter::{FilterKind, Filters};
 pub use format::LogFormat;
 pub use key::{KeyLayout, KeyRange};
 pub use key_rules::{KeyKind, KeyPart, KeyRef, KeySpec, PRIMARY, same_name, wrong_auto_key, wrong_index_name};

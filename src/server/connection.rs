@@ -16,7 +16,7 @@ use super::client_watch::TimedSink;
 use super::statements::Statements;
 use super::{backup, dump, login};
 use crate::accounts::{Accounts, Privileges};
-use crate::binlog::{Binlog, Identity};
+use crate::binlog::{Binlog, DumpRequest, Identity, Registration};
 use crate::error::{Code, Error, Result};
 use crate::mysql::{Authenticator, Command, Credentials, Outcome, Responder, ResultSink, Stranger};
 use crate::runtime::{self, Instant, TcpStream};
@@ -48,6 +48,7 @@ struct Connection<'a> {
     statements: Statements<'a>,
     multi_statements: bool,
     client: Credentials,
+    registration: Option<Registration>,
 }
 
 pub async fn serve(shared: Arc<Shared>, socket: std::net::TcpStream, peer: SocketAddr, id: u32) {
@@ -84,8 +85,16 @@ async fn log_in_and_answer(shared: &Shared, socket: std::net::TcpStream, peer: S
                 Activity::start(&session, raw_socket, peer, shared.services.processes.enlist(id));
             session.watch_for(activity.hang_up.clone());
             let (statements, multi_statements) = (Statements::default(), client.multi_statements());
-            let connection =
-                Connection { shared, responder, activity: &activity, session, statements, multi_statements, client };
+            let connection = Connection {
+                shared,
+                responder,
+                activity: &activity,
+                session,
+                statements,
+                multi_statements,
+                client,
+                registration: None,
+            };
             connection.answer_requests().await.map_err(|error| activity.farewell().unwrap_or(error))
         }
         Err(error) => Err(error),
@@ -129,8 +138,11 @@ impl Connection<'_> {
             let result = match Command::decode(&request)? {
                 Command::Quit => return Ok(()),
                 Command::Ping => Ok(Outcome::default()),
-                // Nothing lists replicas, so registering has no effect.
-                Command::RegisterReplica { .. } => self.require(Privileges::REPLICATION_SLAVE).map(done),
+                Command::RegisterReplica { server_id, host, port } => {
+                    self.registration =
+                        Some(Registration { server_id, host: String::from_utf8_lossy(host).into(), port });
+                    self.require(Privileges::REPLICATION_SLAVE).map(done)
+                }
                 Command::UseDatabase(name) => self.session.use_database(name).map(done),
                 Command::Query(sql) => self.query(request.slice_ref(sql)).await,
                 Command::Legacy(sql) => Box::pin(self.query(sql.into())).await,
@@ -191,6 +203,7 @@ impl Connection<'_> {
                 Command::BinlogDump { file, offset, flags, server_id } => {
                     let id = self.session.login().connection_id;
                     let request = dump::request(file, offset, flags, server_id, id, self.session.variables())?;
+                    let request = DumpRequest { registration: self.registration.take(), ..request };
                     self.begin_stream("Binlog Dump");
                     let (binlog, access) = (self.shared.binlog.as_ref(), &self.session.login().access);
                     return Box::pin(dump::stream(binlog, request, access, self.responder, self.activity.socket)).await;

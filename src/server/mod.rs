@@ -34,7 +34,7 @@ use crate::sql::admin::{Admin, Scope};
 use crate::value::Value;
 pub use connection::{Shared, serve};
 pub use datadir::{DataFolder, PASSWORD_VARIABLE, ROOT, client_command, new_password, write_option_file};
-pub use node::{Node, NodeConfig};
+pub use node::{LogOptions, Node, NodeConfig};
 pub use restore::{Restore, Restored, Stage, restore};
 pub use settings::Settings;
 

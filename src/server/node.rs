@@ -11,9 +11,20 @@ use crate::conflict;
 use crate::recovery::{self, Checkpointer, Restart};
 use crate::replica::{Replica, ReplicaConfig, Threads};
 use crate::runtime::Cores;
-use crate::schema::LogFormat;
+use crate::schema::{Filters, LogFormat};
 use crate::suma::Limits;
 use crate::txn::{Cadence, Durability, Engine, EngineConfig, LogPolicy};
+
+/// What the binlog does beyond its defaults.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct LogOptions {
+    pub empty_epochs: bool,
+    pub origins: bool,
+    pub transaction_dependency: bool,
+    pub compression: bool,
+    pub compression_level: u64,
+    pub filters: Filters,
+}
 
 #[derive(Clone, Debug)]
 pub struct NodeConfig {
@@ -38,6 +49,7 @@ pub struct NodeConfig {
     pub log_format: LogFormat,
     pub log_transaction_id: bool,
     pub log_empty_update: bool,
+    pub log_options: LogOptions,
     pub replica: ReplicaConfig,
 }
 
@@ -84,9 +96,15 @@ impl Node {
         let last_checkpoint = recovered.last_checkpoint;
         let (engine, backlog) =
             recovered.open(EngineConfig { server_id: config.server_id, log, buffer_limits }, config.durability)?;
+        let (switches, options) = (&engine.switches, config.log_options);
+        switches.transaction_id.store(config.log_transaction_id, Relaxed);
+        switches.empty_update.store(config.log_empty_update, Relaxed);
+        switches.empty_epochs.store(options.empty_epochs, Relaxed);
+        switches.origins.store(options.origins, Relaxed);
+        switches.transaction_dependency.store(options.transaction_dependency, Relaxed);
+        switches.compression.store(options.compression, Relaxed);
+        *switches.filters.lock() = options.filters;
         engine.set_rule_book(conflict::rule_book);
-        engine.switches.transaction_id.store(config.log_transaction_id, Relaxed);
-        engine.switches.empty_update.store(config.log_empty_update, Relaxed);
 
         // The writer shares the clock's core, so that handing it an epoch wakes nobody.
         let mut binlog = None;
@@ -95,6 +113,7 @@ impl Node {
             let started = cores.spawn(cores.count() - 1, move || Binlog::start(config, engine, tail, backlog));
             binlog = Some(started.await.map_err(io::Error::other)??);
         }
+        binlog.iter().for_each(|binlog| binlog.tuning.compression_level.store(options.compression_level, Relaxed));
         let (epoch, global_checkpoint) = (config.time_between_epochs, config.time_between_global_checkpoints);
         engine.start(cores, Cadence { epoch, global_checkpoint });
         let (folder, redo_bytes) = (config.datadir.clone(), config.checkpoint_redo_bytes);

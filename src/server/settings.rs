@@ -4,14 +4,14 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::node::NodeConfig;
+use super::node::{LogOptions, NodeConfig};
 use super::options::{self, Definition, Kind, choice, number};
 use crate::binlog::Retention;
 use crate::conflict::Role;
 use crate::mysql::TlsFiles;
-use crate::replica::ReplicaConfig;
+use crate::replica::{ApplyRules, ReplicaConfig};
 use crate::runtime::{self, Backend};
-use crate::schema::LogFormat;
+use crate::schema::{FilterKind, Filters, LogFormat};
 use crate::txn::Durability;
 use crate::value::Value;
 
@@ -62,6 +62,8 @@ pub struct Settings {
     log_transaction_id: bool,
     log_empty_update: bool,
     log_format: LogFormat,
+    log_options: LogOptions,
+    apply_rules: ApplyRules,
     conflict_role: Role,
     skip_replica_start: bool,
     allow_batching: bool,
@@ -199,6 +201,55 @@ const OPTIONS: &[Definition<Settings>] = &[
     switch("ndb-log-empty-update", false, "Log partial updates that change no column", |it, on| {
         it.log_empty_update = on
     }),
+    switch("ndb-log-empty-epochs", false, "Give idle epochs a row in mysql.ndb_binlog_index", |it, on| {
+        it.log_options.empty_epochs = on
+    }),
+    switch("ndb-log-orig", false, "Give each origin of an epoch its own index row", |it, on| {
+        it.log_options.origins = on
+    }),
+    switch(
+        "ndb-log-transaction-dependency",
+        false,
+        "Tell a MySQL replica which epochs it may apply in parallel",
+        |it, on| it.log_options.transaction_dependency = on,
+    ),
+    switch("ndb-log-transaction-compression", false, "Compress each epoch with zstd", |it, on| {
+        it.log_options.compression = on
+    }),
+    value(["ndb-log-transaction-compression-level-zstd", "N", "3"], "The level of that compression", |it, text| {
+        number(text, 1..=22).map(|level| it.log_options.compression_level = level)
+    }),
+    value(["binlog-do-db", "NAME", ""], "Log only this database; may be repeated", |it, text| {
+        add_filter(&mut it.log_options.filters, FilterKind::DoDb, text)
+    }),
+    value(["binlog-ignore-db", "NAME", ""], "Do not log this database; may be repeated", |it, text| {
+        add_filter(&mut it.log_options.filters, FilterKind::IgnoreDb, text)
+    }),
+    value(["replicate-do-db", "NAME", ""], "Apply only this database; may be repeated", |it, text| {
+        add_filter(&mut it.apply_rules.filters, FilterKind::DoDb, text)
+    }),
+    value(["replicate-ignore-db", "NAME", ""], "Do not apply this database; may be repeated", |it, text| {
+        add_filter(&mut it.apply_rules.filters, FilterKind::IgnoreDb, text)
+    }),
+    value(["replicate-do-table", "DB.TABLE", ""], "Apply only this table; may be repeated", |it, text| {
+        add_filter(&mut it.apply_rules.filters, FilterKind::DoTable, text)
+    }),
+    value(["replicate-ignore-table", "DB.TABLE", ""], "Do not apply this table; may be repeated", |it, text| {
+        add_filter(&mut it.apply_rules.filters, FilterKind::IgnoreTable, text)
+    }),
+    value(["replicate-wild-do-table", "PATTERN", ""], "Apply only tables like this; may be repeated", |it, text| {
+        add_filter(&mut it.apply_rules.filters, FilterKind::WildDoTable, text)
+    }),
+    value(
+        ["replicate-wild-ignore-table", "PATTERN", ""],
+        "Do not apply tables like this; may be repeated",
+        |it, text| add_filter(&mut it.apply_rules.filters, FilterKind::WildIgnoreTable, text),
+    ),
+    value(
+        ["replica-skip-errors", "LIST", "OFF"],
+        "Errors at which the applier skips a change and goes on",
+        |it, text| text.parse().map(|errors| it.apply_rules.skipped_errors = errors),
+    ),
     value(
         ["ndb-applier-conflict-role", "NONE|PRIMARY|SECONDARY|PASS", "NONE"],
         "This cluster's part in NDB$EPOCH2 and NDB$EPOCH2_TRANS",
@@ -232,6 +283,9 @@ impl Settings {
         }
         if settings.tls.key.is_some() && settings.tls.cert.is_none() {
             return Err("--ssl-key needs --ssl-cert".into());
+        }
+        if settings.log_options.origins && !(settings.log_replica_updates && settings.log_apply_status) {
+            return Err("--ndb-log-orig needs --log-replica-updates and --ndb-log-apply-status".into());
         }
         if settings.data_memory == 0 {
             let unknown = |error| format!("cannot tell how much memory there is ({error}); set --data-memory");
@@ -268,6 +322,7 @@ impl Settings {
             log_format: self.log_format,
             log_transaction_id: self.log_transaction_id,
             log_empty_update: self.log_empty_update,
+            log_options: self.log_options.clone(),
             replica: ReplicaConfig {
                 allow_batching: self.allow_batching,
                 batch_bytes: self.batch_bytes,
@@ -278,6 +333,7 @@ impl Settings {
                 skip_start: self.skip_replica_start,
                 server_uuid,
                 report_port: port,
+                rules: self.apply_rules.clone(),
             },
         }
     }
@@ -330,11 +386,17 @@ impl Settings {
             ("ndb_log_update_as_write", int(self.log_format.update_as_write.into())),
             ("ndb_log_updated_only", int(self.log_format.updated_only.into())),
             ("ndb_log_update_minimal", int(self.log_format.minimal.into())),
+            ("replica_skip_errors", Value::text(self.apply_rules.skipped_errors.to_string())),
+            ("slave_skip_errors", Value::text(self.apply_rules.skipped_errors.to_string())),
             ("skip_replica_start", int(self.skip_replica_start.into())),
             ("replica_net_timeout", int(self.replica_net_timeout_s)),
             ("relay_log_space_limit", int(self.relay_log_bytes)),
         ]
     }
+}
+
+fn add_filter(filters: &mut Filters, kind: FilterKind, rule: &str) -> Result<(), String> {
+    filters.add(kind, rule).map_err(|_| "database.table".into())
 }
 
 /// Empty for none.

@@ -34,11 +34,13 @@ pub(super) fn admin(access: &Access, statement: &AdminStatement, current: Option
         AdminStatement::Maintain { tables, .. } => {
             return tables.iter().try_for_each(|table| access.check_table(P::SELECT, &table.qualify(current)?));
         }
-        AdminStatement::FlushTables => P::RELOAD | P::FLUSH_TABLES,
+        AdminStatement::FlushTables { .. } => P::RELOAD | P::FLUSH_TABLES,
         AdminStatement::FlushStatus => P::RELOAD,
-        AdminStatement::ChangeSource(_) | AdminStatement::StartReplica { .. } | AdminStatement::StopReplica { .. } => {
-            P::SUPER | P::REPLICATION_SLAVE_ADMIN
-        }
+        AdminStatement::ShowBinlogEvents(_) => P::REPLICATION_SLAVE,
+        AdminStatement::ChangeSource(_)
+        | AdminStatement::ChangeFilters(_)
+        | AdminStatement::StartReplica { .. }
+        | AdminStatement::StopReplica { .. } => P::SUPER | P::REPLICATION_SLAVE_ADMIN,
         AdminStatement::ResetReplica { .. } | AdminStatement::FlushEngineLogs | AdminStatement::FlushLogs => P::RELOAD,
         AdminStatement::PurgeLogs(_) => P::SUPER | P::BINLOG_ADMIN,
     })
@@ -47,6 +49,7 @@ pub(super) fn admin(access: &Access, statement: &AdminStatement, current: Option
 /// Lists are open to all, and leave out the rows that the reader may not see.
 fn show(access: &Access, show: &Show, current: Option<&str>) -> Result<()> {
     match show {
+        Show::Replicas { .. } => access.check_any(P::REPLICATION_SLAVE),
         Show::ReplicaStatus { .. } | Show::BinaryLogStatus | Show::BinaryLogs | Show::ConflictRules { .. } => {
             access.check_any(P::SUPER | P::REPLICATION_CLIENT)
         }

@@ -8,7 +8,7 @@ use super::session::{Session, set_names};
 use crate::error::{Code, Error, Result};
 use crate::mysql::{Outcome, ResultSink};
 use crate::schema::Ddl;
-use crate::syntax::statement::Setting;
+use crate::syntax::statement::{Control, Setting};
 use crate::syntax::{self, AccountStatement, AdminStatement, Encoding};
 use crate::txn::DdlText;
 use crate::value::{Collation, Datum, Value};
@@ -87,6 +87,9 @@ impl Session {
         encoding: Encoding,
         sink: &mut impl ResultSink,
     ) -> Result<Outcome> {
+        if let Some(events) = syntax::parse_binlog(sql)? {
+            return self.run_events(&events).await;
+        }
         loop {
             return match self.parse_unplanned(sql, database.as_deref(), encoding)? {
                 Unplanned::OnlyComments => Ok(Outcome::default()),
@@ -113,11 +116,20 @@ impl Session {
         sink: &mut impl ResultSink,
     ) -> Result<Outcome> {
         authorize::admin(&self.login.access, statement, database)?;
-        if !matches!(statement, AdminStatement::Show(..)) {
+        if !matches!(statement, AdminStatement::Show(..) | AdminStatement::ShowBinlogEvents(_)) {
             self.commit().await?;
         }
+        match statement {
+            AdminStatement::FlushTables { read_locked: Some(tables) } if tables.is_empty() => {
+                self.lock_all_tables().await?
+            }
+            AdminStatement::FlushTables { read_locked: Some(tables) } => {
+                self.control(&Control::LockTables(tables.iter().map(|table| (table.clone(), false)).collect())).await?;
+            }
+            _ => {}
+        }
         let reader = Reader { database, variables: &self.variables, access: &self.login.access, tally: &self.tally };
-        if let Some(mut report) = self.services.admin.execute(statement, reader).await? {
+        if let Some(mut report) = self.services.admin.execute(statement, reader, sink).await? {
             if let AdminStatement::Show(_, filter) = statement {
                 self.filter_report(&mut report, filter)?;
             }

@@ -11,6 +11,7 @@ mod arguments;
 mod arithmetic;
 mod authorize;
 mod bind;
+mod binlog_statement;
 mod buffer;
 mod cache;
 mod call;

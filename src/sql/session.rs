@@ -48,6 +48,7 @@ pub struct Session {
     /// Begun by the first statement that writes or locks.
     pub(super) transaction: Option<Transaction>,
     pub(super) table_locks: Option<Locked>,
+    pub(super) script: crate::replica::Script,
     pub(super) buffers: Buffers,
     pub(super) hang_up: HangUp,
     pub(super) tally: Tally,
@@ -101,6 +102,7 @@ impl Session {
             transaction_state: TransactionState::default(),
             transaction: None,
             table_locks: None,
+            script: Default::default(),
             buffers: Buffers::default(),
             hang_up: HangUp::default(),
             process_rows: Vec::new(),
@@ -144,7 +146,7 @@ impl Session {
     /// Rolls back, and forgets everything but the login and the database.
     pub fn reset(&mut self) {
         self.rollback();
-        self.table_locks = None;
+        (self.table_locks, self.script) = Default::default();
         self.variables = self.services.admin.session_variables();
         self.last_insert_id = 0;
         self.named_locks.release_all();

@@ -36,6 +36,8 @@ pub(super) struct TransactionState {
 pub(super) struct Locked {
     /// Each with whether it is locked for writing.
     tables: Vec<(TableName, bool)>,
+    /// By FLUSH TABLES WITH READ LOCK, whose locks neither end with BEGIN nor end a transaction.
+    is_global: bool,
     _locks: TableLocks,
 }
 
@@ -66,7 +68,7 @@ impl Session {
             &Control::Begin { read_only, with_snapshot } => {
                 let next = self.transaction_state.next;
                 self.commit().await?;
-                self.table_locks = None;
+                self.table_locks.take_if(|locked| !locked.is_global);
                 self.open(Characteristics { read_only: read_only.or(next.read_only), ..next });
                 if with_snapshot {
                     self.transaction_state.repeats_reads = true;
@@ -117,10 +119,10 @@ impl Session {
                 Box::pin(self.lock_tables(tables)).await?;
             }
             Control::UnlockTables => {
-                if self.table_locks.is_some() {
+                if self.table_locks.as_ref().is_some_and(|locked| !locked.is_global) {
                     self.commit().await?;
-                    self.table_locks = None;
                 }
+                self.table_locks = None;
             }
             Control::Use(database) => self.select_database(database)?,
         }
@@ -136,13 +138,37 @@ impl Session {
         let found = tables.iter().map(find).collect::<Result<_>>()?;
         self.table_locks = None;
         let locks = self.hang_up.watch(pin!(engine.lock_tables(found, self.transaction_options()))).await?;
-        self.table_locks = Some(Locked { tables, _locks: locks });
+        self.table_locks = Some(Locked { tables, is_global: false, _locks: locks });
+        // A snapshot that is taken next must hold every commit that the binlog's position covers.
+        engine.settle_commits().await;
         Ok(())
+    }
+
+    /// Keeps every writer out of the tables that exist, so that a snapshot and a binlog position can be taken together.
+    pub(super) async fn lock_all_tables(&mut self) -> Result<()> {
+        let engine = &self.services.engine;
+        self.table_locks = None;
+        loop {
+            let (version, catalog) = (engine.catalog_version(), engine.catalog());
+            let found: Vec<_> =
+                catalog.all_tables().filter(|it| it.kind().is_replicated()).map(|it| (it.clone(), false)).collect();
+            let tables = found.iter().map(|(table, writes)| (table.def().name.clone(), *writes)).collect();
+            let locks = self.hang_up.watch(pin!(engine.lock_tables(found, self.transaction_options()))).await;
+            engine.settle_commits().await;
+            if engine.catalog_version() == version {
+                self.table_locks = Some(Locked { tables, is_global: true, _locks: locks? });
+                return Ok(());
+            }
+            locks.map(drop).or_else(|error| if error.code() == Code::TABLE_CHANGED { Ok(()) } else { Err(error) })?;
+        }
     }
 
     /// DDL makes new tables in place of the locked ones.
     pub(super) async fn lock_tables_again(&mut self) -> Result<()> {
-        let Some(Locked { tables, .. }) = &self.table_locks else { return Ok(()) };
+        let Some(Locked { tables, is_global, .. }) = &self.table_locks else { return Ok(()) };
+        if *is_global {
+            return self.lock_all_tables().await;
+        }
         let catalog = self.services.engine.catalog();
         self.lock_tables(tables.iter().filter(|(name, _)| catalog.table(name).is_ok()).cloned().collect()).await
     }

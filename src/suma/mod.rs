@@ -19,8 +19,8 @@ use tokio::sync::Notify;
 
 use crate::epoch::Epoch;
 use crate::runtime::{self, Consumer, Producer};
-use crate::schema::{DdlSettings, LogFormat, TableSchema};
-use crate::stamp::{Stamp, Time};
+use crate::schema::{DdlSettings, LogFormat, TableDef, TableId, TableKind, TableSchema};
+use crate::stamp::{Marks, Provenance, Stamp, Time};
 
 /// One commit's changes to one table in one partition.
 pub struct Piece {
@@ -48,6 +48,17 @@ pub struct LoggedDdl {
     pub stamp: Option<Stamp>,
     #[serde(default)]
     pub settings: DdlSettings,
+    #[serde(default)]
+    pub survivors: Option<Survivors>,
+}
+
+/// Rows that outlive another cluster's TRUNCATE, as they were written later. A stock reader knows of no such
+/// thing, so it is given them again.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Survivors {
+    pub id: TableId,
+    pub def: TableDef,
+    pub images: Vec<Vec<u8>>,
 }
 
 /// A complete epoch.
@@ -64,6 +75,17 @@ pub struct EpochChanges {
 }
 
 impl EpochChanges {
+    /// The survivors of its TRUNCATE, as inserts that Epochline's applier skips.
+    pub fn survivors(&self) -> Option<Self> {
+        let (Survivors { id, def, images }, stamp) =
+            self.ddl.as_ref().and_then(|ddl| ddl.survivors.as_ref().zip(ddl.stamp))?;
+        let (by, mut last_stamp, mut changes) = (Provenance::LOCAL.marked(Marks::SHADOW), Stamp::PENDING, Vec::new());
+        images.iter().for_each(|image| Change::Write { after: &image[..] }.encode(by, &mut last_stamp, &mut changes));
+        let table = Arc::new(TableSchema::new(*id, TableKind::User, def.clone()));
+        let piece = Piece { lsn: 0, stamp, table, format: LogFormat::FULL, changes: changes.into(), passive: false };
+        Some(Self { partitions: vec![vec![piece]], ddl: None, ..*self })
+    }
+
     pub fn pieces(&self) -> impl Iterator<Item = &Piece> {
         self.partitions.iter().flatten()
     }

@@ -3,12 +3,15 @@
 use super::admin_purge::{self, Purge};
 use super::admin_show::{self, Filter, Show};
 use super::admin_source::{self, SourceOptions};
+use super::admin_stream::{self, EventRange};
 use super::cursor::{Cursor, TableReference};
 use crate::error::Result;
+use crate::schema::FilterKind;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum AdminStatement {
     ChangeSource(SourceOptions),
+    ChangeFilters(Vec<(FilterKind, Vec<String>)>),
     StartReplica {
         receiver: bool,
         applier: bool,
@@ -23,8 +26,10 @@ pub enum AdminStatement {
     FlushEngineLogs,
     FlushLogs,
     PurgeLogs(Purge),
-    /// Nothing is cached that FLUSH TABLES could close.
-    FlushTables,
+    /// Nothing is cached that FLUSH TABLES could close. WITH READ LOCK and no names locks all tables.
+    FlushTables {
+        read_locked: Option<Vec<TableReference>>,
+    },
     FlushStatus,
     /// ANALYZE, CHECK, OPTIMIZE or REPAIR TABLE.
     Maintain {
@@ -32,6 +37,7 @@ pub enum AdminStatement {
         tables: Vec<TableReference>,
     },
     Show(Show, Filter),
+    ShowBinlogEvents(EventRange),
 }
 
 const VERBS: &[&str] = &[
@@ -52,7 +58,9 @@ pub fn parse_admin(sql: &str) -> Result<Option<AdminStatement>> {
 }
 
 fn statement(cursor: &mut Cursor) -> Result<AdminStatement> {
-    if cursor.accept("SHOW") {
+    if cursor.accept("SHOW BINLOG EVENTS") {
+        admin_stream::event_range(cursor).map(AdminStatement::ShowBinlogEvents)
+    } else if cursor.accept("SHOW") {
         admin_show::show(cursor).map(|(show, filter)| AdminStatement::Show(show, filter))
     } else if cursor.accept_any(&["DESCRIBE", "DESC", "EXPLAIN"]) {
         admin_show::describe(cursor).map(|(show, filter)| AdminStatement::Show(show, filter))
@@ -65,9 +73,10 @@ fn statement(cursor: &mut Cursor) -> Result<AdminStatement> {
         cursor.refuse("ANALYZE TABLE", &["UPDATE HISTOGRAM", "DROP HISTOGRAM"])?;
         while cursor.accept_any(&["QUICK", "FAST", "MEDIUM", "EXTENDED", "CHANGED", "FOR UPGRADE"]) {}
         Ok(AdminStatement::Maintain { verb, tables })
+    } else if cursor.accept("CHANGE REPLICATION FILTER") {
+        admin_stream::filters(cursor).map(AdminStatement::ChangeFilters)
     } else if cursor.accept("CHANGE") {
         cursor.keep_secret();
-        cursor.refuse("CHANGE", &["REPLICATION FILTER"])?;
         if !cursor.accept("MASTER TO") {
             cursor.expect("REPLICATION SOURCE TO")?;
         }
@@ -91,11 +100,9 @@ fn statement(cursor: &mut Cursor) -> Result<AdminStatement> {
             return Ok(AdminStatement::FlushStatus);
         }
         if cursor.accept_any(&["TABLES", "TABLE"]) {
-            if cursor.sees_identifier() {
-                cursor.list(Cursor::table_reference)?;
-            }
-            cursor.refuse("FLUSH TABLES", &["WITH READ LOCK", "FOR EXPORT"])?;
-            return Ok(AdminStatement::FlushTables);
+            let tables = if cursor.sees_identifier() { cursor.list(Cursor::table_reference)? } else { Vec::new() };
+            cursor.refuse("FLUSH TABLES", &["FOR EXPORT"])?;
+            return Ok(AdminStatement::FlushTables { read_locked: cursor.accept("WITH READ LOCK").then_some(tables) });
         }
         if !cursor.accept_any(&["LOGS", "BINARY LOGS"]) {
             return Err(cursor.unsupported("FLUSH"));
@@ -166,7 +173,7 @@ mod tests {
         for (sql, feature) in [
             ("START REPLICA UNTIL SOURCE_LOG_POS = 4", "'START REPLICA UNTIL'"),
             ("STOP REPLICA FOR CHANNEL 'a'", "'FOR CHANNEL'"),
-            ("FLUSH TABLES WITH READ LOCK", "'FLUSH TABLES WITH READ LOCK'"),
+            ("FLUSH TABLES t FOR EXPORT", "'FLUSH TABLES FOR EXPORT'"),
             ("DESCRIBE SELECT 1", "'DESCRIBE SELECT'"),
         ] {
             let error = parse_admin(sql).unwrap_err();

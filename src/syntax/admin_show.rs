@@ -9,6 +9,9 @@ pub enum Show {
     ReplicaStatus {
         old_names: bool,
     },
+    Replicas {
+        old_names: bool,
+    },
     BinaryLogStatus,
     BinaryLogs,
     /// Of one table, or of all.
@@ -139,6 +142,10 @@ fn unfiltered(cursor: &mut Cursor) -> Result<Show> {
         Show::ReplicaStatus { old_names: false }
     } else if cursor.accept("SLAVE STATUS") {
         Show::ReplicaStatus { old_names: true }
+    } else if cursor.accept("REPLICAS") {
+        Show::Replicas { old_names: false }
+    } else if cursor.accept("SLAVE HOSTS") {
+        Show::Replicas { old_names: true }
     } else if cursor.accept_any(&["BINARY LOG STATUS", "MASTER STATUS"]) {
         Show::BinaryLogStatus
     } else if cursor.accept_any(&["BINARY LOGS", "MASTER LOGS"]) {
@@ -157,7 +164,7 @@ fn unfiltered(cursor: &mut Cursor) -> Result<Show> {
         return Err(cursor.unsupported("SHOW CREATE"));
     } else {
         cursor.accept("FULL");
-        cursor.refuse("SHOW", &["BINLOG EVENTS", "RELAYLOG EVENTS", "OPEN TABLES"])?;
+        cursor.refuse("SHOW", &["RELAYLOG EVENTS", "OPEN TABLES"])?;
         return Err(cursor.unsupported("SHOW"));
     })
 }

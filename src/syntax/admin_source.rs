@@ -29,13 +29,7 @@ const ONLY_OFF: &[&str] = &[
     "REQUIRE_ROW_FORMAT",
     "ASSIGN_GTIDS_TO_ANONYMOUS_TRANSACTIONS",
 ];
-const UNSUPPORTED: &[&str] = &[
-    "RELAY_LOG_FILE",
-    "RELAY_LOG_POS",
-    "REQUIRE_TABLE_PRIMARY_KEY_CHECK",
-    "SOURCE_COMPRESSION_ALGORITHMS",
-    "SOURCE_ZSTD_COMPRESSION_LEVEL",
-];
+const UNSUPPORTED: &[&str] = &["RELAY_LOG_FILE", "RELAY_LOG_POS", "REQUIRE_TABLE_PRIMARY_KEY_CHECK"];
 
 /// `None` leaves a setting as it is.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -50,6 +44,9 @@ pub struct SourceOptions {
     pub retry_count: Option<u64>,
     pub heartbeat_period: Option<Duration>,
     pub ignored_ids: Option<Vec<u32>>,
+    /// Whether zstd is allowed, and whether no compression is.
+    pub compression: Option<(bool, bool)>,
+    pub zstd_level: Option<u8>,
     pub ssl: Option<bool>,
     pub ssl_verifies_host: Option<bool>,
     /// An empty path means no file.
@@ -84,6 +81,8 @@ fn option(cursor: &mut Cursor, options: &mut SourceOptions) -> Result<()> {
         "SOURCE_RETRY_COUNT" => options.retry_count = Some(cursor.number()?),
         "SOURCE_HEARTBEAT_PERIOD" => options.heartbeat_period = Some(heartbeat_period(cursor)?),
         "IGNORE_SERVER_IDS" => options.ignored_ids = Some(server_ids(cursor, name)?),
+        "SOURCE_COMPRESSION_ALGORITHMS" => options.compression = Some(compression(cursor, name)?),
+        "SOURCE_ZSTD_COMPRESSION_LEVEL" => options.zstd_level = Some(number(cursor, name, 1..=22)? as u8),
         "SOURCE_SSL" => options.ssl = Some(number(cursor, name, 0..=1)? == 1),
         "SOURCE_SSL_VERIFY_SERVER_CERT" => options.ssl_verifies_host = Some(number(cursor, name, 0..=1)? == 1),
         "SOURCE_SSL_CA" => options.ssl_files.ca = Some(text(cursor, name)?.into()),
@@ -110,6 +109,16 @@ fn text(cursor: &mut Cursor, name: &str) -> Result<String> {
 
 fn number(cursor: &mut Cursor, name: &str, range: RangeInclusive<u64>) -> Result<u64> {
     Some(cursor.number()?).filter(|number| range.contains(number)).ok_or_else(|| wrong_argument(name))
+}
+
+fn compression(cursor: &mut Cursor, name: &str) -> Result<(bool, bool)> {
+    let list = text(cursor, name)?.to_ascii_lowercase();
+    let algorithms: Vec<_> = list.split(',').map(str::trim).collect();
+    if !algorithms.iter().all(|algorithm| ["zlib", "zstd", "uncompressed", ""].contains(algorithm)) {
+        return Err(wrong_argument(name));
+    }
+    let allowed = (algorithms.contains(&"zstd"), list.is_empty() || algorithms.contains(&"uncompressed"));
+    if allowed == (false, false) { Err(Error::unsupported("zlib compression; use zstd")) } else { Ok(allowed) }
 }
 
 fn server_ids(cursor: &mut Cursor, name: &str) -> Result<Vec<u32>> {
@@ -150,7 +159,8 @@ mod tests {
     fn reads_each_option_in_both_spellings() {
         let options = r"SOURCE_HOST='h', SOURCE_PORT=3307, SOURCE_USER='u', SOURCE_PASSWORD='a''b\\\a',
             GET_SOURCE_PUBLIC_KEY=1, SOURCE_LOG_FILE='binlog.000002', SOURCE_LOG_POS=157, SOURCE_CONNECT_RETRY=1,
-            SOURCE_RETRY_COUNT=0, SOURCE_HEARTBEAT_PERIOD=0.25, SOURCE_SSL=0, SOURCE_SSL_CA='', IGNORE_SERVER_IDS=(7, 3)";
+            SOURCE_RETRY_COUNT=0, SOURCE_HEARTBEAT_PERIOD=0.25, SOURCE_SSL=0, SOURCE_SSL_CA='', IGNORE_SERVER_IDS=(7, 3),
+            SOURCE_COMPRESSION_ALGORITHMS='zlib,ZSTD', SOURCE_ZSTD_COMPRESSION_LEVEL=9";
         let expected = Ok(Some(AdminStatement::ChangeSource(SourceOptions {
             host: Some("h".into()),
             port: Some(3307),
@@ -165,6 +175,8 @@ mod tests {
             ssl_verifies_host: None,
             ssl_files: TlsFiles { ca: Some("".into()), ..TlsFiles::default() },
             ignored_ids: Some(vec![3, 7]),
+            compression: Some((true, false)),
+            zstd_level: Some(9),
         })));
         assert_eq!(change(options), expected);
         assert_eq!(parse_admin(&format!("change master to {}", options.replace("SOURCE_", "master_"))), expected);

@@ -18,8 +18,9 @@ use crate::error::{Code, Error, Result};
 use crate::runtime;
 use crate::schema::{DatabaseDef, Ddl, DdlSettings, Reshape, TableDef, TableId};
 use crate::stamp::{HybridClock, Stamp};
-use crate::store::{Forgotten, Table, TxnState};
-use crate::suma::LoggedDdl;
+use crate::store::{Access, Forgotten, Lsn, Scan, Table, TxnState, View};
+use crate::suma::{LoggedDdl, Survivors};
+use crate::syntax;
 use crate::value::{Collation, Rules, SqlMode};
 
 /// A DDL statement as its issuer wrote it.
@@ -192,6 +193,13 @@ impl Engine {
     }
 }
 
+/// All rows of the table that a TRUNCATE leaves, if it leaves any.
+fn survivors(table: &Table) -> Option<Survivors> {
+    let mut scan = Scan::new(table, View { lsn: Lsn::MAX, own: None }, Access::Unordered, false);
+    let images: Vec<_> = std::iter::from_fn(|| Some(scan.next_row()?.image.to_vec())).collect();
+    (!images.is_empty()).then(|| Survivors { id: table.schema.id, def: table.def().clone(), images })
+}
+
 impl Transaction {
     /// Commits a schema change together with `sealed`, the applier's status rows.
     pub async fn commit_schema_change(
@@ -234,19 +242,33 @@ impl Transaction {
             }
         };
 
-        let logging = engine.log.logging(self.wants_logging());
+        let database = text.database.as_deref();
+        // CREATE TABLE IF NOT EXISTS mysql.ndb_replication changes nothing here, and must not on a stock replica.
+        let passes = !ddl.new_table().is_some_and(|def| super::system::is_system_database(&def.name.database))
+            && syntax::subject(&text.sql, database).passes(&engine.switches.filters.lock(), database);
+        let logging = engine.log.logging(self.wants_logging() && passes);
         let mut record = SchemaRecord { changes, missed: logging == Logging::Missed, ..SchemaRecord::default() };
         if truncates {
             engine.observe_time(HybridClock::wall_time());
             record.truncated = issuer.stamp.filter(|_| record.copies_rows()).or_else(|| Some(engine.new_stamp()));
         }
         let (DdlText { sql, database, settings }, origin, stamp) = (text, issuer.origin, record.truncated);
-        record.logged = (logging == Logging::Logged).then_some(LoggedDdl { sql, database, origin, stamp, settings });
+        record.logged = (logging == Logging::Logged).then_some(LoggedDdl {
+            sql,
+            database,
+            origin,
+            stamp,
+            settings,
+            survivors: None,
+        });
         let mut new = Catalog::clone(&old);
         record.apply(&mut new, &successions, |_, _| true).expect("the steps were planned on this catalog");
         let rules = self.review_rules(&new)?;
         for copier in copiers {
             copier.finish(&self.state).await?;
+        }
+        if let Some(logged) = record.logged.as_mut().filter(|logged| logged.stamp.is_some()) {
+            logged.survivors = successions.first().and_then(|succession| survivors(&succession.to));
         }
 
         let lsn = self.commit_sealed(&sealed, Some(&record)).await?;

@@ -35,11 +35,17 @@ impl LogPolicy {
         Self { binlog: false, replica_updates: true, apply_status: false, format: LogFormat::FULL };
 }
 
-/// The options of the binlog that SET GLOBAL can change.
+/// The options of the binlog that are read for each epoch or statement.
 #[derive(Default)]
 pub struct LogSwitches {
     pub transaction_id: AtomicBool,
     pub empty_update: AtomicBool,
+    pub empty_epochs: AtomicBool,
+    pub origins: AtomicBool,
+    pub transaction_dependency: AtomicBool,
+    pub compression: AtomicBool,
+    /// `binlog-do-db` and `binlog-ignore-db`. Set before the rule book.
+    pub filters: Mutex<crate::schema::Filters>,
 }
 
 /// Where recovery left off.

@@ -87,7 +87,9 @@ impl Engine {
                 Err(error) if is_strict && !was_broken(table) => return Err(error),
                 Err(_) => LogFormat { latest_wins: false, ..LogFormat::FULL },
             };
-            formats.push((table.clone(), format));
+            let is_logged =
+                format.is_logged && self.switches.filters.lock().admits_database(&table.def().name.database);
+            formats.push((table.clone(), LogFormat { is_logged, ..format }));
         }
         Ok(Review { rows, formats })
     }

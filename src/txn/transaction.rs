@@ -198,8 +198,13 @@ impl Transaction {
     /// `image` has the row's columns. Where the table needs a hidden key, it gets a new one.
     pub async fn insert(&mut self, table: &Arc<Table>, image: &[u8]) -> Result<()> {
         let keyed = table.layout().has_hidden_key().then(|| [image, &self.engine.new_stamp().encode()].concat());
-        let image = keyed.as_deref().unwrap_or(image);
-        self.persist(table, |txn, scratch| txn.try_insert(table, image, &mut scratch.key)).await
+        self.insert_stored(table, keyed.as_deref().unwrap_or(image)).await
+    }
+
+    /// `image` has its hidden key, if the table needs one.
+    #[inline]
+    pub fn insert_stored(&mut self, table: &Arc<Table>, image: &[u8]) -> impl Future<Output = Result<()>> {
+        self.persist(table, move |txn, scratch| txn.try_insert(table, image, &mut scratch.key))
     }
 
     /// Waits for the row's lock, shows `edit` its newest version, and does what that returns: for an

@@ -8,6 +8,7 @@ pub mod binlog;
 pub mod clock;
 pub mod folder;
 pub mod numbers;
+pub mod recorded;
 pub mod relay;
 
 use mysql::Conn;

@@ -12,7 +12,7 @@ MYSQL_FLAGS = (
     "--innodb-redo-log-capacity=32M",
     "--default-time-zone=+00:00",
     "--transaction-isolation=READ-COMMITTED",
-    "--mysql-native-password=ON",
+    "--loose-mysql-native-password=ON",
     "--local-infile=ON",
     # Each epoch writes its row there again, which InnoDB would take for a duplicate.
     "--replicate-ignore-table=mysql.ndb_apply_status",

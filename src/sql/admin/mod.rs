@@ -23,6 +23,7 @@ use self::report::Report;
 use crate::accounts::Access;
 use crate::binlog::Binlog;
 use crate::error::{Code, Error, Result};
+use crate::mysql::ResultSink;
 use crate::recovery::Checkpointer;
 use crate::replica::{Replica, Threads};
 use crate::runtime;
@@ -96,17 +97,26 @@ impl Admin {
         })
     }
 
-    /// Returns the statement's result, if it has one. The caller applies a SHOW's filter.
-    pub(super) async fn execute(&self, statement: &AdminStatement, reader: Reader<'_>) -> Result<Option<Report>> {
+    /// Returns the statement's result, if it has one and has not sent it. The caller applies a SHOW's filter.
+    pub(super) async fn execute(
+        &self,
+        statement: &AdminStatement,
+        reader: Reader<'_>,
+        sink: &mut impl ResultSink,
+    ) -> Result<Option<Report>> {
         match *statement {
             AdminStatement::Show(ref show, ref filter) => return self.show(show, filter, reader).await.map(Some),
             AdminStatement::Maintain { verb, ref tables } => {
                 return self.maintain(verb, tables, reader.database).map(Some);
             }
-            AdminStatement::FlushTables => {}
+            AdminStatement::ShowBinlogEvents(ref range) => {
+                self.binlog_events(range, reader.variables.results_charset, sink).await?
+            }
+            AdminStatement::FlushTables { .. } => {}
             AdminStatement::FlushStatus => reader.tally.flush(),
             AdminStatement::FlushEngineLogs => self.checkpoint().await?,
             AdminStatement::ChangeSource(ref options) => self.change_source(options).await?,
+            AdminStatement::ChangeFilters(ref changes) => self.replica()?.change_filters(changes).await?,
             AdminStatement::StartReplica { receiver, applier } => {
                 self.replica()?.start(Threads { receiver, applier }).await?;
             }

@@ -6,11 +6,14 @@ use std::time::{Duration, SystemTime};
 
 use super::Admin;
 use super::report::{Field, Report, ReportColumn, number, text};
-use crate::binlog::{Binlog, Position};
+use crate::binlog::{Binlog, ListedEvent, Position, Registration};
 use crate::error::{Code, Error, Result};
+use crate::mysql::ResultSink;
 use crate::replica::{ReceiverState, Replica, ReplicaStatus};
 use crate::runtime;
-use crate::syntax::{Purge, SourceOptions};
+use crate::schema::{FilterKind, Filters};
+use crate::syntax::{EventRange, Purge, SourceOptions};
+use crate::value::Charset;
 
 impl Admin {
     /// SOURCE_POS_WAIT: `None` without a running applier, -1 after the timeout.
@@ -52,15 +55,71 @@ impl Admin {
             Some(binlog) => Some(binlog.unless_disk_full(binlog.flush()).await?),
             None => None,
         };
+        let [wanted, ignored] =
+            [FilterKind::DoDb, FilterKind::IgnoreDb].map(|kind| rules(&self.engine.switches.filters.lock(), kind));
         Ok(Report::new(
             ["File", "#Position", "Binlog_Do_DB", "Binlog_Ignore_DB", "Executed_Gtid_Set"],
-            end.map(|end| vec![text(end.file), number(end.offset), text(""), text(""), text("")]),
+            end.map(|end| vec![text(end.file), number(end.offset), wanted, ignored, text("")]),
         ))
     }
 
     pub(super) fn binary_logs(&self) -> Result<Report> {
         let rows = self.binlog()?.files().into_iter().map(|(name, bytes)| vec![text(name), number(bytes), text("No")]);
         Ok(Report::new(["Log_name", "#File_size", "Encrypted"], rows))
+    }
+
+    pub(super) fn replicas(&self, old_names: bool) -> Report {
+        let names = match old_names {
+            true => ["#Server_id", "Host", "#Port", "#Master_id", "Slave_UUID"],
+            false => ["#Server_Id", "Host", "#Port", "#Source_Id", "Replica_UUID"],
+        };
+        let row = |(replica, uuid): (Registration, String)| {
+            vec![
+                number(replica.server_id),
+                text(replica.host),
+                number(replica.port),
+                number(self.engine.server_id),
+                text(uuid),
+            ]
+        };
+        Report::new(names, self.binlog.iter().flat_map(|binlog| binlog.replicas()).map(row))
+    }
+
+    /// The rows are sent as they are read, since a file may hold millions.
+    pub(super) async fn binlog_events(
+        &self,
+        range: &EventRange,
+        charset: Option<Charset>,
+        sink: &mut impl ResultSink,
+    ) -> Result<()> {
+        const ROWS_PER_TURN: usize = 256;
+        let report = |rows: Vec<Vec<Field>>| {
+            Report::new(["Log_name", "#Pos", "Event_type", "#Server_id", "#End_log_pos", "Info"], rows)
+        };
+        let Some(binlog) = &self.binlog else { return report(Vec::new()).send(charset, sink).await };
+        binlog.unless_disk_full(binlog.flush()).await?;
+        let failed = |error: Error| {
+            Error::new(
+                Code::COMMAND_FAILED,
+                format!("Error when executing command SHOW BINLOG EVENTS: {}", error.message()),
+            )
+        };
+        let mut listing = binlog.list_events(range.file.as_deref().unwrap_or(""), range.offset).map_err(failed)?;
+        report(Vec::new()).send(charset, sink).await?;
+        let (file, mut rows) = (listing.file().to_owned(), Vec::new());
+        for at in 0..range.skipped.saturating_add(range.limit) {
+            let Some(ListedEvent { start, kind, server_id, end, info }) = listing.next_event().map_err(failed)? else {
+                break;
+            };
+            if at >= range.skipped {
+                rows.push(vec![text(&file), number(start), text(kind), number(server_id), number(end), text(info)]);
+            }
+            if (at + 1) % ROWS_PER_TURN as u64 == 0 {
+                report(std::mem::take(&mut rows)).send_rows(charset, sink).await?;
+                runtime::yield_now().await;
+            }
+        }
+        report(rows).send_rows(charset, sink).await
     }
 
     pub(super) fn replica_status(&self, old_names: bool) -> Report {
@@ -87,15 +146,15 @@ const STATUS_COLUMNS: &[ReportColumn<ReplicaStatus>] = &[
     ("Relay_Source_Log_File", |status| text(&status.applied.file)),
     ("Replica_IO_Running", |status| text(receiver_state(status).0)),
     ("Replica_SQL_Running", |status| yes_or_no(status.applier_running)),
-    ("Replicate_Do_DB", empty),
-    ("Replicate_Ignore_DB", empty),
-    ("Replicate_Do_Table", empty),
-    ("Replicate_Ignore_Table", empty),
-    ("Replicate_Wild_Do_Table", empty),
-    ("Replicate_Wild_Ignore_Table", empty),
+    ("Replicate_Do_DB", |it| rules(&it.filters, FilterKind::DoDb)),
+    ("Replicate_Ignore_DB", |it| rules(&it.filters, FilterKind::IgnoreDb)),
+    ("Replicate_Do_Table", |it| rules(&it.filters, FilterKind::DoTable)),
+    ("Replicate_Ignore_Table", |it| rules(&it.filters, FilterKind::IgnoreTable)),
+    ("Replicate_Wild_Do_Table", |it| rules(&it.filters, FilterKind::WildDoTable)),
+    ("Replicate_Wild_Ignore_Table", |it| rules(&it.filters, FilterKind::WildIgnoreTable)),
     ("#Last_Errno", |status| error_number(&status.applier_error)),
     ("Last_Error", |status| error_message(&status.applier_error)),
-    ("#Skip_Counter", zero),
+    ("#Skip_Counter", |status| number(status.events_to_skip)),
     ("#Exec_Source_Log_Pos", |status| number(status.applied.offset)),
     ("#Relay_Log_Space", |status| number(status.relay_bytes)),
     ("Until_Condition", |_| text("None")),
@@ -145,6 +204,10 @@ fn yes_or_no(yes: bool) -> Field {
 
 fn path(file: &Option<PathBuf>) -> Field {
     text(file.as_ref().map(|file| file.to_string_lossy()).unwrap_or_default())
+}
+
+fn rules(filters: &Filters, kind: FilterKind) -> Field {
+    text(filters.rules(kind).join(","))
 }
 
 fn empty(_: &ReplicaStatus) -> Field {

@@ -114,11 +114,16 @@ impl Report {
     }
 
     pub async fn send(self, charset: Option<Charset>, sink: &mut impl ResultSink) -> Result<()> {
+        let info = |column: &Column| column_info(column.clone(), charset.unwrap_or(Charset::Utf8mb4));
+        sink.columns(&self.columns.iter().map(info).collect::<Vec<_>>());
+        self.send_rows(charset, sink).await
+    }
+
+    /// Adds to a result whose columns have been sent.
+    pub(super) async fn send_rows(self, charset: Option<Charset>, sink: &mut impl ResultSink) -> Result<()> {
         let charset = charset.unwrap_or(Charset::Utf8mb4);
-        let columns: Vec<_> = self.columns.into_iter().map(|column| column_info(column, charset)).collect();
-        sink.columns(&columns);
         for row in &self.rows {
-            debug_assert_eq!(row.len(), columns.len());
+            debug_assert_eq!(row.len(), self.columns.len());
             for field in row {
                 match field {
                     Field::Text(None) | Field::Number(None) => sink.cell(Cell::Null),

@@ -86,6 +86,7 @@ impl Admin {
         let mut visible = Visible::new(&catalog, reader.access, reader.variables);
         match *show {
             Show::ReplicaStatus { old_names } => Ok(self.replica_status(old_names)),
+            Show::Replicas { old_names } => Ok(self.replicas(old_names)),
             Show::BinaryLogStatus => self.binary_log_status().await,
             Show::BinaryLogs => self.binary_logs(),
             Show::ConflictRules { ref table } => {

@@ -156,6 +156,31 @@ const fn replica(
     Variable { name, scope: Scope::Global, home: Home::Replica { default, get, set } }
 }
 
+const fn skip_counter(name: &'static str) -> Variable {
+    replica(
+        name,
+        Number(0),
+        |it| Number(it.events_to_skip.load(Relaxed)),
+        |it, to| to.number(0, u32::MAX.into()).map(|events| it.events_to_skip.store(events, Relaxed)),
+    )
+}
+
+/// An origin's epochs are read from the status rows that are logged.
+fn log_origins(admin: &Admin, on: bool) -> Result<()> {
+    if on && !(admin.engine.log.replica_updates && admin.engine.log.apply_status) {
+        let message = "Variable 'ndb_log_orig' needs log_replica_updates and ndb_log_apply_status";
+        return Err(Error::new(Code::WRONG_VARIABLE_VALUE, message));
+    }
+    store(&admin.engine.switches.origins, on)
+}
+
+/// A field of `LogSwitches`.
+macro_rules! log_switch {
+    ($name:literal, $field:ident) => {
+        server($name, |it| it.engine.switches.$field.load(Relaxed), |it, on| store(&it.engine.switches.$field, on))
+    };
+}
+
 /// A `bool` field of `Variables`.
 macro_rules! switch {
     ($name:literal, $field:ident) => {
@@ -341,16 +366,33 @@ pub(super) const VARIABLES: &[Variable] = &[
     binlog("max_binlog_size", 1 << 30, (4096, 1 << 30), |it| &it.max_file_bytes),
     binlog("binlog_expire_logs_seconds", 604_800, (0, u32::MAX as u64), |it| &it.expire_s),
     binlog("binlog_replica_keep_size", 64 << 30, (0, 1 << 50), |it| &it.replica_bytes),
-    server(
-        "ndb_log_transaction_id",
-        |it| it.engine.switches.transaction_id.load(Relaxed),
-        |it, on| store(&it.engine.switches.transaction_id, on),
-    ),
-    server(
-        "ndb_log_empty_update",
-        |it| it.engine.switches.empty_update.load(Relaxed),
-        |it, on| store(&it.engine.switches.empty_update, on),
-    ),
+    log_switch!("ndb_log_transaction_id", transaction_id),
+    log_switch!("ndb_log_empty_update", empty_update),
+    log_switch!("ndb_log_empty_epochs", empty_epochs),
+    log_switch!("ndb_log_transaction_compression", compression),
+    read_only("binlog_transaction_compression", |it| Switch(it.engine.switches.compression.load(Relaxed))),
+    binlog("ndb_log_transaction_compression_level_zstd", 3, (1, 22), |it| &it.compression_level),
+    read_only("ndb_log_transaction_dependency", |it| Switch(it.engine.switches.transaction_dependency.load(Relaxed))),
+    server("ndb_log_orig", |it| it.engine.switches.origins.load(Relaxed), log_origins),
+    // What the output of mysqlbinlog sets.
+    session_only(hint("pseudo_replica_mode", 0)),
+    session_only(hint("pseudo_slave_mode", 0)),
+    session_only(hint("pseudo_thread_id", 0)),
+    session_only(hint("original_commit_timestamp", (1 << 55) - 1)),
+    session_only(hint("original_server_version", 999_999)),
+    session_only(hint("immediate_server_version", 999_999)),
+    session_only(session(
+        "gtid_next",
+        |_| Text("AUTOMATIC"),
+        |_, to| to.must_equal(&Text("ANONYMOUS")).or_else(|_| to.must_equal(&Text("AUTOMATIC"))),
+    )),
+    fixed("completion_type", Text("NO_CHAIN")),
+    fixed("default_table_encryption", Switch(false)),
+    fixed("binlog_row_value_options", Text("")),
+    fixed("binlog_rows_query_log_events", Switch(false)),
+    fixed_global("enforce_gtid_consistency", Text("OFF")),
+    skip_counter("sql_replica_skip_counter"),
+    skip_counter("sql_slave_skip_counter"),
     Variable { name: "ndb_applier_conflict_role", scope: Scope::Global, home: Home::ConflictRole },
     Variable { name: "ndb_slave_conflict_role", scope: Scope::Global, home: Home::ConflictRole },
     replica(

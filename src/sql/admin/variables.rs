@@ -137,6 +137,9 @@ impl Admin {
     pub fn set(&self, session: &mut Variables, scope: Scope, name: &str, value: Option<Value>) -> Result<()> {
         let refuse = |code, reason| Err(Error::new(code, format!("Variable '{name}' is a {reason}")));
         let read_only = || refuse(Code::WRONG_VARIABLE_SCOPE, "read only variable");
+        if value.is_none() && name.eq_ignore_ascii_case("collation_database") {
+            return Ok(());
+        }
         let Some(variable) = find(name) else { return self.setting(name).and_then(|_| read_only()) };
         let global = scope == Scope::Global;
         let given = |value| Assignment { name: variable.name, value };
@@ -203,6 +206,10 @@ impl Admin {
     fn read(&self, variable: &Variable, session: &Variables) -> Result<Reading> {
         Ok(match variable.home {
             Home::ReadOnly(get) => get(self),
+            // Change-capture tools ask this before they rely on whole rows.
+            Home::Fixed(_) if variable.name == "binlog_row_image" && !self.engine.log.format.has_full_images() => {
+                Reading::Text("MINIMAL")
+            }
             Home::Fixed(ref fixed) => fixed.clone(),
             Home::Session { get, .. } => get(session),
             Home::Hint(default) => Reading::Number(session.hints.get(variable.name).copied().unwrap_or(default)),
@@ -290,9 +297,31 @@ impl Assignment {
     pub fn text(&self) -> Result<String> {
         match self.value {
             Value::Text(..) => Ok(self.value.to_string()),
-            Value::Null | Value::Int(_) => Err(self.wrong_value()),
+            Value::Int(number) => {
+                u64::try_from(number).ok().and_then(|it| self.name_of(it)).ok_or_else(|| self.wrong_value())
+            }
+            Value::Null => Err(self.wrong_value()),
             _ => Err(self.wrong_type()),
         }
+    }
+
+    /// Some variables also take their values by number.
+    fn name_of(&self, number: u64) -> Option<String> {
+        let id = u16::try_from(number).ok();
+        Some(match (self.name, number) {
+            ("sql_mode", _) => Some(SqlMode(number).to_string())
+                .filter(|names| SqlMode::parse(names).is_ok_and(|mode| mode.0 == number))?,
+            ("lc_time_names", 0) => "en_US".into(),
+            ("completion_type", 0) => "NO_CHAIN".into(),
+            (name, _) if name.starts_with("character_set_") => Charset::from_collation_id(id?)?.name().into(),
+            // As with SET NAMES, a collation that Epochline lacks gives way to the usual one of its character set.
+            ("collation_connection", _) => Collation::from_id(id?)
+                .or(Charset::from_collation_id(id?).map(Charset::literal_collation))?
+                .name()
+                .into(),
+            (name, _) if name.contains("collation") => Collation::from_id(id?)?.name().into(),
+            _ => return None,
+        })
     }
 
     pub fn must_equal(&self, fixed: &Reading) -> Result<()> {

@@ -1,0 +1,83 @@
+//! Which databases and tables are logged or applied, by MySQL's `binlog-*` and `replicate-*` rules.
+
+use super::TableName;
+use crate::error::{Code, Error, Result};
+use crate::value::Collation;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FilterKind {
+    DoDb,
+    IgnoreDb,
+    DoTable,
+    IgnoreTable,
+    WildDoTable,
+    WildIgnoreTable,
+}
+
+impl FilterKind {
+    pub const NAMED: [(&str, Self); 6] = [
+        ("REPLICATE_DO_DB", Self::DoDb),
+        ("REPLICATE_IGNORE_DB", Self::IgnoreDb),
+        ("REPLICATE_DO_TABLE", Self::DoTable),
+        ("REPLICATE_IGNORE_TABLE", Self::IgnoreTable),
+        ("REPLICATE_WILD_DO_TABLE", Self::WildDoTable),
+        ("REPLICATE_WILD_IGNORE_TABLE", Self::WildIgnoreTable),
+    ];
+}
+
+/// For each kind its rules: a database, `database.table`, or a LIKE pattern for that.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Filters([Vec<String>; 6]);
+
+impl Filters {
+    pub fn rules(&self, kind: FilterKind) -> &[String] {
+        &self.0[kind as usize]
+    }
+
+    pub fn clear(&mut self, kind: FilterKind) {
+        self.0[kind as usize].clear();
+    }
+
+    pub fn add(&mut self, kind: FilterKind, rule: &str) -> Result<()> {
+        if !matches!(kind, FilterKind::DoDb | FilterKind::IgnoreDb) && !rule.contains('.') {
+            let message =
+                "Supplied filter list contains a value which is not in the required format 'db_pattern.table_pattern'";
+            return Err(Error::new(Code::INVALID_FILTER, message));
+        }
+        self.0[kind as usize].push(rule.into());
+        Ok(())
+    }
+
+    fn matches(&self, kind: FilterKind, name: &str) -> bool {
+        let is_wild = matches!(kind, FilterKind::WildDoTable | FilterKind::WildIgnoreTable);
+        let is_like = |rule: &str| Collation::Utf8mb4Bin.like(name.as_bytes(), rule.as_bytes(), b"\\") == Some(true);
+        self.rules(kind).iter().any(|rule| if is_wild { is_like(rule) } else { rule == name })
+    }
+
+    /// By the rules about databases alone.
+    pub fn admits_database(&self, database: &str) -> bool {
+        match self.rules(FilterKind::DoDb) {
+            [] => !self.matches(FilterKind::IgnoreDb, database),
+            _ => self.matches(FilterKind::DoDb, database),
+        }
+    }
+
+    /// For CREATE, ALTER and DROP DATABASE, which a pattern for all of a database's tables also covers.
+    pub fn admits_database_statement(&self, database: &str) -> bool {
+        use FilterKind::{DoDb, IgnoreDb, WildDoTable, WildIgnoreTable};
+        let all_tables = format!("{database}.");
+        match self.rules(DoDb).len() + self.rules(IgnoreDb).len() {
+            0 if self.matches(WildDoTable, &all_tables) => true,
+            0 => !self.matches(WildIgnoreTable, &all_tables) && self.rules(WildDoTable).is_empty(),
+            _ => self.admits_database(database),
+        }
+    }
+
+    pub fn admits_table(&self, name: &TableName) -> bool {
+        use FilterKind::{DoTable, IgnoreTable, WildDoTable, WildIgnoreTable};
+        let verdicts = [(DoTable, true), (IgnoreTable, false), (WildDoTable, true), (WildIgnoreTable, false)];
+        let first_match = verdicts.into_iter().find(|&(kind, _)| self.matches(kind, &name.to_string()));
+        let otherwise = self.rules(DoTable).is_empty() && self.rules(WildDoTable).is_empty();
+        self.admits_database(&name.database) && first_match.map_or(otherwise, |(_, admits)| admits)
+    }
+}

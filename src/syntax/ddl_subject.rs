@@ -1,0 +1,83 @@
+//! What a replicated statement is about, read from its first words. The rest need not be supported.
+
+use super::cursor::Cursor;
+use crate::error::Result;
+use crate::schema::{Filters, TableName};
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Subject {
+    Database(String),
+    Tables(Vec<TableName>),
+    /// It changes neither rows nor definitions, as SAVEPOINT and ANALYZE TABLE.
+    Nothing,
+    Other,
+}
+
+impl Subject {
+    pub fn passes(&self, filters: &Filters, current_database: Option<&str>) -> bool {
+        match self {
+            Self::Database(name) => filters.admits_database_statement(name),
+            Self::Tables(names) => names.iter().any(|name| filters.admits_table(name)),
+            Self::Nothing | Self::Other => current_database.is_none_or(|name| filters.admits_database(name)),
+        }
+    }
+}
+
+const WITHOUT_EFFECT: &[&str] = &["SAVEPOINT", "ANALYZE", "OPTIMIZE", "REPAIR", "FLUSH"];
+
+pub fn subject(sql: &str, current_database: Option<&str>) -> Subject {
+    if matches!(Cursor::open(sql, WITHOUT_EFFECT), Ok(Some(_))) {
+        return Subject::Nothing;
+    }
+    let cursor = Cursor::open(sql, &["CREATE", "DROP", "ALTER", "TRUNCATE", "RENAME"]).ok().flatten();
+    cursor.and_then(|mut cursor| read(&mut cursor, current_database).ok()).unwrap_or(Subject::Other)
+}
+
+fn read(cursor: &mut Cursor, current_database: Option<&str>) -> Result<Subject> {
+    let table = |cursor: &mut Cursor| cursor.table_reference()?.qualify(current_database);
+    let is_truncate = cursor.sees("TRUNCATE");
+    cursor.advance();
+    cursor.accept_any(&["TEMPORARY", "UNIQUE", "FULLTEXT", "SPATIAL"]);
+    if cursor.accept_any(&["DATABASE", "SCHEMA"]) {
+        cursor.accept_any(&["IF NOT EXISTS", "IF EXISTS"]);
+        let is_named = cursor.sees_identifier() && !cursor.sees("CHARSET") && !cursor.sees("ENCRYPTION");
+        let name = if is_named { cursor.database_name()? } else { current_database.unwrap_or_default().into() };
+        Ok(Subject::Database(name))
+    } else if cursor.accept_any(&["TABLE", "TABLES"]) || is_truncate {
+        cursor.accept_any(&["IF NOT EXISTS", "IF EXISTS"]);
+        let mut tables = vec![table(cursor)?];
+        while cursor.accept_any(&[",", "TO"]) {
+            tables.push(table(cursor)?);
+        }
+        Ok(Subject::Tables(tables))
+    } else {
+        cursor.expect("INDEX")?;
+        while !cursor.at_end() && !cursor.accept("ON") {
+            cursor.advance();
+        }
+        Ok(Subject::Tables(vec![table(cursor)?]))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_are_found_in_statements_that_are_not_supported() {
+        let tables =
+            |names: &[(&str, &str)]| Subject::Tables(names.iter().map(|it| TableName::new(it.0, it.1)).collect());
+        for (sql, expected) in [
+            ("CREATE TABLE IF NOT EXISTS t (g GEOMETRY)", tables(&[("d", "t")])),
+            ("create fulltext index i on e.t (c)", tables(&[("e", "t")])),
+            ("RENAME TABLE a TO e.b", tables(&[("d", "a"), ("e", "b")])),
+            ("TRUNCATE t", tables(&[("d", "t")])),
+            ("ALTER SCHEMA CHARSET latin1", Subject::Database("d".into())),
+            ("DROP DATABASE IF EXISTS e", Subject::Database("e".into())),
+            ("SAVEPOINT `a`", Subject::Nothing),
+            ("CREATE VIEW v AS SELECT 1", Subject::Other),
+        ] {
+            assert_eq!(subject(sql, Some("d")), expected, "{sql}");
+        }
+    }
+}
