@@ -38,3 +38,21 @@ impl fmt::Display for Epoch {
         write!(f, "{}/{}", self.gci(), self.micro())
     }
 }
+
+/// What restored data is a copy of: another history, up to one of its epochs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Original {
+    pub history: u128,
+    pub epoch: Epoch,
+}
+
+impl Original {
+    pub fn encode(self) -> Vec<u8> {
+        [&self.history.to_le_bytes()[..], &self.epoch.0.to_le_bytes()].concat()
+    }
+
+    pub fn decode(bytes: &[u8]) -> Option<Self> {
+        let (history, rest) = bytes.split_first_chunk()?;
+        Some(Self { history: u128::from_le_bytes(*history), epoch: Epoch(u64::from_le_bytes(*rest.first_chunk()?)) })
+    }
+}

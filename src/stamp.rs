@@ -112,6 +112,8 @@ impl Marks {
     /// Only in the binlog: an update that stock readers get as a delete and a write, and those two.
     pub const HIDDEN: Self = Self(16);
     pub const SHADOW: Self = Self(32);
+    /// A reflected change that a secondary has applied.
+    pub const ECHO: Self = Self(64);
 
     #[inline]
     pub fn has(self, any_of: Self) -> bool {

@@ -80,12 +80,12 @@ impl<'a> EpochEncoder<'a> {
             }
         }
         counts[0] += changes.ddl.iter().flat_map(|ddl| &ddl.survivors).map(|it| it.images.len() as u32).sum::<u32>();
-        let EpochChanges { epoch, clock, horizon, .. } = *changes;
+        let EpochChanges { epoch, clock, horizon, original, .. } = *changes;
         let truncated = changes.ddl.as_ref().and_then(|ddl| ddl.stamp);
         Some(Self {
             server_id: identity.server_id,
             changes,
-            marker: Marker { history: identity.history, epoch, previous, counts, clock, horizon, truncated },
+            marker: Marker { history: identity.history, epoch, previous, counts, clock, horizon, truncated, original },
             origins: if switches.origins.load(Relaxed) { origins::of(changes, identity.server_id) } else { Vec::new() },
             depends_on: None,
             logs_transaction_ids: switches.transaction_id.load(Relaxed),

@@ -7,7 +7,7 @@
 //! Readers skip tags that they do not know. The version rises only for a change that they must not skip.
 
 use super::event::malformed;
-use crate::epoch::Epoch;
+use crate::epoch::{Epoch, Original};
 use crate::error::{Error, Result};
 use crate::mysql::{Put, Reader};
 use crate::schema::{TableDef, TableSchema};
@@ -25,6 +25,7 @@ const TRUNCATED: u8 = 5;
 const DEFAULTED: u8 = 6;
 /// One for each of the epoch's index rows, with `ndb_log_orig`.
 pub(super) const ORIGIN: u8 = 7;
+const ORIGINAL: u8 = 8;
 
 /// One opens each epoch's transaction. Another opens each file: its `epoch` is the last one that
 /// earlier files have dealt with.
@@ -43,6 +44,8 @@ pub struct Marker {
     pub horizon: Time,
     /// The stamp of its TRUNCATE.
     pub truncated: Option<Stamp>,
+    /// If a restore made the epoch.
+    pub original: Option<Original>,
 }
 
 pub fn defaulted_bitmap(def: &TableDef) -> Vec<u8> {
@@ -94,6 +97,10 @@ impl Marker {
             out.push(tag);
             out.put_counted(bytes);
         }
+        if let Some(original) = self.original {
+            out.push(ORIGINAL);
+            out.put_counted(&original.encode());
+        }
     }
 
     /// `None` if the Ignorable event is somebody else's.
@@ -111,6 +118,7 @@ impl Marker {
                     EPOCHS => (marker.epoch, marker.previous) = (Epoch(field.uint(8)?), Epoch(field.uint(8)?)),
                     COUNTS => marker.counts = [field.u32()?, field.u32()?, field.u32()?, field.u32()?],
                     TIMES => (marker.clock, marker.horizon) = (field.uint(8)?, field.uint(8)?),
+                    ORIGINAL => marker.original = Original::decode(field.rest()),
                     TRUNCATED => marker.truncated = Stamp::decode(field.take(Stamp::BYTES)?),
                     _ => {}
                 }
@@ -139,6 +147,7 @@ mod tests {
             clock: 8,
             horizon: 6,
             truncated: Some(Stamp::ZERO),
+            original: Some(Original { history: 4, epoch: Epoch(2) }),
         };
         let mut body = Vec::new();
         marker.encode(&mut body);

@@ -8,7 +8,7 @@ use crate::schema::{Column, TableDef, TableName, TableSchema};
 use crate::stamp::Marks;
 use crate::store::{Cause, Incoming, Operation, Table};
 use crate::txn::Catalog;
-use crate::value::{ColumnType, Datum};
+use crate::value::{ColumnType, Datum, Rules};
 
 const SUFFIXES: [&str; 2] = ["$EX", "$ex"];
 /// The applier's id, the source's id, the source's epoch and a count.
@@ -30,6 +30,11 @@ enum Fill {
     Old(usize),
     New(usize),
     Default,
+}
+
+enum Content<'a> {
+    Value(Datum<'a>),
+    Field(Option<&'a [u8]>),
 }
 
 pub struct Exceptions {
@@ -85,7 +90,9 @@ fn fill_by_name(column: &Column, base: &TableDef) -> Result<Fill, &'static str> 
 }
 
 fn optional(column: &Column, fill: Fill) -> Result<Fill, &'static str> {
-    (column.nullable || column.default.is_some()).then_some(fill).ok_or("nullable, or have a default")
+    (column.nullable || column.default.is_some() || column.default_now)
+        .then_some(fill)
+        .ok_or("nullable, or have a default")
 }
 
 impl Exceptions {
@@ -142,39 +149,49 @@ impl Exceptions {
         out: &mut Vec<u8>,
     ) -> Result<()> {
         let (is_whole_transaction, shape) = (cause == Cause::TransInConflict, change.source.shape.as_deref());
-        let value = |is_after: bool, at: usize| {
+        let field_of = |is_after: bool, at: usize| {
             let image = if is_after { change.after } else { change.before };
             let is_there = !image.is_empty()
                 && shape.is_none_or(|shape| if is_after { shape.after[at] } else { shape.before[at] });
-            is_there.then(|| base.def.columns[at].ty.value(base.layout.field(image, at)))
+            is_there.then(|| (base.def.columns[at].ty, base.layout.field(image, at)))
         };
-        let (mut builder, mut field) = (self.table.layout().builder(out), Vec::new());
+        let (mut builder, mut buffer) = (self.table.layout().builder(out), Vec::new());
         for (column, fill) in self.table.def().columns.iter().zip(&self.fills) {
-            let number = |number: u64| Some(Datum::Int(number.into()));
-            let value = match *fill {
-                Fill::Fixed(at) => number(fixed[at]),
-                Fill::Operation if is_whole_transaction && change.source.marks.has(Marks::READ) => number(READ_ROW),
-                Fill::Operation => number(change.operation as u64 + 1),
-                Fill::Cause => number(cause as u64),
-                Fill::Transaction if is_whole_transaction => number(change.source.transaction),
-                Fill::Transaction if column.nullable => Some(Datum::Null),
-                Fill::Transaction => number(u64::MAX),
-                Fill::Latest(at) => value(change.operation != Operation::Delete, at),
-                Fill::Old(_) if change.operation == Operation::Write => Some(Datum::Null),
-                Fill::New(_) if change.operation == Operation::Delete => Some(Datum::Null),
-                Fill::Old(at) => value(false, at),
-                Fill::New(at) => value(true, at),
-                Fill::Default => None,
+            let number = match *fill {
+                Fill::Fixed(at) => Some(fixed[at]),
+                Fill::Operation if is_whole_transaction && change.source.marks.has(Marks::READ) => Some(READ_ROW),
+                Fill::Operation => Some(change.operation as u64 + 1),
+                Fill::Cause => Some(cause as u64),
+                Fill::Transaction if is_whole_transaction => Some(change.source.transaction),
+                Fill::Transaction if !column.nullable => Some(u64::MAX),
+                _ => None,
             };
-            match value {
-                Some(Datum::Null) if column.nullable => builder.push(None),
-                Some(Datum::Null) | None => builder.push(column.default.as_deref()),
-                Some(value) => {
-                    field.clear();
-                    column.ty.fit(&value, &column.name, 1, &mut field)?;
-                    builder.push(Some(&field));
+            let copied = match *fill {
+                Fill::Latest(at) => field_of(change.operation != Operation::Delete, at),
+                Fill::Old(at) if change.operation != Operation::Write => field_of(false, at),
+                Fill::New(at) if change.operation != Operation::Delete => field_of(true, at),
+                Fill::Default => None,
+                _ => Some((column.ty, None)),
+            };
+            let content = match (number, copied) {
+                (Some(number), _) => Content::Value(Datum::Int(number.into())),
+                // As it is: a lenient session may have stored what no conversion accepts.
+                (_, Some((ty, field)))
+                    if (ty == column.ty && field.is_some()) || (field.is_none() && column.nullable) =>
+                {
+                    Content::Field(field)
                 }
-            }
+                (_, Some((ty, Some(field)))) => Content::Value(ty.value(Some(field))),
+                _ if column.default_now => Content::Value(column.now(Rules::LENIENT)),
+                _ => Content::Field(column.default.as_deref()),
+            };
+            buffer.clear();
+            builder.push(match content {
+                Content::Value(value) => {
+                    column.ty.store(&value, &column.name, 1, Rules::LENIENT, &mut buffer).map(|()| Some(&buffer[..]))?
+                }
+                Content::Field(field) => field,
+            });
         }
         Ok(())
     }

@@ -58,6 +58,11 @@ impl Handling {
             && self.rule.call.is_some_and(|call| call.function.obeys_role())
     }
 
+    /// Whether this server is the primary of an epoch function.
+    pub fn refreshes(&self) -> bool {
+        self.detects.is_some_and(Function::uses_epochs)
+    }
+
     pub fn keeps_ghosts(&self) -> bool {
         self.is_latest_wins || self.stream == Stream::Replayed
     }

@@ -144,8 +144,7 @@ impl<'a> Settlement<'a> {
                     // A read has changed nothing that could be lost.
                     _ if handling.is_latest_wins && change.source.marks.has(Marks::READ) => {}
                     Verdict::Reject(cause) | Verdict::Report(cause) => {
-                        let refreshes = handling.detects.is_some_and(Function::uses_epochs);
-                        let needs_refresh = refreshes && !is_refresh && !is_delete_delete(&change, cause);
+                        let needs_refresh = handling.refreshes() && !is_refresh && !is_delete_delete(&change, cause);
                         cases.push(Case { applied, at, cause, winner: Some(row_stamp), needs_refresh });
                     }
                     Verdict::Apply | Verdict::Skip => {}
@@ -181,7 +180,7 @@ impl<'a> Settlement<'a> {
             let refresh = |Claimed { fragment, writer, row }: Claimed| {
                 let stamp = fragment.stamp_of(change.key, row).max(change.stamp).just_above(self.engine.server_id);
                 let by = Provenance { origin: 0, marks: Marks::REFRESH, stamp };
-                match row.and_then(|id| fragment.image_at(writer, id, undo_count)) {
+                match row.and_then(|id| fragment.image_without(writer, id, |position, _| position >= undo_count)) {
                     Some(kept) => {
                         kept.clone_into(&mut image);
                         fragment.put(writer, change.key, row, &image, by);

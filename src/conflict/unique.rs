@@ -46,7 +46,17 @@ impl Settlement<'_> {
             for key in keys.into_iter().filter(|key| *key != suspect.key) {
                 rivals.extend(self.lock(table, key).await?.filter(|rival| value_of(&rival.image) == value));
             }
-            if !rivals.is_empty() && !handling.is_latest_wins {
+            // One server cannot have written both if it has this key, and its rows must not go for a key that it lacks.
+            let writer = suspect.stamp.server_id;
+            let has_one_writer =
+                writer != self.engine.server_id && rivals.iter().any(|rival| rival.stamp.server_id == writer);
+            if !rivals.is_empty() && (!handling.is_latest_wins || has_one_writer) {
+                for claimant in [&suspect].into_iter().chain(&rivals) {
+                    if self.take_back_echo(table, claimant).await? {
+                        Box::pin(self.settle_unique(table, handling, claimant.key.clone())).await?;
+                        return Box::pin(self.settle_unique(table, handling, suspect.key.clone())).await;
+                    }
+                }
                 return Err(duplicate_entry(table, Some(index), &suspect.image));
             }
         }
@@ -63,15 +73,43 @@ impl Settlement<'_> {
         Ok(())
     }
 
+    /// A reflection can bring back, for a moment, a row that the secondary has since deleted, and whose unique value it
+    /// has given to another. Returns whether the row was such a reflection, which is then undone.
+    async fn take_back_echo(&mut self, table: &Arc<Table>, echo: &Claimant) -> Result<bool> {
+        let key = Key::new(&echo.key);
+        let undo = |Claimed { fragment, writer, row }: Claimed| {
+            let by = Provenance {
+                origin: fragment.origin_if_marked(writer, row?, Marks::ECHO)?,
+                marks: Marks::NONE,
+                stamp: echo.stamp,
+            };
+            match fragment.image_without(writer, row?, |_, marks| marks.has(Marks::ECHO)).map(<[u8]>::to_vec) {
+                Some(earlier) => drop(fragment.put(writer, key, row, &earlier, by)),
+                None => fragment.remove(writer, key, row, &echo.image, by),
+            }
+            Some(())
+        };
+        let was_echo = self.txn.share(table, table.partition_of(key)).await?.with_row(key, undo).await?.is_some();
+        if was_echo {
+            self.record_loser(table, echo, None);
+        }
+        Ok(was_echo)
+    }
+
     async fn remove(&mut self, table: &Arc<Table>, loser: &Claimant, winner: Stamp) -> Result<()> {
         let key = Key::new(&loser.key);
         let by = Provenance { origin: 0, marks: Marks::NONE, stamp: loser.stamp.just_above(self.engine.server_id) };
         let remove = |Claimed { fragment, writer, row }: Claimed| fragment.remove(writer, key, row, &loser.image, by);
         self.txn.share(table, table.partition_of(key)).await?.with_row(key, remove).await?;
+        self.record_loser(table, loser, Some(winner));
+        Ok(())
+    }
+
+    fn record_loser(&mut self, table: &Table, loser: &Claimant, winner: Option<Stamp>) {
+        let key = Key::new(&loser.key);
         let source = &Source { origin: loser.stamp.server_id, ..Source::default() };
         let change =
             Incoming { operation: Operation::Write, key, before: &[], after: &loser.image, stamp: loser.stamp, source };
-        self.journal(Loss { table: &table.schema, change, cause: Cause::UniqueValueTaken, winner: Some(winner) });
-        Ok(())
+        self.journal(Loss { table: &table.schema, change, cause: Cause::UniqueValueTaken, winner });
     }
 }

@@ -149,6 +149,9 @@ impl Replay {
             Record::Tombstones(payload) => {
                 self.bury(&Tombstones::decode(log.slice_ref(payload)).ok_or("holds a malformed tombstone")?)?
             }
+            Record::Restored(original) => {
+                self.backlog.epochs.iter_mut().for_each(|epoch| epoch.original = Some(original))
+            }
             Record::Commit(_) | Record::End => return Err("has no commit".into()),
         }
         Ok(())

@@ -12,7 +12,7 @@ use super::{ApplyRules, Group, Tuning};
 use crate::binlog::event::{HEADER_BYTES, Header, kind};
 use crate::binlog::{self, Marker};
 use crate::conflict::{Journal, JournalEntries, Settlement, Stream};
-use crate::epoch::Epoch;
+use crate::epoch::{Epoch, Original};
 use crate::error::{Code, Error, Result};
 use crate::runtime::{self, Cores};
 use crate::stamp::Time;
@@ -195,9 +195,18 @@ impl Applier {
         let history = if gap.is_some() { self.ledger.history(source_id) } else { told.history };
         let last_lost = gap.and_then(|gap| binlog::last_lost_epoch(&gap[HEADER_BYTES..]));
         let skips_duplicates = self.rules.skips(Code::DUPLICATE_ENTRY) && group.transactions() == 1;
+        // What a restore has logged is old news to a server that has the original.
+        let is_known =
+            |original: Original| Result::Ok(original.history == engine.history || self.ledger.has(original)?);
+        let is_known = told.original.map_or(Ok(false), is_known)?;
         let written = async {
-            if !*skips {
+            if !*skips && !is_known {
                 pass.read_events(group, &catalog, &self.tuning, &self.own_ids, &mut txn).await?;
+            }
+            if let Some((ddl, _, origin)) = &pass.ddl
+                && pass.router.take_truncate(ddl, &catalog, *origin, told.truncated).await?
+            {
+                pass.ddl = None;
             }
             let own_row = pass.router.status_rows.iter().find(|(_, status)| status.server_id == source_id);
             let epoch = marker.map(|marker| marker.epoch).or(last_lost).or(own_row.map(|(_, status)| status.epoch));

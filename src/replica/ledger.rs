@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::binlog::{Marker, Position};
-use crate::epoch::Epoch;
+use crate::epoch::{Epoch, Original};
 use crate::error::{Code, Error, Result};
 use crate::schema::TableId;
 use crate::txn::system::{self, StatusRow};
@@ -100,6 +100,18 @@ impl Ledger {
     /// 0 if the source has sent no marker.
     pub fn history(&self, server_id: u32) -> u128 {
         self.sources.get(&server_id).map_or(0, |source| source.history)
+    }
+
+    /// Whether all of an original has been applied here. An error if only a part has: a copy lacks its deletes.
+    pub fn has(&self, original: Original) -> Result<bool> {
+        match self.last_row(|source| source.history == original.history).map(|row| row.epoch) {
+            Some(last) if last < original.epoch => Err(out_of_order(format!(
+                "The source was restored from a backup at epoch {} of a history that this replica has only up to epoch \
+                 {last}. Catch up with that history first, or copy the source anew",
+                original.epoch
+            ))),
+            last => Ok(last.is_some()),
+        }
     }
 
     pub fn last_epoch(&self, server_id: u32) -> Epoch {

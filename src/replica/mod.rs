@@ -23,12 +23,13 @@ mod script;
 mod settings;
 mod statement;
 mod status;
+mod truncate;
 mod workers;
 
 pub use applier::Applier;
 pub use channel::{Replica, ReplicaConfig, Threads, Tuning};
 pub use group::{Group, Grouper};
-pub use restored::record_restored_epoch;
+pub use restored::{record_original, record_restored_epoch};
 pub use rules::{ApplyRules, SkippedErrors};
 pub use script::Script;
 pub use settings::SourceTls;

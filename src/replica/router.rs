@@ -135,7 +135,7 @@ impl<'a> Router<'a> {
         Ok(())
     }
 
-    fn target(&mut self, table: &Arc<Table>) -> Result<usize> {
+    pub(super) fn target(&mut self, table: &Arc<Table>) -> Result<usize> {
         if !self.target_of.contains_key(&table.schema.id) {
             let handling = self.handlings.of(self.engine, self.catalog, table)?;
             let batches = Batches::new(table);
@@ -153,7 +153,15 @@ impl<'a> Router<'a> {
         {
             return Ok(Fate::Skipped);
         }
-        let table = found?;
+        let table = found.map_err(|error| {
+            Error::new(
+                error.code(),
+                format!(
+                    "{}. Create it as the source has it, with sql_log_bin = 0, then START REPLICA",
+                    error.message()
+                ),
+            )
+        })?;
         if !table.kind().is_replicated() && table.kind() != TableKind::ApplyStatus {
             return Err(Error::new(Code::READ_ONLY_TABLE, format!("Table '{name}' is read only")));
         }

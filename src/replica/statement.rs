@@ -2,7 +2,7 @@
 
 use crate::binlog::{Query, TableMap, schemas_differ};
 use crate::error::{Error, Result};
-use crate::schema::{Alteration, Ddl, Filters};
+use crate::schema::{Alteration, Ddl, Filters, TableDef};
 use crate::syntax::{self, DdlContext, Subject};
 use crate::txn::{Catalog, DdlText};
 
@@ -63,6 +63,16 @@ fn parse_once_or_done(sql: &str, context: DdlContext) -> Result<Option<Ddl>> {
     })
 }
 
+/// The columns of a unique key that `table` has and `other` lacks.
+fn unshared_unique_key(table: &TableDef, other: &TableDef) -> Option<String> {
+    let keys = |def: &TableDef| -> Vec<String> {
+        let names =
+            |columns: &[usize]| columns.iter().map(|&at| def.columns[at].name.to_lowercase()).collect::<Vec<_>>();
+        def.indexes.iter().filter(|index| index.unique).map(|index| names(&index.columns).join(", ")).collect()
+    };
+    keys(table).into_iter().find(|key| !keys(other).contains(key))
+}
+
 /// Where both sides write, both may have made the same change. Then nothing is left to do.
 fn allow_for_done(ddl: &mut Ddl, catalog: &Catalog) -> Result<()> {
     match ddl {
@@ -73,6 +83,11 @@ fn allow_for_done(ddl: &mut Ddl, catalog: &Catalog) -> Result<()> {
             if let Ok(existing) = catalog.table(&def.name) {
                 let defaulted = crate::binlog::defaulted_bitmap(def);
                 TableMap::decode(&TableMap::describe(def))?.match_columns(existing.def(), Some(&defaulted))?;
+                if let Some(index) =
+                    unshared_unique_key(def, existing.def()).or(unshared_unique_key(existing.def(), def))
+                {
+                    return Err(schemas_differ(&def.name, format_args!("only one side has a unique key on ({index})")));
+                }
                 *allowed = true;
             }
         }

@@ -94,8 +94,10 @@ impl Node {
         Replica::verify(&config.datadir)?;
         // Nothing is damaged, so the folder may be changed from here on.
         let last_checkpoint = recovered.last_checkpoint;
-        let (engine, backlog) =
-            recovered.open(EngineConfig { server_id: config.server_id, log, buffer_limits }, config.durability)?;
+        let (engine, backlog) = recovered.open(
+            EngineConfig { server_id: config.server_id, history: config.history, log, buffer_limits },
+            config.durability,
+        )?;
         let (switches, options) = (&engine.switches, config.log_options);
         switches.transaction_id.store(config.log_transaction_id, Relaxed);
         switches.empty_update.store(config.log_empty_update, Relaxed);

@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use super::datadir::{self, DataFolder, IDENTITY_FILE};
 use super::{Node, NodeConfig, Settings};
 use crate::backup::{self, Backup, Describe, Epochs, Target};
-use crate::epoch::Epoch;
+use crate::epoch::{Epoch, Original};
 use crate::replica::{self, Applier};
 use crate::runtime::{self, Backend, Cores, about};
 use crate::sql::admin;
@@ -118,8 +118,9 @@ impl Restore<'_> {
         };
         let epoch = backup::roll_forward(self.epochs()?, &engine, applier, applied).await?;
         system::delete_all(&engine, &[system::APPLY_STATUS, system::SOURCES]).await.map_err(io::Error::other)?;
+        let history = manifest.origin.history.as_u128();
+        replica::record_original(&engine, Original { history, epoch }).await.map_err(io::Error::other)?;
         if self.records_epoch {
-            let history = manifest.origin.history.as_u128();
             replica::record_restored_epoch(&engine, history, epoch).await.map_err(io::Error::other)?;
         }
         engine.sync().await;

@@ -138,9 +138,10 @@ impl Judge {
             _ => change.stamp,
         };
         // Two primaries would otherwise reflect each other for ever.
-        match self.reflects && !change.source.marks.has(Marks::REFLECTED) {
-            true => Provenance { origin: ADOPTED, marks: Marks::REFLECTED, stamp },
-            false => Provenance { origin: change.source.origin, marks: Marks::NONE, stamp },
+        match (change.source.marks.has(Marks::REFLECTED), self.reflects) {
+            (true, _) => Provenance { origin: change.source.origin, marks: Marks::ECHO, stamp },
+            (false, true) => Provenance { origin: ADOPTED, marks: Marks::REFLECTED, stamp },
+            (false, false) => Provenance { origin: change.source.origin, marks: Marks::NONE, stamp },
         }
     }
 }

@@ -271,7 +271,7 @@ impl Fragment {
         !held
     }
 
-    fn own_change(&self, writer: WriterId, id: RowId) -> Option<&Undo> {
+    pub(super) fn own_change(&self, writer: WriterId, id: RowId) -> Option<&Undo> {
         self.rows[id].link.filter(|link| link.writer == writer).map(|link| self.versions.undo(link))
     }
 

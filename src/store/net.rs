@@ -84,11 +84,18 @@ impl Fragment {
         }
     }
 
-    /// A claimed row as it stood when the writer had `undo_count` undo records.
-    pub fn image_at(&self, writer: WriterId, id: RowId, undo_count: u32) -> Option<&[u8]> {
+    /// The origin of the writer's last change to a row, if that has one of these marks.
+    pub fn origin_if_marked(&self, writer: WriterId, id: RowId, marks: Marks) -> Option<u32> {
+        self.own_change(writer, id).filter(|undo| undo.marks.has(marks)).map(|undo| undo.origin)
+    }
+
+    /// A claimed row without the writer's last changes. `is_undone` is given each one's position and marks.
+    pub fn image_without(&self, writer: WriterId, id: RowId, is_undone: impl Fn(u32, Marks) -> bool) -> Option<&[u8]> {
         let row = &self.rows[id];
         let (mut image, mut live, mut link) = (&row.image, row.live, row.link.filter(|link| link.writer == writer));
-        while let Some(undo) = link.filter(|link| link.undo >= undo_count).map(|link| self.versions.undo(link)) {
+        while let Some(undo) =
+            link.and_then(|link| Some(self.versions.undo(link)).filter(|undo| is_undone(link.undo, undo.marks)))
+        {
             (image, live, link) = (undo.before_image.as_ref().unwrap_or(image), undo.before_live, self.earlier(undo));
         }
         live.then_some(image)

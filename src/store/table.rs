@@ -10,6 +10,7 @@ use parking_lot::{Mutex, MutexGuard};
 use super::{Batch, Blocker, Findings, Forgotten, Fragment, Growth, Judge, Memory, TxnState, WriterId};
 use crate::error::{Code, Error, Result};
 use crate::schema::{KeyLayout, LogFormat, RowLayout, TableDef, TableKind, TableSchema};
+use crate::stamp::Stamp;
 
 /// A primary key with its hash.
 #[derive(Clone, Copy)]
@@ -146,6 +147,14 @@ impl Table {
 
     pub fn set_format(&self, format: LogFormat) {
         self.fragments.iter().for_each(|fragment| fragment.lock().format = format);
+    }
+
+    /// Of any row. For a table without writers.
+    pub fn latest_stamp(&self) -> Stamp {
+        let latest = |fragment: &Fragment| {
+            (0..fragment.rows.slots()).map(|id| fragment.versions.stamp(&fragment.rows[id])).max()
+        };
+        self.fragments.iter().filter_map(|fragment| latest(&fragment.lock())).max().unwrap_or_default()
     }
 
     /// Raises what stands in for missing tombstones.

@@ -130,6 +130,9 @@ pub struct View<'a> {
 }
 
 impl View<'_> {
+    /// All commits, durable or not. It needs no snapshot, as the versions that it sees are never purged.
+    pub const COMMITTED: Self = Self { lsn: UNCOMMITTED - 1, own: None };
+
     pub(super) fn sees(&self, writer: &Arc<TxnState>) -> bool {
         writer.commit_lsn() <= self.lsn || self.own.is_some_and(|own| Arc::ptr_eq(own, writer))
     }

@@ -17,7 +17,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 
-use crate::epoch::Epoch;
+use crate::epoch::{Epoch, Original};
 use crate::runtime::{self, Consumer, Producer};
 use crate::schema::{DdlSettings, LogFormat, TableDef, TableId, TableKind, TableSchema};
 use crate::stamp::{Marks, Provenance, Stamp, Time};
@@ -72,6 +72,8 @@ pub struct EpochChanges {
     pub clock: Time,
     /// No later epoch brings a write from before this time.
     pub horizon: Time,
+    /// If a restore made it.
+    pub original: Option<Original>,
 }
 
 impl EpochChanges {

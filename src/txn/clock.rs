@@ -76,8 +76,14 @@ impl State {
             if self.last_loggable == epoch {
                 self.horizon.await_acknowledgement(epoch, clock);
             }
-            let changes =
-                EpochChanges { epoch, partitions: Vec::new(), ddl, clock, horizon: self.horizon.time.min(clock) };
+            let changes = EpochChanges {
+                epoch,
+                partitions: Vec::new(),
+                ddl,
+                clock,
+                original: None,
+                horizon: self.horizon.time.min(clock),
+            };
             self.closed.push_back(Closed { changes, last_lsn: self.last_lsn, tickets_returned });
             self.last_closed_lsn = self.last_lsn;
         }

@@ -18,7 +18,7 @@ use crate::error::{Code, Error, Result};
 use crate::runtime;
 use crate::schema::{DatabaseDef, Ddl, DdlSettings, Reshape, TableDef, TableId};
 use crate::stamp::{HybridClock, Stamp};
-use crate::store::{Access, Forgotten, Lsn, Scan, Table, TxnState, View};
+use crate::store::{Access, Forgotten, Scan, Table, TxnState, View};
 use crate::suma::{LoggedDdl, Survivors};
 use crate::syntax;
 use crate::value::{Collation, Rules, SqlMode};
@@ -195,7 +195,7 @@ impl Engine {
 
 /// All rows of the table that a TRUNCATE leaves, if it leaves any.
 fn survivors(table: &Table) -> Option<Survivors> {
-    let mut scan = Scan::new(table, View { lsn: Lsn::MAX, own: None }, Access::Unordered, false);
+    let mut scan = Scan::new(table, View::COMMITTED, Access::Unordered, false);
     let images: Vec<_> = std::iter::from_fn(|| Some(scan.next_row()?.image.to_vec())).collect();
     (!images.is_empty()).then(|| Survivors { id: table.schema.id, def: table.def().clone(), images })
 }
@@ -250,7 +250,13 @@ impl Transaction {
         let mut record = SchemaRecord { changes, missed: logging == Logging::Missed, ..SchemaRecord::default() };
         if truncates {
             engine.observe_time(HybridClock::wall_time());
-            record.truncated = issuer.stamp.filter(|_| record.copies_rows()).or_else(|| Some(engine.new_stamp()));
+            // Downstream it must remove all that it removes here.
+            let latest_removed = || dropped_tables(&old, &record.changes).map(|table| table.latest_stamp()).max();
+            record.truncated = Some(match issuer.stamp {
+                Some(stamp) if record.copies_rows() => stamp,
+                Some(stamp) => stamp.max(latest_removed().unwrap_or_default().just_above(engine.server_id)),
+                None => engine.new_stamp(),
+            });
         }
         let (DdlText { sql, database, settings }, origin, stamp) = (text, issuer.origin, record.truncated);
         record.logged = (logging == Logging::Logged).then_some(LoggedDdl {

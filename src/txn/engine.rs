@@ -61,6 +61,7 @@ pub struct Resumption {
 #[derive(Clone, Copy)]
 pub struct EngineConfig {
     pub server_id: u32,
+    pub history: u128,
     pub log: LogPolicy,
     pub buffer_limits: Limits,
 }
@@ -73,6 +74,8 @@ pub struct Engine {
     /// A `ReadOnly`.
     pub(super) read_only: AtomicU8,
     pub server_id: u32,
+    /// Names its sequence of epochs.
+    pub history: u128,
     pub log: LogPolicy,
     pub switches: LogSwitches,
     pub(super) rules: Rules,
@@ -98,6 +101,7 @@ impl Engine {
             schema_turn: Default::default(),
             read_only: 0.into(),
             server_id: config.server_id,
+            history: config.history,
             log: config.log,
             switches: LogSwitches::default(),
             rules: Rules::default(),
@@ -124,6 +128,7 @@ impl Engine {
         };
         let config = EngineConfig {
             server_id: 1,
+            history: 1,
             log: LogPolicy::NO_BINLOG,
             buffer_limits: Limits { max_epochs: 1, max_bytes: 1 },
         };

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use super::{Catalog, Engine, Transaction, system};
 use crate::error::Result;
 use crate::schema::{LogFormat, TableKind, TableSchema};
-use crate::store::{Access, Lsn, Scan, Table, TxnState, View};
+use crate::store::{Access, Scan, Table, TxnState, View};
 
 /// A row of `mysql.ndb_replication`.
 #[derive(Clone, Debug)]
@@ -48,7 +48,7 @@ pub(super) struct Review {
 /// All that are committed, durable or not, and the changes of `own`.
 fn read_rows(catalog: &Catalog, own: Option<&Arc<TxnState>>) -> Arc<[RuleRow]> {
     let table = catalog.system_table(system::RULES);
-    let mut scan = Scan::new(&table, View { lsn: Lsn::MAX - 1, own }, Access::Primary(Default::default()), false);
+    let mut scan = Scan::new(&table, View { own, ..View::COMMITTED }, Access::Primary(Default::default()), false);
     let next = || {
         let (layout, image) = (table.layout(), scan.next_row()?.image);
         let [database, table, function] = [0, 1, 4].map(|column| layout.field(image, column).map(<[u8]>::to_vec));

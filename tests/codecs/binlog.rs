@@ -166,8 +166,8 @@ proptest! {
     }
 
     #[test]
-    fn a_marker_reads_back_past_unknown_fields(history: u128, epochs: [u64; 2], counts: [u32; 4], clock in 0..1u64 << 62, tag in 6..=255u8) {
-        let (marker, mut body) = (Marker { history, epoch: Epoch(epochs[0]), previous: Epoch(epochs[1]), counts, clock, horizon: clock / 2, truncated: Some(Stamp { time: clock, server_id: counts[0] }) }, Vec::new());
+    fn a_marker_reads_back_past_unknown_fields(history: u128, epochs: [u64; 2], counts: [u32; 4], clock in 0..1u64 << 62, tag in 9..=255u8) {
+        let (marker, mut body) = (Marker { history, epoch: Epoch(epochs[0]), previous: Epoch(epochs[1]), counts, clock, horizon: clock / 2, truncated: Some(Stamp { time: clock, server_id: counts[0] }), original: None }, Vec::new());
         marker.encode(&mut body);
         body.extend([tag, 1, tag]);
         prop_assert_eq!(Marker::decode(&body), Ok(Some(marker)));

@@ -75,6 +75,28 @@ fn tombstones_outlive_restarts_and_checkpoints_and_go_once_acknowledged() {
     });
 }
 
+fn restored_copy(original: &Server) -> Server {
+    let (folder, mut copy) = (tempfile::tempdir().unwrap(), Server::stopped(3, &[]));
+    assert!(epochline().args(["backup", &original.url()]).arg(folder.path()).output().unwrap().status.success());
+    let mut restore = epochline();
+    restore.arg("restore").arg(folder.path()).arg("--datadir").arg(copy.datadir());
+    assert!(restore.env("EPOCHLINE_ROOT_PASSWORD", PASSWORD).output().unwrap().status.success());
+    copy.restart();
+    copy
+}
+
+#[test]
+fn a_server_that_follows_its_own_copy_does_not_get_its_past_back() {
+    let original = crate::start(1, &[]);
+    write(&original, &format!("{TABLE}; CREATE TABLE gone (id INT); INSERT INTO r VALUES (1, 0), (2, 0)"));
+    let copy = restored_copy(&original);
+    write(&original, "DELETE FROM r WHERE id = 1; DROP TABLE gone");
+    write(&copy, "INSERT INTO r VALUES (3, 0)");
+    original.point_at(&copy, &("binlog.000001".into(), 4));
+    deliver(&copy, &original);
+    assert_eq!([read(&original, ROWS), read(&original, "SHOW TABLES FROM t")], [vec!["2 0", "3 0"], vec!["r"]]);
+}
+
 #[test]
 fn a_backup_keeps_stamps_tombstones_and_rules() {
     let pair = pair_with_rows(&[]);
@@ -83,12 +105,7 @@ fn a_backup_keeps_stamps_tombstones_and_rules() {
     write(&pair.b, "DELETE FROM r WHERE id = 1; UPDATE r SET v = 2 WHERE id = 2");
     write(&pair.b, "INSERT INTO mysql.ndb_replication VALUES ('t', 'other', 0, 7, 'NDB$MAX(ts)')");
 
-    let (folder, mut copy) = (tempfile::tempdir().unwrap(), Server::stopped(3, &[]));
-    assert!(epochline().args(["backup", &pair.b.url()]).arg(folder.path()).output().unwrap().status.success());
-    let mut restore = epochline();
-    restore.arg("restore").arg(folder.path()).arg("--datadir").arg(copy.datadir());
-    assert!(restore.env("EPOCHLINE_ROOT_PASSWORD", PASSWORD).output().unwrap().status.success());
-    copy.restart();
+    let copy = restored_copy(&pair.b);
     copy.point_at(&pair.a, &before);
     deliver(&pair.a, &copy);
     assert_eq!(read(&copy, ROWS), ["2 2", "3 1"]);

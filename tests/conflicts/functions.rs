@@ -152,3 +152,41 @@ fn local_transactions_that_lock_the_same_rows_in_any_order_do_not_hold_the_appli
     });
     assert_eq!(read(&pair.b, ROWS), ["1 20", "2 20", "3 20"]);
 }
+
+#[test]
+fn a_reflection_does_not_stop_a_secondary_that_has_given_its_unique_value_to_another_row() {
+    let pair = pair("NDB$EPOCH2()", &[]);
+    write(&pair.b, "INSERT INTO r (id, v, slot) VALUES (7, 0, 7)");
+    deliver(&pair.b, &pair.a);
+    write(&pair.b, "DELETE FROM r WHERE id = 7; INSERT INTO r (id, v, slot) VALUES (8, 0, 7)");
+    pair.ends_with("SELECT id FROM t.r WHERE slot = 7", &["8"]);
+}
+
+#[test]
+fn a_secondarys_truncate_spares_what_it_had_not_seen() {
+    for (function, rows) in
+        [("NDB$EPOCH2()", &["5 1"][..]), ("NDB$EPOCH2_TRANS()", &["1 0", "2 0", "3 0", "4 0", "5 1", "6 2"])]
+    {
+        let pair = pair(function, &[]);
+        write(&pair.b, "INSERT INTO r (id, v) VALUES (6, 2)");
+        deliver(&pair.b, &pair.a);
+        write(&pair.a, "INSERT INTO r (id, v) VALUES (5, 1)");
+        write(&pair.b, "TRUNCATE r");
+        pair.ends_with(ROWS, rows);
+    }
+}
+
+#[test]
+fn an_exceptions_table_takes_any_stored_value_and_its_own_defaults() {
+    let exceptions =
+        EXCEPTIONS.replace("id BIGINT", "day DATE, at TIMESTAMP NOT NULL DEFAULT CURRENT_TIMESTAMP, id BIGINT");
+    let rule = "INSERT INTO mysql.ndb_replication VALUES ('t', 'r', 0, 7, 'NDB$OLD(ts)')";
+    let pair = Pair::new(
+        &[],
+        &format!("{rule}; {exceptions}; CREATE TABLE r (id INT PRIMARY KEY, day DATE, ts INT UNSIGNED)"),
+    );
+    write(&pair.a, "SET sql_mode = ''; INSERT INTO r VALUES (1, '2020-00-01', 0)");
+    write(&pair.b, "INSERT INTO r VALUES (1, NULL, 0)");
+    deliver(&pair.a, &pair.b);
+    assert_eq!(read(&pair.b, "SELECT day, at > '2020-01-01' FROM t.r$EX"), ["2020-00-01 1"]);
+}

@@ -65,3 +65,13 @@ fn both_sides_may_create_the_same_table() {
     write(&pair.b, "CREATE TABLE s (id INT PRIMARY KEY, v TEXT); START REPLICA");
     assert!(support::applier_error(&pair.b).1.contains("column 'v'"));
 }
+
+#[test]
+fn a_unique_key_that_the_source_lacks_removes_none_of_its_rows() {
+    let pair = pair("id INT PRIMARY KEY, v INT", "id INT PRIMARY KEY, v INT UNIQUE");
+    write(&pair.a, "INSERT INTO r VALUES (1, 7), (2, 7)");
+    pair.b.run("START REPLICA");
+    assert_eq!(support::applier_error(&pair.b).0, 1062);
+    write(&pair.b, "SET sql_log_bin = 0; ALTER TABLE r DROP INDEX v");
+    pair.ends_with("SELECT id FROM t.r ORDER BY id", &["1", "2"]);
+}

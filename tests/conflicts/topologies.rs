@@ -62,3 +62,13 @@ fn in_a_chain_tombstones_go_with_the_heads_next_epoch() {
     deliver(b, c);
     wait_until("none is left", || [a, b, c].map(|server| status(server, "Epochline_tombstones")) == [0; 3]);
 }
+
+#[test]
+fn a_replica_that_lags_behind_a_truncate_under_a_function_rejects_nothing() {
+    let [a, b, _] = &chain();
+    write(a, "INSERT INTO mysql.ndb_replication VALUES ('t', 'r', 0, 7, 'NDB$MAX(ts)'); TRUNCATE r");
+    write(a, "DELETE FROM mysql.ndb_replication");
+    write(a, "INSERT INTO r (id) VALUES (1)");
+    deliver(a, b);
+    assert_eq!(read(b, ROWS), ["1 NULL 0"]);
+}

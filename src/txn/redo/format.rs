@@ -10,6 +10,7 @@
 //! commit:  epoch u64 | horizon u64 | stamp 12
 //! end:     nothing; the log goes on in the next file
 //! tombstones: as in an image (see `recovery::image`); a restore writes them
+//! restored: history u128 | epoch u64; all before it is a copy of that history, up to that epoch
 //! ```
 //!
 //! Version 1 had changes without a format, under another kind, and commits with only the epoch. A file that
@@ -19,7 +20,7 @@
 
 use bytes::{Buf, BufMut};
 
-use crate::epoch::Epoch;
+use crate::epoch::{Epoch, Original};
 use crate::schema::{LogFormat, TableId};
 use crate::stamp::{Stamp, Time};
 use crate::store::Commit;
@@ -36,6 +37,7 @@ const COMMIT: u8 = 3;
 const END: u8 = 4;
 const CHANGES: u8 = 5;
 pub const TOMBSTONES: u8 = 6;
+const RESTORED: u8 = 7;
 /// Where the entries of a changes record begin.
 pub const ENTRIES_AT: usize = FRAME_BYTES + 6 + LogFormat::BYTES;
 pub const COMMIT_BYTES: usize = FRAME_BYTES + 17 + Stamp::BYTES;
@@ -115,6 +117,7 @@ impl Logging {
 pub enum Record<'a> {
     Changes { table: TableId, logging: Logging, format: LogFormat, entries: &'a [u8] },
     Tombstones(&'a [u8]),
+    Restored(Original),
     Schema(&'a [u8]),
     Commit(Commit),
     End,
@@ -140,6 +143,10 @@ pub fn record(kind: u8, payload: &[u8]) -> Vec<u8> {
 
 pub fn schema_record(json: &[u8]) -> Vec<u8> {
     record(SCHEMA, json)
+}
+
+pub fn restored_record(original: Original) -> Vec<u8> {
+    record(RESTORED, &original.encode())
 }
 
 pub fn end_record() -> Vec<u8> {
@@ -201,6 +208,7 @@ impl<'a> Record<'a> {
             }
             SCHEMA => Self::Schema(payload),
             TOMBSTONES => Self::Tombstones(payload),
+            RESTORED => Self::Restored(Original::decode(payload)?),
             COMMIT => Self::Commit(decode_commit(payload)?),
             END => Self::End,
             _ => return None,

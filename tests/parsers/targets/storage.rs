@@ -46,6 +46,7 @@ fn restart(files: &[(&str, Vec<u8>)]) {
     let go_on = async |_| {
         let config = EngineConfig {
             server_id: 1,
+            history: 1,
             log: LogPolicy::NO_BINLOG,
             buffer_limits: Limits { max_epochs: 1, max_bytes: 1 },
         };
