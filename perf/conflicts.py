@@ -43,6 +43,7 @@ TABLES = (
     " PRIMARY KEY (a, b, c, d))",
 )
 Position = tuple[str, int]
+Timings = dict[tuple[str, str], list[tuple[float, float]]]
 
 
 def transactions(phase: str, rows: int) -> Iterator[list[int]]:
@@ -75,14 +76,16 @@ def cause_conflicts(replica: Site, rows: int) -> int:
     return len(keys)
 
 
-def apply_phase(replica: Site, end: Position) -> float:
+def apply_phase(replica: Site, end: Position) -> tuple[float, float]:
+    """Returns the time until the rows are visible, and the CPU time until they are also logged."""
     replica.position()
-    began = time.perf_counter()
+    cpu_before, began = replica.cpu_seconds(), time.perf_counter()
     replica.sql("START REPLICA")
     replica.wait_for(end)
     seconds = time.perf_counter() - began
     replica.sql("STOP REPLICA")
-    return seconds
+    replica.position()
+    return seconds, replica.cpu_seconds() - cpu_before
 
 
 def main() -> None:
@@ -92,18 +95,20 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=5)
     args = parser.parse_args()
 
-    seconds: dict[tuple[str, str], list[float]] = defaultdict(list)
+    seconds: Timings = defaultdict(list)
     for _ in range(args.runs):
         measure_once(args.epochline, args.rows, seconds)
     for name, _, _ in VARIANTS:
         cells = []
         for phase in (phase for phase in PHASES if seconds[name, phase]):
-            own, unchecked = (statistics.median(seconds[variant, phase]) for variant in (name, "unchecked"))
-            cells.append(f"{phase} {args.rows / own:>9,.0f} rows/s {own / unchecked:.2f}x")
+            (wall, cpu), (base_wall, base_cpu) = (
+                map(statistics.median, zip(*seconds[variant, phase], strict=True)) for variant in (name, "unchecked")
+            )
+            cells.append(f"{phase} {args.rows / wall:>9,.0f} rows/s, time {wall / base_wall:.2f}x, CPU {cpu / base_cpu:.2f}x")
         print(f"{name:34}", "   ".join(cells))
 
 
-def measure_once(program: str, rows: int, seconds: dict[tuple[str, str], list[float]]) -> None:
+def measure_once(program: str, rows: int, seconds: Timings) -> None:
     """Every replica takes each phase before the source begins the next, as none can stop part of the way."""
     with ExitStack() as stack:
         source = stack.enter_context(Epochline(program, 100, *FLAGS))
