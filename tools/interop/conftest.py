@@ -14,6 +14,9 @@ MYSQL_FLAGS = (
     "--transaction-isolation=READ-COMMITTED",
     "--loose-mysql-native-password=ON",
     "--local-infile=ON",
+    # The defaults of MySQL 8.4, but not of 9.6.
+    "--gtid-mode=OFF",
+    "--enforce-gtid-consistency=OFF",
     # Each epoch writes its row there again, which InnoDB would take for a duplicate.
     "--replicate-ignore-table=mysql.ndb_apply_status",
 )
