@@ -77,7 +77,7 @@ pub fn defaulted_columns(marker: &[u8], table_id: u64) -> &[u8] {
 
 impl Marker {
     /// Whether it is that of a TRUNCATE after which a second transaction, of the same epoch, restores some rows.
-    pub(super) fn is_continued(&self) -> bool {
+    pub fn is_continued(&self) -> bool {
         self.truncated.is_some() && self.counts[0] > 0
     }
 

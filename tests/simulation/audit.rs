@@ -32,6 +32,10 @@ pub struct Audit {
     /// Where the open transaction began, and its epoch.
     start: Option<u64>,
     epoch: Epoch,
+    /// The marker of that epoch has announced a second transaction.
+    awaits_sequel: bool,
+    /// Which is the open one. It has no index row of its own.
+    is_sequel: bool,
     places: BTreeMap<Epoch, Place>,
     transactions: BTreeMap<usize, Epoch>,
     /// The last epoch in the logged `ndb_apply_status` rows, by the server that applied it and its own.
@@ -89,15 +93,21 @@ impl Audit {
             kind::INCIDENT => panic!("{who} logs a GAP in {}", self.file),
             kind::ANONYMOUS_GTID => self.start = Some((header.end - header.size).into()),
             kind::IGNORABLE => {
-                let Some(Marker { epoch, previous, .. }) = Marker::decode(body).unwrap() else { return };
+                let Some(marker @ Marker { epoch, previous, .. }) = Marker::decode(body).unwrap() else { return };
+                self.is_sequel = std::mem::replace(&mut self.awaits_sequel, marker.is_continued());
                 assert_eq!(previous, self.epoch, "promise 5: a marker of {who} names the wrong epoch before it");
-                if let Some(start) = self.start.take() {
+                if self.is_sequel {
+                    assert!(
+                        self.start.take().is_some() && epoch == previous,
+                        "{who} logs only a part of epoch {previous}"
+                    );
+                } else if let Some(start) = self.start.take() {
                     assert!(epoch > previous, "promise 1: {who} logs epoch {epoch} after {previous}");
                     self.epoch = epoch;
                     self.places.insert(epoch, (self.file.clone(), start, 0));
                 }
             }
-            kind::QUERY if self.start.is_none() => {
+            kind::QUERY if self.start.is_none() && !self.is_sequel => {
                 self.places.get_mut(&self.epoch).expect("a marker comes first").2 = header.end.into()
             }
             kind::TABLE_MAP => {
