@@ -93,8 +93,12 @@ impl Put for Vec<u8> {
         self.extend_from_slice(&value.to_le_bytes()[..width]);
     }
 
+    #[inline(always)]
     fn put_counted(&mut self, bytes: &[u8]) {
-        self.put_varint(bytes.len() as u64);
+        match bytes.len() {
+            short @ 0..=0xfa => self.push(short as u8),
+            long => self.put_varint(long as u64),
+        }
         self.extend_from_slice(bytes);
     }
 

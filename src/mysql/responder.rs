@@ -192,6 +192,7 @@ impl ResultSink for Responder {
         self.definitions(columns.iter());
     }
 
+    #[inline(always)]
     fn cell(&mut self, cell: Cell<'_>) {
         if self.fault.is_some() {
             return;
@@ -203,10 +204,18 @@ impl ResultSink for Responder {
                 self.channel.output.put_bytes(0, marker_and_bitmap);
             }
         }
-        if self.binary {
-            self.binary_cell(cell);
-        } else {
-            text_cell(cell, self.layouts[self.next_column], &mut self.channel.output);
+        let (format, out) = (&self.layouts[self.next_column], &mut self.channel.output);
+        // The commonest cells come first, where a caller that knows their kind has them inlined.
+        match (cell, self.binary, format.layout) {
+            (Cell::Bytes(bytes), false, _) | (Cell::Bytes(bytes), _, Layout::Counted) => out.put_counted(bytes),
+            (Cell::Int(value), false, _) if !format.is_year => {
+                out.put_counted(itoa::Buffer::new().format(value).as_bytes())
+            }
+            (Cell::Int(value), true, Layout::Integer { width: 4 }) => {
+                out.extend_from_slice(&(value as i32).to_le_bytes())
+            }
+            (_, true, _) => self.binary_cell(cell),
+            (_, false, _) => text_cell(cell, *format, out),
         }
         self.next_column += 1;
         if self.next_column == self.layouts.len() && self.fault.is_none() {
@@ -219,6 +228,7 @@ impl ResultSink for Responder {
         self.warnings = count.min(u16::MAX.into()) as u16;
     }
 
+    #[inline]
     fn is_full(&self) -> bool {
         self.channel.output.len() >= FULL_BYTES
     }
@@ -247,7 +257,6 @@ impl Format {
     }
 }
 
-#[inline]
 fn text_cell(cell: Cell<'_>, format: Format, out: &mut Vec<u8>) {
     match (cell, format.decimals) {
         (Cell::Null, _) => out.push(marker::NULL),

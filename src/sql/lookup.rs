@@ -292,16 +292,21 @@ impl<'a> Cursor<'a> {
     }
 
     /// Shows `visit` the next row, perhaps under a latch. `None` after the last.
-    #[inline]
+    #[inline(always)]
     pub fn next<R>(&mut self, mut visit: impl FnMut(RowRef) -> Result<R>) -> Result<Option<R>> {
         loop {
-            if let Some(row) = self.scan.as_mut().and_then(Scan::next_row) {
+            if let Some(scan) = &mut self.scan
+                && let Some(row) = scan.next_row()
+            {
                 return visit(row).map(Some);
             }
             match &mut self.lookup.places {
                 Places::Scans(scans) => {
                     let Some(access) = scans.pop() else { return Ok(None) };
-                    self.scan = Some(self.snapshot.scan(self.table, access, self.lookup.reverse));
+                    match &mut self.scan {
+                        Some(scan) => scan.restart(access),
+                        None => self.scan = Some(self.snapshot.scan(self.table, access, self.lookup.reverse)),
+                    }
                 }
                 Places::Keys(keys) => {
                     let Some(key) = keys.get(self.next_key) else { return Ok(None) };
@@ -322,12 +327,21 @@ pub struct Pacer(u32);
 impl Pacer {
     const ROWS_PER_TURN: u32 = 2_000;
 
+    /// Counts a row. True if the turn is over.
+    #[inline(always)]
+    pub fn is_due(&mut self) -> bool {
+        self.0 = if self.0 == Self::ROWS_PER_TURN { 0 } else { self.0 + 1 };
+        self.0 == 0
+    }
+
+    pub async fn pause() {
+        Box::pin(runtime::yield_now()).await;
+    }
+
     #[inline]
     pub async fn step(&mut self) {
-        self.0 += 1;
-        if self.0 == Self::ROWS_PER_TURN {
-            self.0 = 0;
-            Box::pin(runtime::yield_now()).await;
+        if self.is_due() {
+            Self::pause().await;
         }
     }
 }

@@ -27,6 +27,7 @@ mod member_set;
 mod named_locks;
 mod operator;
 mod path;
+mod plain;
 mod plan;
 pub mod processes;
 mod query;

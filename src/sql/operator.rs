@@ -4,11 +4,12 @@ use std::cmp::Ordering;
 
 use super::call::{Call, Callee};
 use super::member_set::MemberSet;
+use super::plain::Plain;
 use super::scalar::{Context, Row, Scalar};
 use super::{arithmetic, cast, function, row_comparison};
 use crate::error::{Code, Error, Result};
 use crate::syntax::statement::{Comparison, Operator};
-use crate::value::{ColumnType, DateTime, Datum, Rules};
+use crate::value::{Collation, ColumnType, DateTime, Datum, Rules};
 
 impl Call {
     pub fn eval<'a>(&'a self, context: &'a Context, row: &Row<'a>) -> Result<Datum<'a>> {
@@ -17,7 +18,48 @@ impl Call {
             Callee::Function(function) => return function.eval(self, context, row),
         };
         let (value, rules) = (|position: usize| self.args[position].eval(context, row), context.rules);
-        let truth = match operator {
+        match operator {
+            Operator::Negate => arithmetic::negate(&value(0)?, self.constant, rules),
+            Operator::Arithmetic(operation) => {
+                arithmetic::apply(operation, &value(0)?, &value(1)?, self.unsigned, rules)
+            }
+            Operator::Cast(target) => cast::apply(target, &self.args[0], value(0)?, rules),
+            Operator::Collate(collation) => cast::collate(value(0)?, collation),
+            Operator::Opaque => value(0),
+            Operator::Row => Err(row_comparison::wrong_width(1)),
+            _ => Ok(self.truth(context, row)?.map_or(Datum::Null, Datum::from)),
+        }
+    }
+
+    /// `None` for NULL.
+    pub fn truth<'a>(&'a self, context: &'a Context, row: &Row<'a>) -> Result<Option<bool>> {
+        if let (Callee::Operator(Operator::Compare(comparison)), [left, right]) = (&self.callee, &self.args[..]) {
+            match (left.plain(context, row), right.plain(context, row)) {
+                (Plain::Int(left), Plain::Int(right)) => return Ok(Some(holds(*comparison, left.cmp(&right)))),
+                (Plain::Text(left, one), Plain::Text(right, other)) => {
+                    if let Some(collation) = self.shared_collation(one, other) {
+                        return Ok(Some(holds(*comparison, collation.compare(left, right))));
+                    }
+                }
+                _ => {}
+            }
+        }
+        self.test(context, row)
+    }
+
+    /// The collation that it works in, if strings in these two need no conversion to it.
+    #[inline(always)]
+    pub(super) fn shared_collation(&self, one: Collation, other: Collation) -> Option<Collation> {
+        let collation = self.collation.unwrap_or_else(|| one.merge(other));
+        let fits = |own: Collation| own == collation || own.charset() == collation.charset();
+        (fits(one) && fits(other)).then_some(collation)
+    }
+
+    #[inline(never)]
+    fn test<'a>(&'a self, context: &'a Context, row: &Row<'a>) -> Result<Option<bool>> {
+        let value = |position: usize| self.args[position].eval(context, row);
+        let Callee::Operator(operator) = self.callee else { return self.eval(context, row)?.truth(context.rules) };
+        Ok(match operator {
             Operator::And => connect(false, self.args.iter().map(|arg| arg.truth(context, row)))?,
             Operator::Or => connect(true, self.args.iter().map(|arg| arg.truth(context, row)))?,
             Operator::Not => self.args[0].truth(context, row)?.map(|truth| !truth),
@@ -34,16 +76,13 @@ impl Call {
             Operator::Between => self.is_between(context, row)?,
             Operator::In => self.is_member(&value(0)?, context, row)?,
             Operator::Like => function::like(self, context, row)?,
-            Operator::Negate => return arithmetic::negate(&value(0)?, self.constant, rules),
-            Operator::Arithmetic(operation) => {
-                return arithmetic::apply(operation, &value(0)?, &value(1)?, self.unsigned, rules);
-            }
-            Operator::Cast(target) => return cast::apply(target, &self.args[0], value(0)?, rules),
-            Operator::Collate(collation) => return cast::collate(value(0)?, collation),
-            Operator::Opaque => return value(0),
-            Operator::Row => return Err(row_comparison::wrong_width(1)),
-        };
-        Ok(truth.map_or(Datum::Null, Datum::from))
+            Operator::Negate
+            | Operator::Arithmetic(_)
+            | Operator::Cast(_)
+            | Operator::Collate(_)
+            | Operator::Opaque
+            | Operator::Row => self.eval(context, row)?.truth(context.rules)?,
+        })
     }
 
     /// Compares the two operands.
@@ -73,6 +112,12 @@ impl Call {
     }
 
     fn is_between<'a>(&'a self, context: &'a Context, row: &Row<'a>) -> Result<Option<bool>> {
+        if let Plain::Int(tested) = self.args[0].plain(context, row)
+            && let Plain::Int(low) = self.args[1].plain(context, row)
+            && let Plain::Int(high) = self.args[2].plain(context, row)
+        {
+            return Ok(Some((low..=high).contains(&tested)));
+        }
         let value = |position: usize| self.args[position].eval(context, row);
         let (mut tested, low, high) = (value(0)?, value(1)?, value(2)?);
         // One number makes both comparisons numeric, even one that is NULL here.

@@ -49,11 +49,16 @@ impl FieldBuffer {
         (!self.is_null).then_some(&self.bytes)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn copy(&mut self, field: Option<&[u8]>) {
         self.is_null = field.is_none();
         self.bytes.clear();
-        self.bytes.extend_from_slice(field.unwrap_or_default());
+        // A copy of constant size is one store.
+        match field.unwrap_or_default() {
+            field if field.len() == 4 => self.bytes.extend_from_slice(&field[..4]),
+            field if field.len() == 8 => self.bytes.extend_from_slice(&field[..8]),
+            field => self.bytes.extend_from_slice(field),
+        }
     }
 }
 
@@ -90,9 +95,19 @@ impl<'a> Row<'a> {
         Self { fields, values, ..Self::default() }
     }
 
-    #[inline]
-    fn field(&self, column: usize) -> Option<&'a [u8]> {
-        let Some((layout, row)) = self.stored else { return self.fields.get(column)?.get() };
+    #[inline(always)]
+    pub(super) fn value(&self, slot: usize) -> &'a Result<Value> {
+        &self.values[slot]
+    }
+
+    #[inline(always)]
+    pub(super) fn field(&self, column: usize) -> Option<&'a [u8]> {
+        self.fields.get(column).map_or_else(|| self.stored_field(column), FieldBuffer::get)
+    }
+
+    #[inline(never)]
+    fn stored_field(&self, column: usize) -> Option<&'a [u8]> {
+        let (layout, row) = self.stored?;
         let mut unread = self.unread.borrow_mut();
         let (next, fields) = match &mut *unread {
             Some(place) if place.0 <= column => place,
@@ -149,12 +164,22 @@ impl Scalar {
     }
 
     /// `None` for NULL.
-    #[inline]
+    #[inline(always)]
     pub fn truth<'a>(&'a self, context: &'a Context, row: &Row<'a>) -> Result<Option<bool>> {
-        Ok(match self.eval(context, row)? {
+        match self {
+            Self::Call(call) => call.truth(context, row),
+            _ => self.eval(context, row)?.truth(context.rules),
+        }
+    }
+}
+
+impl Datum<'_> {
+    #[inline]
+    pub(super) fn truth(&self, rules: Rules) -> Result<Option<bool>> {
+        Ok(match self {
             Datum::Null => None,
-            Datum::Int(number) => Some(number != 0),
-            other => Some(other.to_f64(context.rules)? != 0.0),
+            Datum::Int(number) => Some(*number != 0),
+            other => Some(other.to_f64(rules)? != 0.0),
         })
     }
 }

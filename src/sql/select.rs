@@ -7,14 +7,15 @@ use super::columns::Describer;
 use super::command::stored_value;
 use super::input::Input;
 use super::lookup::Pacer;
+use super::plain::Plain;
 use super::plan::Plan;
-use super::query::{Block, Frame, Output, Reads, RowList, Run, different_widths};
+use super::query::{Block, Frame, Item, Output, Reads, RowList, Run, Unpacker, different_widths};
 use super::scalar::{Context, Row};
 use super::session::Session;
 use super::shape::send;
 use super::transactions::Moment;
 use crate::error::{Code, Error, Result};
-use crate::mysql::{ColumnInfo, MAX_ALLOWED_PACKET, Outcome, ResultSink};
+use crate::mysql::{Cell, ColumnInfo, MAX_ALLOWED_PACKET, Outcome, ResultSink};
 use crate::store::RowRef;
 use crate::txn::{Transaction, table_changed};
 use crate::value::{Charset, Datum};
@@ -73,28 +74,64 @@ impl<'a, S: ResultSink> Sender<'a, S> {
     }
 }
 
+impl<S: ResultSink> Sender<'_, S> {
+    /// `row_bytes` counts the size of the row so far.
+    fn value(&mut self, value: &Datum, row_bytes: &mut usize) -> Result<()> {
+        count_bytes(value.byte_count(), row_bytes)?;
+        send(value, self.results_charset, self.sink);
+        Ok(())
+    }
+}
+
+#[inline]
+fn count_bytes(bytes: usize, row_bytes: &mut usize) -> Result<()> {
+    *row_bytes += bytes;
+    if *row_bytes > MAX_ROW_BYTES {
+        return Err(Error::new(Code::PACKET_TOO_LARGE, "A row of the result is over 256 MB"));
+    }
+    Ok(())
+}
+
 impl<S: ResultSink> Output for Sender<'_, S> {
     #[inline]
-    fn row<'v>(&mut self, values: impl Iterator<Item = Result<Datum<'v>>>, _: &Context) -> Result<()> {
+    fn row<'v>(&mut self, mut values: impl Iterator<Item = Result<Datum<'v>>>, _: &Context) -> Result<()> {
         let mut row_bytes = 0;
-        for value in values {
-            let value = value?;
-            row_bytes += value.byte_count();
-            if row_bytes > MAX_ROW_BYTES {
-                return Err(Error::new(Code::PACKET_TOO_LARGE, "A row of the result is over 256 MB"));
+        values.try_for_each(|value| self.value(&value?, &mut row_bytes))
+    }
+
+    fn items<'v>(&mut self, items: &'v [Item], context: &'v Context, row: &Row<'v>) -> Result<()> {
+        let mut row_bytes = 0;
+        for Item { scalar, .. } in items {
+            match scalar.plain(context, row) {
+                Plain::Int(number) => self.sink.cell(Cell::Int(number)),
+                Plain::Text(text, collation) if self.results_charset.is_none_or(|to| to == collation.charset()) => {
+                    count_bytes(text.len(), &mut row_bytes)?;
+                    self.sink.cell(Cell::Bytes(text));
+                }
+                _ => self.value(&scalar.eval(context, row)?, &mut row_bytes)?,
             }
-            send(&value, self.results_charset, self.sink);
         }
         Ok(())
     }
 
-    #[inline]
-    async fn drain(&mut self) -> Result<()> {
-        if self.sink.is_full() {
-            Box::pin(self.hang_up.shield(self.sink.flush())).await.and_then(|()| self.hang_up.check())
-        } else {
-            Ok(())
+    fn packed(&mut self, mut values: Unpacker, _: &Context) -> Result<()> {
+        let mut row_bytes = 0;
+        loop {
+            while let Some(number) = values.small_int() {
+                self.sink.cell(Cell::Int(number.into()));
+            }
+            let Some(value) = values.next() else { return Ok(()) };
+            self.value(&value, &mut row_bytes)?;
         }
+    }
+
+    #[inline]
+    fn is_full(&self) -> bool {
+        self.sink.is_full()
+    }
+
+    async fn drain(&mut self) -> Result<()> {
+        Box::pin(self.hang_up.shield(self.sink.flush())).await.and_then(|()| self.hang_up.check())
     }
 }
 
@@ -140,9 +177,7 @@ impl Session {
         let shown = select.block.window(context)?.contains(&0) && self.variables.sql_select_limit > 0;
         let mut sender = Sender::begin(sink, (plan, select), context, self.variables.results_charset, &self.hang_up);
         let send = |row: Option<RowRef>| match row.map(|row| Row::new(table.layout(), row)) {
-            Some(row) if shown && filter.accepts(context, &row)? => {
-                sender.row(select.block.scalars().map(|item| item.eval(context, &row)), context)
-            }
+            Some(row) if shown && filter.accepts(context, &row)? => sender.items(&select.block.items, context, &row),
             _ => Ok(()),
         };
         self.services.engine.read(&table, key, self.transaction.as_ref(), send)?;
@@ -186,8 +221,10 @@ impl Session {
         let (mut sender, mut pacer) =
             (Sender::begin(sink, (plan, select), context, results_charset, &hang_up), Pacer::default());
         for values in rows.iter() {
-            sender.row(values.map(Ok), context)?;
-            sender.drain().await?;
+            sender.packed(values, context)?;
+            if sender.is_full() {
+                sender.drain().await?;
+            }
             pacer.step().await;
         }
         Ok(Outcome::default())

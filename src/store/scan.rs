@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use hashbrown::HashMap;
 
+use super::rows::Row;
 use super::{RowId, RowRef, Table, View};
 use crate::epoch::Epoch;
 use crate::schema::KeyRange;
@@ -13,6 +14,8 @@ use crate::stamp::Stamp;
 const FIRST_BATCH_ROWS: usize = 16;
 const MAX_BATCH_ROWS: usize = 256;
 const MAX_BATCH_BYTES: usize = 256 << 10;
+/// How far ahead an unordered scan asks for images.
+const PREFETCHED_ROWS: RowId = 16;
 
 #[derive(Clone, Debug)]
 pub enum Access {
@@ -64,6 +67,8 @@ pub struct Scan<'a> {
     reverse: bool,
     shows_deleted: bool,
     cursors: Vec<Cursor>,
+    /// The partition that an unordered scan has reached.
+    current: usize,
 }
 
 impl<'a> Scan<'a> {
@@ -77,6 +82,17 @@ impl<'a> Scan<'a> {
             reverse,
             shows_deleted: false,
             cursors: (0..table.partitions()).map(cursor).collect(),
+            current: 0,
+        }
+    }
+
+    /// Turns to other rows, and keeps its buffers.
+    pub fn restart(&mut self, access: Access) {
+        (self.access, self.current) = (access, 0);
+        for cursor in &mut self.cursors {
+            cursor.found.clear();
+            cursor.seen_keys.clear();
+            (cursor.taken, cursor.last, cursor.batch_rows, cursor.exhausted) = (0, None, FIRST_BATCH_ROWS, false);
         }
     }
 
@@ -85,16 +101,29 @@ impl<'a> Scan<'a> {
         Self { shows_deleted: true, ..self }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn next_row(&mut self) -> Option<RowRef<'_>> {
         self.next_version().map(|version| version.row)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn next_version(&mut self) -> Option<Version<'_>> {
+        let stays = matches!(self.access, Access::Unordered) && self.cursors[self.current].has_row();
+        if !stays {
+            self.current = self.next_partition()?;
+        }
+        let cursor = &mut self.cursors[self.current];
+        let found = &cursor.found[cursor.taken];
+        cursor.taken += 1;
+        let row = RowRef { image: &cursor.images[found.image.clone()], gci: found.gci, author: found.author };
+        Some(Version { row, stamp: found.stamp, is_deleted: found.is_deleted })
+    }
+
+    /// The partition that has the next row.
+    fn next_partition(&mut self) -> Option<usize> {
         let mut best: Option<usize> = None;
         for partition in 0..self.cursors.len() {
-            while self.cursors[partition].head().is_none() && !self.cursors[partition].exhausted {
+            while !self.cursors[partition].has_row() && !self.cursors[partition].exhausted {
                 self.refill(partition);
             }
             let Some(key) = self.cursors[partition].head() else { continue };
@@ -105,11 +134,7 @@ impl<'a> Scan<'a> {
                 break;
             }
         }
-        let cursor = &mut self.cursors[best?];
-        let found = &cursor.found[cursor.taken];
-        cursor.taken += 1;
-        let row = RowRef { image: &cursor.images[found.image.clone()], gci: found.gci, author: found.author };
-        Some(Version { row, stamp: found.stamp, is_deleted: found.is_deleted })
+        best
     }
 
     fn refill(&mut self, partition: usize) {
@@ -119,32 +144,44 @@ impl<'a> Scan<'a> {
         found.clear();
         found.reserve(*batch_rows);
         keys.clear();
-        keys.reserve(*batch_rows * 8);
         images.clear();
         *taken = 0;
 
-        let mut note = |key: &[u8], id| {
+        let (index, range) = match &self.access {
+            Access::Primary(range) => (&fragment.by_primary_key, range),
+            Access::Secondary(index, range) => (&fragment.indexes[*index], range),
+            Access::Unordered => {
+                let (mut id, slots) = (last.as_ref().map_or(0, |(_, id)| id + 1), fragment.rows.slots());
+                let end = slots.min(id.saturating_add(*batch_rows as RowId));
+                while id < end && images.len() < MAX_BATCH_BYTES {
+                    if slots - id > PREFETCHED_ROWS {
+                        fragment.rows.prefetch_image(id + PREFETCHED_ROWS, 128);
+                    }
+                    let stored = &fragment.rows[id];
+                    let version = fragment.versions.visible(stored, self.view);
+                    if !found.push_mut(Found::default()).copy(stored, version, self.shows_deleted, images) {
+                        found.pop();
+                    }
+                    id += 1;
+                }
+                (*last, *exhausted) = (id.checked_sub(1).map(|id| (Vec::new(), id)), id >= slots);
+                *batch_rows = (*batch_rows * 4).min(MAX_BATCH_ROWS);
+                return;
+            }
+        };
+        keys.reserve(*batch_rows * 8);
+        let (mut from, mut to) = ((&range.start[..], 0), range.end.as_deref().map(|end| (end, 0)));
+        match &*last {
+            Some((key, id)) if self.reverse => to = Some((key, *id)),
+            Some((key, id)) => from = (key, *id + 1),
+            None => {}
+        }
+        index.scan(from, to, self.reverse, |key: &[u8], id| {
             fragment.rows.prefetch_slot(id);
             keys.extend_from_slice(key);
             found.push(Found { id, key: keys.len() - key.len()..keys.len(), ..Found::default() });
             found.len() < *batch_rows
-        };
-        let ordered = match &self.access {
-            Access::Unordered => None,
-            Access::Primary(range) => Some((&fragment.by_primary_key, range)),
-            Access::Secondary(index, range) => Some((&fragment.indexes[*index], range)),
-        };
-        if let Some((index, range)) = ordered {
-            let (mut from, mut to) = ((&range.start[..], 0), range.end.as_deref().map(|end| (end, 0)));
-            match &*last {
-                Some((key, id)) if self.reverse => to = Some((key, *id)),
-                Some((key, id)) => from = (key, *id + 1),
-                None => {}
-            }
-            index.scan(from, to, self.reverse, note);
-        } else {
-            (last.as_ref().map_or(0, |(_, id)| id + 1)..fragment.rows.slots()).all(|id| note(&[], id));
-        }
+        });
         *exhausted = found.len() < *batch_rows;
         *batch_rows = (*batch_rows * 4).min(MAX_BATCH_ROWS);
 
@@ -178,16 +215,7 @@ impl<'a> Scan<'a> {
                     return false;
                 }
             }
-            (found.stamp, found.is_deleted) = (stamp, row.is_none());
-            let is_shown = self.shows_deleted && stamp != Stamp::ZERO;
-            let Some(row) = row.or(is_shown.then_some(RowRef { image: &stored.image, gci: Epoch::NONE, author: 0 }))
-            else {
-                return false;
-            };
-            images.extend_from_slice(row.image);
-            (found.image, found.gci, found.author) =
-                (images.len() - row.image.len()..images.len(), row.gci, row.author);
-            true
+            found.copy(stored, (row, stamp), self.shows_deleted, images)
         });
     }
 }
@@ -208,7 +236,37 @@ impl Table {
     }
 }
 
+impl Found {
+    /// Takes the version that is seen of a slot. False if there is nothing to show.
+    #[inline(always)]
+    fn copy(
+        &mut self,
+        stored: &Row,
+        (row, stamp): (Option<RowRef>, Stamp),
+        shows_deleted: bool,
+        images: &mut Vec<u8>,
+    ) -> bool {
+        (self.stamp, self.is_deleted) = (stamp, row.is_none());
+        let row = match row {
+            Some(row) => row,
+            None if shows_deleted && stamp != Stamp::ZERO => {
+                RowRef { image: &stored.image, gci: Epoch::NONE, author: 0 }
+            }
+            None => return false,
+        };
+        let start = images.len();
+        images.extend_from_slice(row.image);
+        (self.image, self.gci, self.author) = (start..images.len(), row.gci, row.author);
+        true
+    }
+}
+
 impl Cursor {
+    #[inline(always)]
+    fn has_row(&self) -> bool {
+        self.taken < self.found.len()
+    }
+
     /// The key of the next row.
     #[inline]
     fn head(&self) -> Option<&[u8]> {

@@ -128,21 +128,23 @@ impl Collation {
         }
     }
 
+    #[inline]
     pub fn compare(self, mut left: &[u8], mut right: &[u8]) -> Ordering {
-        if matches!(self.order(), Order::Bytes) || left == right {
-            return left.cmp(right);
-        }
         // Most comparisons end at an ASCII character, with no need for keys.
         if let Order::Padded(weights) | Order::Unpadded(weights) = self.order() {
             while let (&[one @ b' '..=b'~', ..], &[other @ b' '..=b'~', ..]) = (left, right) {
-                match weights.of_ascii(one).cmp(&weights.of_ascii(other)) {
-                    Ordering::Equal => (left, right) = (&left[1..], &right[1..]),
-                    decided => return decided,
+                if one != other && weights.of_ascii(one) != weights.of_ascii(other) {
+                    return u16::from_be_bytes(weights.of_ascii(one)).cmp(&u16::from_be_bytes(weights.of_ascii(other)));
                 }
+                (left, right) = (&left[1..], &right[1..]);
             }
-            if left == right {
-                return Ordering::Equal;
-            }
+        }
+        if left.is_empty() && right.is_empty() { Ordering::Equal } else { self.compare_keys(left, right) }
+    }
+
+    fn compare_keys(self, left: &[u8], right: &[u8]) -> Ordering {
+        if matches!(self.order(), Order::Bytes) || left == right {
+            return left.cmp(right);
         }
         with_buffer(&KEYS, |keys| {
             self.append_key(left, keys);
@@ -150,39 +152,6 @@ impl Collation {
             self.append_key(right, keys);
             keys[..middle].cmp(&keys[middle..])
         })
-    }
-
-    /// Whether `text` matches a LIKE pattern, which compares character by character and never pads.
-    /// `None` if finding out would take far more steps than the two have characters.
-    pub fn like(self, mut text: &[u8], mut pattern: &[u8], escape: &[u8]) -> Option<bool> {
-        let charset = self.charset();
-        let steps = (1 << 20) + 64 * (text.len() + pattern.len());
-        // Where to resume, one character further on, if what follows the latest `%` does not match.
-        let mut retry: Option<(&[u8], &[u8])> = None;
-        for _ in 0..steps {
-            let (mut wanted, mut pattern_rest) = charset.split_at(pattern, 1);
-            let escaped = wanted == escape && !pattern_rest.is_empty();
-            if escaped {
-                (wanted, pattern_rest) = charset.split_at(pattern_rest, 1);
-            }
-            let (found, text_rest) = charset.split_at(text, 1);
-            if !escaped && wanted == b"%" {
-                if pattern_rest.is_empty() {
-                    return Some(true);
-                }
-                pattern = pattern_rest;
-                retry = Some((text, pattern));
-            } else if found.is_empty() {
-                return Some(wanted.is_empty());
-            } else if !wanted.is_empty() && ((!escaped && wanted == b"_") || self.compare(wanted, found).is_eq()) {
-                (text, pattern) = (text_rest, pattern_rest);
-            } else {
-                let Some((tried, after_percent)) = retry else { return Some(false) };
-                (text, pattern) = (charset.split_at(tried, 1).1, after_percent);
-                retry = Some((text, pattern));
-            }
-        }
-        None
     }
 }
 

@@ -89,10 +89,12 @@ impl Datum<'_> {
 
     /// Appends bytes that sort as the values of one expression do, NULL first, and are no prefix of another's.
     pub fn append_sort_key(&self, key: &mut Vec<u8>) {
+        if let Datum::Int(number) = *self {
+            return Self::append_integer_key(number, key);
+        }
         key.push((!self.is_null()).into());
         let bits = match self {
-            Datum::Null => return,
-            Datum::Int(number) => return key.extend_from_slice(&(number + (1 << 71)).to_be_bytes()[7..]),
+            Datum::Null | Datum::Int(_) => return,
             Datum::Decimal(number) => return number.rounded().append_key(key),
             Datum::Text(text, collation) => return collation.append_key(text, key),
             Datum::Hex(bytes) => return Collation::Binary.append_key(bytes, key),
@@ -105,10 +107,41 @@ impl Datum<'_> {
         };
         key.extend_from_slice(&bits.to_be_bytes());
     }
+
+    /// The sort key of an integer: its sign and length, then only the bytes that it needs.
+    #[inline(always)]
+    pub fn append_integer_key(number: i128, key: &mut Vec<u8>) {
+        let unused = (if number < 0 { !number } else { number } as u64 | 1).leading_zeros() / 8;
+        key.push(if number < 0 { 1 + unused } else { 17 - unused } as u8);
+        // A copy of constant size is one store.
+        key.extend_from_slice(&((number as u64) << (8 * unused)).to_be_bytes());
+        key.truncate(key.len() - unused as usize);
+    }
 }
 
 /// An integer that sorts as the double does. The two zeros are one.
 pub(super) fn ordered_bits(number: f64) -> u64 {
     let bits = (number + 0.0).to_bits();
     if number < 0.0 { !bits } else { bits | 1 << 63 }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn integer_keys_sort_as_integers_and_after_null() {
+        let edges = (0..=64).flat_map(|bits| [-1, 0, 1].map(|step| (1i128 << bits) + step));
+        let mut numbers = Vec::from_iter(edges.flat_map(|number| [number, -number]));
+        numbers.retain(|number| (i64::MIN.into()..=u64::MAX.into()).contains(number));
+        numbers.sort();
+        numbers.dedup();
+        let key = |value: Value| {
+            let mut key = Vec::new();
+            value.append_sort_key(&mut key);
+            key
+        };
+        let keys = Vec::from_iter([Datum::Null].into_iter().chain(numbers.into_iter().map(Datum::Int)).map(key));
+        assert!(keys.windows(2).all(|pair| pair[0] < pair[1] && !pair[1].starts_with(&pair[0])));
+    }
 }

@@ -12,6 +12,7 @@ mod datum;
 mod decimal;
 mod fit;
 pub mod json;
+mod like;
 mod members;
 mod probe;
 mod rules;

@@ -207,7 +207,7 @@ impl ColumnType {
     }
 
     /// The field as a number, if this is an integer type.
-    #[inline]
+    #[inline(always)]
     pub fn integer(self, field: &[u8]) -> Option<i128> {
         let Self::Int { unsigned, .. } = self else { return None };
         let bits = left_aligned(field);

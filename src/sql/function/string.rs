@@ -6,6 +6,7 @@ use super::{Args, Definition, Evaluation, MANY, define, int, integer, narrow, to
 use crate::error::{Code, Error, Result};
 use crate::mysql::MAX_ALLOWED_PACKET;
 use crate::sql::call::{Call, Typing};
+use crate::sql::plain::Plain;
 use crate::sql::scalar::{Context, Row};
 use crate::sql::shape::{Shape, Standing};
 use crate::value::{Charset, Collation, Datum, Value};
@@ -137,13 +138,20 @@ fn characters(charset: Charset, text: &[u8]) -> impl DoubleEndedIterator<Item = 
 }
 
 pub fn like<'a>(call: &'a Call, context: &'a Context, row: &Row<'a>) -> Result<Option<bool>> {
+    if let [text, pattern] = &call.args[..]
+        && let (Plain::Text(text, one), Plain::Text(pattern, other)) =
+            (text.plain(context, row), pattern.plain(context, row))
+        && let Some(collation) = call.shared_collation(one, other)
+    {
+        return matches(collation, text, pattern, b"\\").map(Some);
+    }
     let Some(args) = Args::gather(call, context, row, Evaluation::NullIfAny)? else { return Ok(None) };
     let escape = if args.len() > 2 { args.bytes(2)? } else { b"\\".into() };
     matches(args.collation(), &args.bytes(0)?, &args.bytes(1)?, &escape).map(Some)
 }
 
 pub(super) fn matches(collation: Collation, text: &[u8], pattern: &[u8], escape: &[u8]) -> Result<bool> {
-    if collation.charset().char_count(escape) > 1 {
+    if escape.len() > 1 && collation.charset().char_count(escape) > 1 {
         return Err(Error::new(Code::WRONG_ARGUMENTS, "Incorrect arguments to ESCAPE"));
     }
     collation.like(text, pattern, escape).ok_or_else(|| Error::unsupported("a LIKE pattern this costly"))
@@ -151,7 +159,8 @@ pub(super) fn matches(collation: Collation, text: &[u8], pattern: &[u8], escape:
 
 /// Joins the arguments from `first` on that are not NULL.
 fn join(args: &Args, first: usize, separator: &[u8]) -> Result<Value> {
-    let (mut joined, collation) = (Vec::new(), args.collation());
+    let bytes = args.iter().map(Datum::byte_count).sum::<usize>().min(MAX_ALLOWED_PACKET);
+    let (mut joined, collation) = (Vec::with_capacity(bytes), args.collation());
     for (position, value) in args[first..].iter().filter(|value| !value.is_null()).enumerate() {
         joined.extend_from_slice(if position > 0 { separator } else { b"" });
         joined.extend_from_slice(&value.bytes_in(collation)?);

@@ -1,10 +1,12 @@
 //! Aggregate functions: how they are bound, their types, and their running totals.
 
 use super::frame::Origin;
+use super::held::pack_scalar;
 use super::sort::{Sorter, directed, write_key};
 use crate::error::{Code, Error, Result};
 use crate::sql::arithmetic;
 use crate::sql::bind::{Binder, Clause};
+use crate::sql::plain::Plain;
 use crate::sql::scalar::{Context, Row, Scalar};
 use crate::sql::shape::Shape;
 use crate::syntax::statement::{Arithmetic, Expr};
@@ -174,6 +176,21 @@ impl Aggregate {
             && matches!(&self.args[..], [Scalar::Constant(value)] if !value.is_null())
     }
 
+    /// Adds a row that needs only to be counted, or to have an integer added or compared. False for any other.
+    #[inline(always)]
+    pub fn add_plain<'a>(&'a self, total: &mut Total, context: &'a Context, row: &Row<'a>) -> bool {
+        let ([arg], false) = (&self.args[..], self.distinct) else { return false };
+        match (self.fold, arg.plain(context, row), &mut total.state) {
+            (Fold::Count, Plain::Int(_) | Plain::Text(..), _) => {}
+            (_, Plain::Int(number), State::Sum(integers, _)) => *integers += i128::from(number),
+            (Fold::Min, Plain::Int(number), State::Extreme(Datum::Int(least))) => *least = (*least).min(number.into()),
+            (Fold::Max, Plain::Int(number), State::Extreme(Datum::Int(most))) => *most = (*most).max(number.into()),
+            _ => return false,
+        }
+        total.count += 1;
+        true
+    }
+
     /// Adds a row whose first argument is `value`, which is not NULL. Returns the bytes that the total grew by.
     #[inline]
     pub fn add<'a>(
@@ -222,7 +239,7 @@ impl Aggregate {
                 const OVERHEAD_BYTES: usize = 128;
                 let Some(Concat { text, order, .. }) = &self.concat else { return Ok(0) };
                 write_key(directed(order), context, row, key)?;
-                pieces.push(key, [text.eval(context, row)].into_iter())?;
+                pieces.push(key, |out| pack_scalar(text, context, row, out))?;
                 return Ok(key.len() + OVERHEAD_BYTES);
             }
         }

@@ -62,6 +62,14 @@ impl Frame {
         }
     }
 
+    #[inline(always)]
+    pub fn set_integer(&mut self, slot: usize, number: i128) {
+        match &mut self.values[slot] {
+            Ok(Datum::Int(old)) => *old = number,
+            old => *old = Ok(Datum::Int(number)),
+        }
+    }
+
     pub fn set_null(&mut self, slots: &[Slot]) {
         for &slot in slots {
             match slot {

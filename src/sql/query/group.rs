@@ -2,10 +2,10 @@
 
 use std::rc::Rc;
 
-use super::aggregate::{Aggregate, Total};
+use super::aggregate::{Aggregate, Fold, Total};
 use super::frame::{Computed, Slot};
 use super::held::RowList;
-use super::join::Joiner;
+use super::join::{Joiner, next_row};
 use super::join_plan::Join;
 use super::run::Run;
 use super::sort::{ascending, write_key};
@@ -76,6 +76,10 @@ impl<'a> Gatherer<'a> {
         }
         let (row, key, mut is_taken) = (Row::of_frame(run.frame), &mut run.key, false);
         'aggregates: for (place, aggregate) in (group * self.aggregates.len()..).zip(&self.aggregates) {
+            if aggregate.add_plain(&mut self.totals[place], context, &row) {
+                is_taken = true;
+                continue;
+            }
             let value = aggregate.args[0].eval(context, &row)?;
             if value.is_null() {
                 continue;
@@ -104,8 +108,10 @@ impl<'a> Gatherer<'a> {
 
     /// With a shortcut, an ordered join is read only up to its first value.
     async fn add_rows(&mut self, joiner: &mut Joiner<'a>, run: &mut Run<'a>) -> Result<()> {
-        while joiner.next(run).await? {
-            run.prepare(&self.grouping.pending).await?;
+        while next_row!(joiner, run) {
+            if !self.grouping.pending.is_empty() {
+                run.prepare(&self.grouping.pending).await?;
+            }
             if self.add_row(run)? && self.grouping.shortcut.is_some() && joiner.ordered {
                 break;
             }
@@ -142,16 +148,20 @@ impl<'a> Groups<'a> {
         Ok(Self { grouping, first_rows: gatherer.first_rows, totals: gatherer.totals.into_iter(), next: 0 })
     }
 
-    pub async fn next(&mut self, run: &mut Run<'a>) -> Result<bool> {
+    pub fn next(&mut self, run: &mut Run<'a>) -> Result<bool> {
         if self.next == self.first_rows.len() {
             return Ok(false);
         }
-        run.pacer.step().await;
         self.first_rows.restore(self.next, &self.grouping.kept, run.frame);
         self.next += 1;
         for (scalar, total) in self.grouping.aggregates.iter().zip(&mut self.totals) {
             if let (Some(Slot::Value(slot)), Some(aggregate)) = (scalar.slot(), scalar.aggregate()) {
-                run.frame.values[slot] = Ok(aggregate.result(total, run.reads.max_concat_bytes, run.context)?);
+                match aggregate.fold {
+                    Fold::Count => run.frame.set_integer(slot, total.count.into()),
+                    _ => {
+                        run.frame.values[slot] = Ok(aggregate.result(total, run.reads.max_concat_bytes, run.context)?)
+                    }
+                }
             }
         }
         Ok(true)

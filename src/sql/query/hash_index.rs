@@ -10,6 +10,7 @@ use super::frame::Slot;
 use super::held::RowList;
 use super::run::Run;
 use crate::error::Result;
+use crate::sql::plain::Plain;
 use crate::sql::scalar::{Context, Row, Scalar};
 use crate::syntax::statement::{Comparison, Operator};
 use crate::value::{Collation, ColumnType, Datum, Rules};
@@ -90,7 +91,7 @@ pub struct HashIndex {
 }
 
 /// The rows still to be tested.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Candidates {
     Chain(u32),
     From(usize),
@@ -163,7 +164,15 @@ impl HashIndex {
     ) -> Result<Option<u64>> {
         key.clear();
         for (scalar, equality) in scalars.zip(&self.equalities) {
+            // A sole integer is hashed without a key.
+            let is_sole = matches!(self.equalities[..], [Some(Equality::Alike)]);
+            if is_sole && let Plain::Int(number) = scalar.plain(context, row) {
+                return Ok(Some(self.hasher.hash_one(number)));
+            }
             let value = scalar.eval(context, row)?;
+            if is_sole && let Datum::Int(number) = value {
+                return Ok(Some(self.hasher.hash_one(number as i64)));
+            }
             if value.is_null() {
                 return Ok(None);
             }

@@ -3,10 +3,12 @@
 use bytes::{Buf, BufMut};
 
 use super::frame::{Frame, Slot};
+use super::names::Item;
 use super::run::Output;
 use crate::error::{Error, Result};
 use crate::sql::buffer::{Arena, Place, check_size};
-use crate::sql::scalar::Context;
+use crate::sql::plain::Plain;
+use crate::sql::scalar::{Context, Row, Scalar};
 use crate::value::{Collation, DateTime, Datum, Decimal, Time};
 
 /// The first byte of a packed value.
@@ -41,14 +43,26 @@ fn pack_moment(DateTime { year, month, day, time }: DateTime, out: &mut Vec<u8>)
     out.put_i64_le(time.0);
 }
 
+#[inline(always)]
+fn pack_small_int(number: i32, out: &mut Vec<u8>) {
+    out.push(tag::SMALL_INT);
+    out.extend_from_slice(&number.to_le_bytes());
+}
+
+#[inline(always)]
+pub fn pack_scalar<'a>(scalar: &'a Scalar, context: &'a Context, row: &Row<'a>, out: &mut Vec<u8>) -> Result<()> {
+    match scalar.plain(context, row) {
+        Plain::Int(number) if i32::try_from(number).is_ok() => pack_small_int(number as i32, out),
+        _ => pack_value(&scalar.eval(context, row)?, out)?,
+    }
+    Ok(())
+}
+
 #[inline]
 pub fn pack_value(value: &Datum, out: &mut Vec<u8>) -> Result<()> {
     match *value {
         Datum::Null => out.push(tag::NULL),
-        Datum::Int(number) if i32::try_from(number).is_ok() => {
-            out.push(tag::SMALL_INT);
-            out.put_i32_le(number as i32);
-        }
+        Datum::Int(number) if i32::try_from(number).is_ok() => pack_small_int(number as i32, out),
         Datum::Int(number) => {
             out.push(tag::INT);
             out.put_i128_le(number);
@@ -132,13 +146,24 @@ impl<'a> Unpacker<'a> {
         }
     }
 
+    /// Takes the next value only if it is an integer of 32 bits.
+    #[inline(always)]
+    pub fn small_int(&mut self) -> Option<i32> {
+        let (&[tag::SMALL_INT, number @ ..], rest) = self.0.split_first_chunk::<5>()? else { return None };
+        self.0 = rest;
+        Some(i32::from_le_bytes(number))
+    }
+
     /// Fills `slots` as [`RowList::save`] packed them, or with the values of a query.
     #[inline]
     pub fn restore(mut self, slots: &[Slot], frame: &mut Frame) {
         for &slot in slots {
             match slot {
                 Slot::Field(slot) => frame.fields[slot].copy((self.0.get_u8() != tag::NULL).then(|| self.bytes())),
-                Slot::Value(slot) => frame.set_value(slot, self.next().unwrap_or_default()),
+                Slot::Value(slot) => match self.small_int() {
+                    Some(number) => frame.set_integer(slot, number.into()),
+                    None => frame.set_value(slot, self.next().unwrap_or_default()),
+                },
             }
         }
     }
@@ -239,6 +264,15 @@ impl RowList {
 }
 
 impl Output for RowList {
+    #[inline]
+    fn items<'v>(&mut self, items: &'v [Item], context: &'v Context, row: &Row<'v>) -> Result<()> {
+        self.packed.clear();
+        for item in items {
+            pack_scalar(&item.scalar, context, row, &mut self.packed)?;
+        }
+        self.end_row()
+    }
+
     #[inline]
     fn row<'v>(&mut self, values: impl Iterator<Item = Result<Datum<'v>>>, _: &Context) -> Result<()> {
         self.packed.clear();

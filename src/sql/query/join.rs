@@ -12,8 +12,9 @@ use super::hash_index::{Candidates, HashIndex};
 use super::held::RowList;
 use super::join_plan::{Direct, Fill, Hidden, Holding, Join, Level};
 use super::run::{Coerced, Output, Run};
+use super::subquery::Subquery;
 use crate::error::{Code, Error, Result};
-use crate::sql::lookup::{Cursor, Lookup};
+use crate::sql::lookup::{Cursor, Lookup, Pacer};
 use crate::sql::scalar::{Context, Row};
 use crate::store::{Edit, RowRef, Table};
 use crate::syntax::tree::Lock;
@@ -22,6 +23,8 @@ use crate::value::{Collation, Datum};
 /// Opening an index costs about as much as copying this many rows of a scan, and each row that it finds this many.
 const OPENING_ROWS: usize = 32;
 const FOUND_ROW_ROWS: usize = 4;
+/// A copy that leaves rows out costs little more than the scan, which is this many times cheaper.
+const FILTERED_COPY_GAIN: usize = 4;
 
 /// What a level or a subquery keeps from one reading to the next.
 #[derive(Default)]
@@ -29,15 +32,15 @@ pub struct Held {
     pub rows: RowList,
     pub index: Option<HashIndex>,
     pub is_filled: bool,
-    /// What reading the table directly has cost so far, in rows, and the table's size once that matters.
+    /// What reading the table directly has cost so far, in rows, and what copying it would, once that matters.
     spent: usize,
-    table_rows: Option<usize>,
+    copy_cost: Option<usize>,
 }
 
 enum Reading<'a> {
     /// The row with the key in [`Run::key`].
     Key(&'a Direct),
-    Cursor(&'a Direct, Cursor<'a>),
+    Cursor(&'a Direct, Box<Cursor<'a>>),
     Held(&'a Holding, Candidates),
     Done,
 }
@@ -45,6 +48,21 @@ enum Reading<'a> {
 struct Loop<'a> {
     reading: Reading<'a>,
     matched: bool,
+}
+
+/// Where the loops have stopped. From all but the first two, they go on only after something that may wait.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Stop {
+    Row,
+    End,
+    Pause,
+    /// The next level needs subqueries to open.
+    Opening,
+    /// The next level's rows are not held yet.
+    Filling,
+    /// The innermost row has still to pass subqueries, or to be locked.
+    Matching,
+    Afterwards,
 }
 
 pub struct Joiner<'a> {
@@ -58,6 +76,18 @@ pub struct Joiner<'a> {
     backwards: bool,
 }
 
+/// Puts a joiner's next row into the frame. False after the last. A macro, as a future for each row would cost more
+/// than most rows do.
+macro_rules! next_row {
+    ($joiner:expr, $run:expr) => {
+        match $joiner.advance($run)? {
+            $crate::sql::query::join::Stop::Row => true,
+            stop => $joiner.resume(stop, $run).await?,
+        }
+    };
+}
+pub(super) use next_row;
+
 impl<'a> Joiner<'a> {
     /// `backwards` reverses the order of an ordered join.
     pub async fn new(join: &'a Join, backwards: bool, run: &mut Run<'a>) -> Result<Self> {
@@ -66,49 +96,115 @@ impl<'a> Joiner<'a> {
                 run.held[holding.number].is_filled = false;
             }
         }
-        let descends = run.passes(&join.precondition).await?;
+        let descends = join.precondition.is_empty() || run.passes(&join.precondition).await?;
         Ok(Self { join, loops: SmallVec::new(), descends, ordered: false, backwards })
     }
 
-    /// Puts the next row into the frame. False after the last.
-    #[inline]
-    pub async fn next(&mut self, run: &mut Run<'a>) -> Result<bool> {
+    /// Goes on from where [`Self::advance`] stopped until the next row is in the frame. False after the last.
+    pub async fn resume(&mut self, mut stop: Stop, run: &mut Run<'a>) -> Result<bool> {
+        let (levels, lock) = (&self.join.levels, self.join.lock);
+        loop {
+            let depth = self.loops.len();
+            match stop {
+                Stop::Row | Stop::End => return Ok(stop == Stop::Row),
+                Stop::Pause => Pacer::pause().await,
+                Stop::Opening => {
+                    run.prepare(&levels[depth].opening).await?;
+                    if let Some(list) = levels[depth].list() {
+                        run.gather(list).await?;
+                    }
+                    if !self.open(&levels[depth], run)? {
+                        stop = Stop::Filling;
+                        continue;
+                    }
+                }
+                Stop::Filling => {
+                    Box::pin(fill(levels[depth].held(), run)).await?;
+                    self.open_held(&levels[depth], run)?;
+                }
+                Stop::Matching => {
+                    let (level, innermost) = (&levels[depth - 1], &mut self.loops[depth - 1]);
+                    let mut matches = run.passes_nested(&level.matching).await?;
+                    if let (true, Some(lock), Some(direct), Some(_)) = (matches, lock, &level.direct, &run.transaction)
+                        && !matches!(innermost.reading, Reading::Held(..))
+                    {
+                        matches = lock_row(lock, level, direct, run).await?;
+                    }
+                    innermost.matched |= matches;
+                    self.descends = matches && (level.afterwards.is_empty() || run.passes(&level.afterwards).await?);
+                }
+                Stop::Afterwards => self.descends = run.passes(&levels[depth - 1].afterwards).await?,
+            }
+            stop = self.advance(run)?;
+        }
+    }
+
+    /// Runs the loops for as long as nothing has to wait, which is mostly up to the next row.
+    pub fn advance(&mut self, run: &mut Run<'a>) -> Result<Stop> {
+        let levels = &self.join.levels[..];
         loop {
             if std::mem::take(&mut self.descends) {
-                let Some(level) = self.join.levels.get(self.loops.len()) else { return Ok(true) };
-                run.prepare(&level.opening).await?;
-                if let Some(list) = level.direct.as_ref().and_then(|direct| direct.path.as_ref()?.list()) {
-                    run.gather(list).await?;
+                let Some(level) = levels.get(self.loops.len()) else { return Ok(Stop::Row) };
+                if !level.opening.is_empty() || level.list().is_some() {
+                    return Ok(Stop::Opening);
                 }
-                let reading = match self.open_directly(level, run)? {
-                    Some(reading) => reading,
-                    None => open_held(level, run).await?,
-                };
-                self.loops.push(Loop { reading, matched: false });
+                if !self.open(level, run)? {
+                    return Ok(Stop::Filling);
+                }
             }
-            let Some(depth) = self.loops.len().checked_sub(1) else { return Ok(false) };
-            let (level, innermost) = (&self.join.levels[depth], &mut self.loops[depth]);
-            run.pacer.step().await;
-            if innermost.reading.advance(level, run)? {
-                if !run.passes(&level.matching).await? {
-                    continue;
+            let Some(depth) = self.loops.len().checked_sub(1) else { return Ok(Stop::End) };
+            let (level, innermost) = (&levels[depth], &mut self.loops[depth]);
+            let has_row = loop {
+                if run.pacer.is_due() {
+                    return Ok(Stop::Pause);
                 }
-                if let (Some(lock), Some(direct), Some(_)) = (self.join.lock, &level.direct, &run.transaction)
-                    && !matches!(innermost.reading, Reading::Held(..))
-                    && !lock_row(lock, level, direct, run).await?
-                {
-                    continue;
+                let has_row = innermost.reading.advance(level, run)?;
+                if !has_row || level.matching.accepts(run.context, &Row::of_frame(run.frame))? {
+                    break has_row;
+                }
+            };
+            if has_row {
+                if !level.matching.nested.is_empty() || self.join.lock.is_some() {
+                    return Ok(Stop::Matching);
                 }
             } else if level.is_outer && !innermost.matched {
                 innermost.reading = Reading::Done;
                 run.frame.set_null(&level.slots);
             } else {
-                self.loops.truncate(depth);
+                self.loops.pop();
                 continue;
             }
             innermost.matched = true;
-            self.descends = run.passes(&level.afterwards).await?;
+            if !level.afterwards.nested.is_empty() {
+                return Ok(Stop::Afterwards);
+            }
+            self.descends = level.afterwards.accepts(run.context, &Row::of_frame(run.frame))?;
         }
+    }
+
+    /// False if the level's rows must be held first.
+    #[inline(never)]
+    fn open(&mut self, level: &'a Level, run: &mut Run<'a>) -> Result<bool> {
+        match self.open_directly(level, run)? {
+            Some(reading) => self.loops.push(Loop { reading, matched: false }),
+            None if run.held[level.held().number].is_filled => self.open_held(level, run)?,
+            None => return Ok(false),
+        }
+        Ok(true)
+    }
+
+    #[inline(always)]
+    fn open_held(&mut self, level: &'a Level, run: &mut Run<'a>) -> Result<()> {
+        let holding = level.held();
+        let candidates = match &run.held[holding.number].index {
+            Some(index) => index.find(&holding.keys, run.context, &Row::of_frame(run.frame), &mut run.key)?,
+            None => Some(Candidates::From(0)),
+        };
+        let candidates = candidates.unwrap_or(Candidates::NONE);
+        if level.is_outer || candidates != Candidates::NONE {
+            self.loops.push(Loop { reading: Reading::Held(holding, candidates), matched: false });
+        }
+        Ok(())
     }
 
     #[inline]
@@ -120,8 +216,8 @@ impl<'a> Joiner<'a> {
             return Ok(Some(Reading::Key(direct)));
         }
         if let Some(holding) = &level.holding {
-            let Held { spent, table_rows, .. } = &mut run.held[holding.number];
-            if *spent > 0 && *spent >= *table_rows.get_or_insert_with(|| table.row_count_estimate()) {
+            let Held { spent, copy_cost, .. } = &mut run.held[holding.number];
+            if *spent > 0 && *spent >= *copy_cost.get_or_insert_with(|| holding.cost(table)) {
                 return Ok(None);
             }
             *spent += OPENING_ROWS;
@@ -136,21 +232,30 @@ impl<'a> Joiner<'a> {
                 lookup.turn_around();
             }
         }
-        Ok(Some(Reading::Cursor(direct, Cursor::new(run.reads.snapshot(), table, lookup))))
+        Ok(Some(Reading::Cursor(direct, Box::new(Cursor::new(run.reads.snapshot(), table, lookup)))))
     }
 }
 
-#[inline]
-async fn open_held<'a>(level: &'a Level, run: &mut Run<'a>) -> Result<Reading<'a>> {
-    let holding = level.holding.as_ref().expect("what is not read directly is held");
-    if !run.held[holding.number].is_filled {
-        Box::pin(fill(holding, run)).await?;
+impl Level {
+    #[inline]
+    fn held(&self) -> &Holding {
+        self.holding.as_ref().expect("what is not read directly is held")
     }
-    let candidates = match &run.held[holding.number].index {
-        Some(index) => index.find(&holding.keys, run.context, &Row::of_frame(run.frame), &mut run.key)?,
-        None => Some(Candidates::From(0)),
-    };
-    Ok(Reading::Held(holding, candidates.unwrap_or(Candidates::NONE)))
+
+    /// The subquery whose values its index looks up.
+    #[inline]
+    fn list(&self) -> Option<&Subquery> {
+        self.direct.as_ref()?.path.as_ref()?.list()
+    }
+}
+
+impl Holding {
+    /// What copying a table costs, in rows.
+    fn cost(&self, table: &Table) -> usize {
+        let filters =
+            matches!(&self.fill, Fill::Join(join) if join.levels.iter().any(|level| !level.matching.is_empty()));
+        table.row_count_estimate() / if filters { FILTERED_COPY_GAIN } else { 1 }
+    }
 }
 
 async fn fill<'a>(holding: &'a Holding, run: &mut Run<'a>) -> Result<()> {
@@ -158,7 +263,7 @@ async fn fill<'a>(holding: &'a Holding, run: &mut Run<'a>) -> Result<()> {
     match &holding.fill {
         Fill::Join(join) => {
             let mut joiner = Joiner::new(join, false, run).await?;
-            while joiner.next(run).await? {
+            while next_row!(joiner, run) {
                 rows.save(&holding.slots, run.frame)?;
             }
         }
@@ -186,7 +291,7 @@ async fn fill<'a>(holding: &'a Holding, run: &mut Run<'a>) -> Result<()> {
 
 impl Reading<'_> {
     /// Puts the next row of one loop into the frame.
-    #[inline]
+    #[inline(always)]
     fn advance(&mut self, level: &Level, run: &mut Run) -> Result<bool> {
         match self {
             Self::Cursor(direct, cursor) => {
@@ -235,13 +340,22 @@ impl Direct {
     }
 
     /// Without `scratch`, the row's key is already in the frame.
-    #[inline]
-    fn load(&self, table: &Table, row: RowRef, frame: &mut Frame, mut scratch: Option<&mut Vec<u8>>) {
+    #[inline(always)]
+    fn load(&self, table: &Table, row: RowRef, frame: &mut Frame, scratch: Option<&mut Vec<u8>>) {
         let (mut fields, mut next) = (table.layout().fields(row.image), 0);
         for &column in &self.columns {
-            frame.fields[self.first_field + column].copy(fields.nth(column - next).flatten());
+            for _ in next..column {
+                fields.next();
+            }
+            frame.fields[self.first_field + column].copy(fields.next().flatten());
             next = column + 1;
         }
+        if !self.hidden.is_empty() {
+            self.load_hidden(table, row, frame, scratch);
+        }
+    }
+
+    fn load_hidden(&self, table: &Table, row: RowRef, frame: &mut Frame, mut scratch: Option<&mut Vec<u8>>) {
         for &hidden in &self.hidden {
             let value = match hidden {
                 Hidden::Epoch => Datum::Int(row.gci.0.into()),

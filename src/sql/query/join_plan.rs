@@ -19,6 +19,8 @@ use crate::syntax::tree::{Lock, Order};
 const MAX_TRIED_FIRST: usize = 8;
 /// The share of rows that a condition is taken to leave.
 const SELECTIVITY: f64 = 0.3;
+/// Of putting a row into a hash table, in rows read. High enough that the smaller table is the one copied.
+const COPY_COST: f64 = 6.0;
 const DERIVED_ROWS: f64 = 100.0;
 
 pub struct Join {
@@ -114,7 +116,7 @@ impl Filter {
     }
 
     /// Tests the plain conditions.
-    #[inline]
+    #[inline(always)]
     pub fn accepts<'a>(&'a self, context: &'a Context, row: &Row<'a>) -> Result<bool> {
         for condition in &self.plain {
             if condition.truth(context, row)? != Some(true) {
@@ -310,7 +312,7 @@ impl Planner<'_> {
         }
         let stops_early = self.wishes.is_limited
             && steps.first().is_some_and(|step| step.path.as_ref().is_some_and(|path| path.ordered));
-        (3.0 * copies + if stops_early { cost * (100.0 / rows).min(1.0) } else { cost }, steps)
+        (COPY_COST * copies + if stops_early { cost * (100.0 / rows).min(1.0) } else { cost }, steps)
     }
 
     fn step(&self, at: usize, bound: u64) -> Step {

@@ -29,7 +29,7 @@ pub use block::{Block, Unplanned};
 pub use explain::Explanation;
 pub use frame::{Computed, Frame, FrameSize, Origin, Slot};
 pub use from::different_widths;
-pub use held::RowList;
+pub use held::{RowList, Unpacker};
 pub use join::Held;
 pub use join_plan::{Filter, Hidden};
 pub use names::{Item, NamedTable, Names, TableLabel, only};

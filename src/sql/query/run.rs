@@ -11,26 +11,45 @@ use super::block::Block;
 use super::frame::Frame;
 use super::group::Groups;
 use super::hash_index::HashIndex;
-use super::held::RowList;
-use super::join::{Held, Joiner};
+use super::held::{RowList, Unpacker, pack_scalar};
+use super::join::{Held, Joiner, next_row};
 use super::join_plan::{Fill, Filter, Holding, Level};
+use super::names::Item;
 use super::sort::{Sorter, ascending, directed, write_key};
 use crate::error::Result;
 use crate::sql::buffer::{KeySet, check_size};
 use crate::sql::input::wrong_arguments;
 use crate::sql::lookup::Pacer;
+use crate::sql::plain::Plain;
 use crate::sql::plan::Plan;
 use crate::sql::scalar::{Context, Row, Scalar};
 use crate::sql::shape::Shape;
 use crate::store::Table;
 use crate::txn::{Snapshot, Transaction};
-use crate::value::{Datum, Rules, Value};
+use crate::value::{ColumnType, Datum, Rules, Value};
 
 /// Takes the rows of a query.
 pub trait Output {
     fn row<'v>(&mut self, values: impl Iterator<Item = Result<Datum<'v>>>, context: &Context) -> Result<()>;
 
-    /// Is called after each row, so that it can wait for its reader.
+    /// Takes the row that a block's items give.
+    #[inline]
+    fn items<'v>(&mut self, items: &'v [Item], context: &'v Context, row: &Row<'v>) -> Result<()> {
+        self.row(items.iter().map(|item| item.scalar.eval(context, row)), context)
+    }
+
+    /// Takes a row that was held.
+    #[inline]
+    fn packed(&mut self, values: Unpacker, context: &Context) -> Result<()> {
+        self.row(values.map(Ok), context)
+    }
+
+    /// Is asked after each row: whether it has to be drained.
+    fn is_full(&self) -> bool {
+        false
+    }
+
+    /// Waits for its reader.
     async fn drain(&mut self) -> Result<()> {
         Ok(())
     }
@@ -119,9 +138,11 @@ impl<'a> Run<'a> {
 
     #[inline]
     pub(super) async fn passes(&mut self, filter: &'a Filter) -> Result<bool> {
-        if !filter.accepts(self.context, &Row::of_frame(self.frame))? {
-            return Ok(false);
-        }
+        Ok(filter.accepts(self.context, &Row::of_frame(self.frame))? && self.passes_nested(filter).await?)
+    }
+
+    #[inline]
+    pub(super) async fn passes_nested(&mut self, filter: &'a Filter) -> Result<bool> {
         for (pending, condition) in &filter.nested {
             self.prepare(pending).await?;
             if condition.truth(self.context, &Row::of_frame(self.frame))? != Some(true) {
@@ -147,17 +168,24 @@ impl<'a> Run<'a> {
         let (mut seen, mut sorter, mut sort_key, mut count) = (None, None, Vec::new(), 0);
         while count < window.end {
             let has_row = match &mut groups {
-                Some(groups) => groups.next(self).await?,
-                None => joiner.next(self).await?,
+                Some(groups) => {
+                    if self.pacer.is_due() {
+                        Pacer::pause().await;
+                    }
+                    groups.next(self)?
+                }
+                None => next_row!(joiner, self),
             };
             if !has_row {
                 break;
             }
-            if !self.passes(&block.having).await? {
+            if !block.having.is_empty() && !self.passes(&block.having).await? {
                 continue;
             }
             let sorts = !block.order.is_empty() && (groups.is_some() || !joiner.ordered);
-            self.prepare(&block.before_order).await?;
+            if !block.before_order.is_empty() {
+                self.prepare(&block.before_order).await?;
+            }
             let sorter = sorts.then(|| sorter.get_or_insert_with(|| Sorter::new(window.end)));
             if let Some(sorter) = &sorter {
                 write_key(directed(&block.order), context, &Row::of_frame(self.frame), &mut sort_key)?;
@@ -165,7 +193,9 @@ impl<'a> Run<'a> {
                     continue;
                 }
             }
-            self.prepare(&block.before_items).await?;
+            if !block.before_items.is_empty() {
+                self.prepare(&block.before_items).await?;
+            }
             let row = Row::of_frame(self.frame);
             if block.distinct {
                 let key = if sorts && block.orders_by_items {
@@ -178,24 +208,31 @@ impl<'a> Run<'a> {
                     continue;
                 }
             }
-            let values = block.scalars().map(|item| item.eval(context, &row));
             if let Some(sorter) = sorter {
-                sorter.push(&mut sort_key, values)?;
+                sorter.push(&mut sort_key, |out| {
+                    block.scalars().try_for_each(|item| pack_scalar(item, context, &row, out))
+                })?;
                 continue;
             }
             count += 1;
             if count > window.start {
-                output.row(values, context)?;
-                output.drain().await?;
+                output.items(&block.items, context, &row)?;
+                if output.is_full() {
+                    output.drain().await?;
+                }
             }
         }
         let Some(sorter) = &mut sorter else { return Ok(()) };
         for (position, values) in sorter.rows().take(window.end).enumerate() {
             if position >= window.start {
-                output.row(values.map(Ok), context)?;
-                output.drain().await?;
+                output.packed(values, context)?;
+                if output.is_full() {
+                    output.drain().await?;
+                }
             }
-            self.pacer.step().await;
+            if self.pacer.is_due() {
+                Pacer::pause().await;
+            }
         }
         Ok(())
     }
@@ -229,6 +266,23 @@ impl<O: Output> Output for Coerced<'_, O> {
     #[inline]
     fn row<'v>(&mut self, values: impl Iterator<Item = Result<Datum<'v>>>, context: &Context) -> Result<()> {
         self.output.row(values.zip(&self.shapes).map(|(value, shape)| shape.coerce(value?, context.rules)), context)
+    }
+
+    #[inline]
+    fn items<'v>(&mut self, items: &'v [Item], context: &'v Context, row: &Row<'v>) -> Result<()> {
+        let has_type = |(item, shape): (&'v Item, &Shape)| match (item.scalar.plain(context, row), shape.ty) {
+            (Plain::Null, _) | (Plain::Int(_), Some(ColumnType::Int { .. })) => true,
+            (Plain::Text(_, collation), Some(ty)) => ty.collation() == Some(collation),
+            _ => false,
+        };
+        if items.len() == self.shapes.len() && items.iter().zip(&self.shapes).all(has_type) {
+            return self.output.items(items, context, row);
+        }
+        self.row(items.iter().map(|item| item.scalar.eval(context, row)), context)
+    }
+
+    fn is_full(&self) -> bool {
+        self.output.is_full()
     }
 
     async fn drain(&mut self) -> Result<()> {

@@ -1,12 +1,12 @@
 //! Sorts rows by key without holding up the core: short runs are sorted as they fill, and merged as they are read.
 
-use std::cmp::{Ordering, Reverse};
-use std::collections::BinaryHeap;
-use std::collections::binary_heap::PeekMut;
+use std::cmp::Ordering;
+use std::hint::select_unpredictable;
 
-use super::held::{Unpacker, pack_value};
+use super::held::Unpacker;
 use crate::error::Result;
 use crate::sql::buffer::{Arena, Place, check_size};
+use crate::sql::plain::Plain;
 use crate::sql::scalar::{Context, Row, Scalar};
 use crate::syntax::tree::Order;
 use crate::value::Datum;
@@ -26,7 +26,11 @@ pub fn write_key<'a>(
     key.clear();
     for (scalar, descending) in parts {
         let start = key.len();
-        scalar.eval(context, row)?.append_sort_key(key);
+        match scalar.plain(context, row) {
+            Plain::Int(number) => Datum::append_integer_key(number.into(), key),
+            Plain::Text(text, collation) => Datum::Text(text.into(), collation).append_sort_key(key),
+            _ => scalar.eval(context, row)?.append_sort_key(key),
+        }
         check_size(key.len())?;
         if descending {
             key[start..].iter_mut().for_each(|byte| *byte = !*byte);
@@ -59,22 +63,33 @@ impl Entry {
     }
 
     /// Rows with equal keys stay in the order they came in.
-    #[inline]
+    #[inline(always)]
+    fn precedes(&self, other: &Self, arena: &Arena) -> bool {
+        if self.lead == other.lead { self.break_tie(other, arena).is_lt() } else { self.lead < other.lead }
+    }
+
+    #[inline(always)]
     fn compare(&self, other: &Self, arena: &Arena) -> Ordering {
+        if self.lead == other.lead { self.break_tie(other, arena) } else { self.lead.cmp(&other.lead) }
+    }
+
+    #[inline(never)]
+    fn break_tie(&self, other: &Self, arena: &Arena) -> Ordering {
         let rests = || match self.rest_bytes | other.rest_bytes {
             0 => Ordering::Equal,
             _ => self.split(arena).0.cmp(other.split(arena).0),
         };
-        self.lead.cmp(&other.lead).then_with(rests).then_with(|| self.place.cmp(&other.place))
+        rests().then_with(|| self.place.cmp(&other.place))
     }
 }
 
 #[inline]
 fn split_key(key: &[u8]) -> (u128, &[u8]) {
-    let (start, rest) = key.split_at(key.len().min(LEAD_BYTES));
-    let mut lead = [0; LEAD_BYTES];
-    lead[..start.len()].copy_from_slice(start);
-    (u128::from_be_bytes(lead), rest)
+    if let Some((lead, rest)) = key.split_first_chunk::<LEAD_BYTES>() {
+        return (u128::from_be_bytes(*lead), rest);
+    }
+    let lead = key.iter().fold(0u128, |lead, &byte| lead << 8 | u128::from(byte));
+    (lead.unbounded_shl(8 * (LEAD_BYTES - key.len()) as u32), &[])
 }
 
 pub struct Sorter {
@@ -98,14 +113,12 @@ impl Sorter {
         self.cutoff.is_none_or(|cutoff| split_key(key) < (cutoff.lead, cutoff.split(&self.arena).0))
     }
 
-    /// The values are appended to `key`. No key may be a prefix of another.
+    /// `pack` appends the values to `key`. No key may be a prefix of another.
     #[inline]
-    pub fn push<'v>(&mut self, key: &mut Vec<u8>, values: impl Iterator<Item = Result<Datum<'v>>>) -> Result<()> {
-        let (lead, rest_bytes) = (split_key(key).0, split_key(key).1.len());
-        let rest_start = key.len() - rest_bytes;
-        for value in values {
-            pack_value(&value?, key)?;
-        }
+    pub fn push(&mut self, key: &mut Vec<u8>, pack: impl FnOnce(&mut Vec<u8>) -> Result<()>) -> Result<()> {
+        let (lead, rest) = split_key(key);
+        let (rest_bytes, rest_start) = (rest.len(), key.len() - rest.len());
+        pack(key)?;
         let place = self.arena.push(&key[rest_start..], size_of::<Entry>())?;
         self.filling.push(Entry { lead, place, rest_bytes: rest_bytes as u32 });
         if self.filling.len() / 2 >= self.wanted.max(32) && self.sorted.is_empty() {
@@ -140,52 +153,66 @@ impl Sorter {
     pub fn rows(&mut self) -> impl Iterator<Item = Unpacker<'_>> {
         self.end_run();
         let arena = &self.arena;
-        let head = |run| Some(Reverse(Head { entry: *<[Entry]>::first(run)?, rest: &run[1..], arena }));
-        let mut heads: BinaryHeap<_> = self.sorted.iter().map(Vec::as_slice).filter_map(head).collect();
-        std::iter::from_fn(move || {
-            let mut least = heads.peek_mut()?;
-            let entry = least.0.entry;
-            match head(least.0.rest) {
-                Some(next) => *least = next,
-                None => drop(PeekMut::pop(least)),
-            }
-            Some(Unpacker(entry.split(arena).1))
-        })
+        let mut merge = Merge::new(self.sorted.iter().map(Vec::as_slice).collect(), arena);
+        std::iter::from_fn(move || Some(Unpacker(merge.next()?.split(arena).1)))
     }
 }
 
-/// What is left of a run.
-struct Head<'a> {
-    entry: Entry,
-    rest: &'a [Entry],
+/// A tournament between runs, which takes one comparison a level for each row.
+struct Merge<'a> {
+    /// What is left of each. Run `n` is node `runs.len() + n`, and the parent of a node has half its number.
+    runs: Vec<&'a [Entry]>,
+    /// The run that lost at each inner node. The overall winner is at 0.
+    losers: Vec<usize>,
     arena: &'a Arena,
 }
 
-impl Ord for Head<'_> {
+impl<'a> Merge<'a> {
+    /// There is at least one run.
+    fn new(runs: Vec<&'a [Entry]>, arena: &'a Arena) -> Self {
+        let mut merge = Self { losers: vec![0; runs.len()], runs, arena };
+        merge.losers[0] = merge.play(1);
+        merge
+    }
+
+    /// The winner below a node.
+    fn play(&mut self, node: usize) -> usize {
+        node.checked_sub(self.runs.len()).unwrap_or_else(|| {
+            let (left, right) = (self.play(2 * node), self.play(2 * node + 1));
+            let (winner, loser) = if self.beats(left, right) { (left, right) } else { (right, left) };
+            self.losers[node] = loser;
+            winner
+        })
+    }
+
+    #[inline(always)]
+    fn beats(&self, one: usize, other: usize) -> bool {
+        match (self.runs[one], self.runs[other]) {
+            ([one, ..], [other, ..]) => one.precedes(other, self.arena),
+            (_, other) => other.is_empty(),
+        }
+    }
+
     #[inline]
-    fn cmp(&self, other: &Self) -> Ordering {
-        self.entry.compare(&other.entry, self.arena)
+    fn next(&mut self) -> Option<&'a Entry> {
+        let mut winner = self.losers[0];
+        let entry = self.runs[winner].split_off_first()?;
+        let mut node = (self.runs.len() + winner) / 2;
+        while node > 0 {
+            let rival = self.losers[node];
+            (winner, self.losers[node]) =
+                select_unpredictable(self.beats(rival, winner), (rival, winner), (winner, rival));
+            node /= 2;
+        }
+        self.losers[0] = winner;
+        Some(entry)
     }
 }
-
-impl PartialOrd for Head<'_> {
-    #[inline]
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
-}
-
-impl PartialEq for Head<'_> {
-    fn eq(&self, other: &Self) -> bool {
-        self.cmp(other).is_eq()
-    }
-}
-
-impl Eq for Head<'_> {}
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::sql::query::held::pack_value;
 
     #[test]
     fn rows_come_in_key_order_and_ties_in_the_order_of_arrival() {
@@ -198,7 +225,7 @@ mod tests {
                 // The rank lies half in the lead.
                 let mut key = [&[0; LEAD_BYTES - 1][..], &rank(number).to_be_bytes()].concat();
                 if sorter.admits(&key) {
-                    sorter.push(&mut key, [Ok(Datum::Int(number))].into_iter()).unwrap();
+                    sorter.push(&mut key, |out| pack_value(&Datum::Int(number), out)).unwrap();
                 }
             }
             expected.sort_by_key(|&number| rank(number));

@@ -16,6 +16,16 @@ pub static UNICODE_520_CI: Weights = Weights::new(include_bytes!("unicode_520_ci
 pub static GENERAL_CI: Weights = Weights::new(include_bytes!("general_ci.bin"), '\u{ffff}');
 pub static UNICODE_CI: Weights = Weights::new(include_bytes!("unicode_ci.bin"), '\u{ffff}');
 
+/// No collation ignores one of these characters, and only case can make two of them alike.
+#[inline]
+pub fn is_printable(text: &[u8]) -> bool {
+    let all = |bytes: &[u8]| bytes.iter().fold(true, |all, byte| all & matches!(byte, b' '..=b'~'));
+    match text.last_chunk::<16>() {
+        Some(last) => all(last) && text.as_chunks::<16>().0.iter().all(|chunk| all(chunk)),
+        None => all(text),
+    }
+}
+
 /// Of one Unicode collation.
 pub struct Weights {
     ascii: &'static [[u8; 2]],
@@ -39,6 +49,14 @@ impl Weights {
     /// Appends the weights of `text`, two bytes each. Only in `GENERAL_CI` does any begin with a zero byte.
     pub fn append(&self, text: &[u8], out: &mut Vec<u8>) {
         out.reserve(2 * text.len() + 1);
+        if let (true, Some(ascii)) = (is_printable(text), self.ascii.first_chunk::<128>()) {
+            let start = out.len();
+            out.resize(start + 2 * text.len(), 0);
+            for (weight, byte) in out[start..].as_chunks_mut().0.iter_mut().zip(text) {
+                *weight = ascii[usize::from(byte & 0x7f)];
+            }
+            return;
+        }
         for chunk in text.utf8_chunks() {
             for character in chunk.valid().chars() {
                 match character.is_ascii().then(|| self.of_ascii(character as u8)) {
