@@ -191,6 +191,7 @@ impl Channel {
     }
 
     /// Starts a packet that is then appended to `output`. Returns what `end_packet` needs.
+    #[inline]
     pub fn begin_packet(&mut self) -> usize {
         self.output.extend_from_slice(&[0; HEADER_BYTES]);
         self.output.len() - HEADER_BYTES

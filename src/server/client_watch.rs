@@ -45,7 +45,7 @@ impl ResultSink for TimedSink<'_> {
         self.responder.columns(columns);
     }
 
-    #[inline]
+    #[inline(always)]
     fn cell(&mut self, cell: Cell<'_>) {
         self.responder.cell(cell);
     }

@@ -183,8 +183,14 @@ impl<'a> Joiner<'a> {
     }
 
     /// False if the level's rows must be held first.
-    #[inline(never)]
+    #[inline(always)]
     fn open(&mut self, level: &'a Level, run: &mut Run<'a>) -> Result<bool> {
+        // Once a table is held, only a primary key is still looked up directly.
+        if level.holding.as_ref().is_some_and(|holding| run.held[holding.number].is_filled)
+            && !level.direct.as_ref().is_some_and(Direct::is_point)
+        {
+            return self.open_held(level, run).map(|()| true);
+        }
         match self.open_directly(level, run)? {
             Some(reading) => self.loops.push(Loop { reading, matched: false }),
             None if run.held[level.held().number].is_filled => self.open_held(level, run)?,
@@ -207,7 +213,7 @@ impl<'a> Joiner<'a> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(never)]
     fn open_directly(&mut self, level: &'a Level, run: &mut Run<'a>) -> Result<Option<Reading<'a>>> {
         let Some(direct) = &level.direct else { return Ok(None) };
         let (table, row) = (&run.reads.tables[direct.table], Row::of_frame(run.frame));

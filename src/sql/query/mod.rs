@@ -6,7 +6,8 @@
 //! query around it in the same frame, and nothing is allocated for a row that is not held.
 //!
 //! Scalars never wait. The subqueries in a scalar are therefore run before it is evaluated, and their
-//! results, errors included, are left in their slots.
+//! results, errors included, are left in their slots. A future for each row would cost more than most rows do,
+//! so the loops over rows await only where there is something to wait for.
 
 mod aggregate;
 mod block;

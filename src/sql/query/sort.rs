@@ -5,6 +5,7 @@ use std::hint::select_unpredictable;
 
 use super::held::Unpacker;
 use crate::error::Result;
+use crate::runtime;
 use crate::sql::buffer::{Arena, Place, check_size};
 use crate::sql::plain::Plain;
 use crate::sql::scalar::{Context, Row, Scalar};
@@ -14,6 +15,8 @@ use crate::value::Datum;
 /// A few milliseconds of sorting.
 const RUN_ROWS: usize = 1 << 15;
 const LEAD_BYTES: usize = 16;
+/// A run's values lie in the order they came in, so they are asked for this far ahead.
+const PREFETCHED_ROWS: usize = 8;
 
 /// Writes a key that sorts as some values do, each of which may be descending.
 #[inline]
@@ -197,6 +200,10 @@ impl<'a> Merge<'a> {
     fn next(&mut self) -> Option<&'a Entry> {
         let mut winner = self.losers[0];
         let entry = self.runs[winner].split_off_first()?;
+        if let Some(later) = self.runs[winner].get(PREFETCHED_ROWS) {
+            let bytes = self.arena.get(later.place);
+            runtime::prefetch(&bytes[..bytes.len().min(128)]);
+        }
         let mut node = (self.runs.len() + winner) / 2;
         while node > 0 {
             let rival = self.losers[node];

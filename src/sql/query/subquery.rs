@@ -10,6 +10,7 @@ use super::join::Held;
 use super::run::{Output, Run};
 use crate::error::{Code, Error, Result};
 use crate::sql::bind::Binder;
+use crate::sql::plain::Plain;
 use crate::sql::scalar::{Context, Row, Scalar};
 use crate::sql::shape::Shape;
 use crate::syntax::statement::{Comparison, Expr, Operator};
@@ -140,6 +141,10 @@ impl<'a> Run<'a> {
                     if is_known && !matches!(subquery.kind, Kind::Any(_)) {
                         continue;
                     }
+                    if is_known && let Some(truth) = self.has_integer(subquery) {
+                        self.frame.set_integer(computed.slot, truth.into());
+                        continue;
+                    }
                     self.subquery(subquery).await
                 }
                 Origin::Once(scalar) | Origin::AnyValue(scalar) => {
@@ -160,6 +165,22 @@ impl<'a> Run<'a> {
     pub async fn value_of(&mut self, computed: &'a Rc<Computed>) -> Result<Value> {
         self.prepare(std::slice::from_ref(computed)).await?;
         std::mem::replace(&mut self.frame.values[computed.slot], Ok(Value::Null))
+    }
+
+    /// The answer of an IN whose rows are held, if it tests an integer and the first candidate decides.
+    #[inline]
+    fn has_integer(&mut self, subquery: &Subquery) -> Option<bool> {
+        let (Kind::Any(Any { tested, keys, .. }), Held { rows, index: Some(index), .. }) =
+            (&subquery.kind, &self.held[subquery.number])
+        else {
+            return None;
+        };
+        let ([_], [key], row) = (&tested[..], &keys[..], Row::of_frame(self.frame)) else { return None };
+        let Plain::Int(number) = key.probe.plain(self.context, &row) else { return None };
+        match index.find(keys, self.context, &row, &mut self.key).ok()??.next(rows, Some(index)) {
+            Some(found) => (i64::from(rows.get(found).small_int()?) == number).then_some(true),
+            None => (index.with_null() == Candidates::NONE).then_some(false),
+        }
     }
 
     async fn subquery(&mut self, subquery: &'a Subquery) -> Result<Value> {
