@@ -257,3 +257,39 @@ fn a_row_with_many_uncommitted_index_entries_is_found_once() {
     assert_eq!(server.rows::<i32>("SELECT v FROM d.t WHERE v > -1000 ORDER BY v"), [10, 20]);
     assert_eq!(writer.query::<i32, _>("SELECT v FROM d.t WHERE v > -1000 ORDER BY v DESC").unwrap(), [20, -290]);
 }
+
+#[test]
+fn nowait_and_skip_locked_are_part_of_no_deadlock() {
+    let server = server();
+    let mut first = begin(&server, &["UPDATE d.t SET v = v + 1 WHERE id = 1"]);
+    let mut second = begin(&server, &["UPDATE d.t SET v = v + 2 WHERE id = 2"]);
+    thread::scope(|scope| {
+        let waiter = scope.spawn(|| failure(&mut first, "UPDATE d.t SET v = v + 1 WHERE id = 2"));
+        for _ in 0..200 {
+            assert_eq!(failure(&mut second, "SELECT v FROM d.t WHERE id = 1 FOR UPDATE NOWAIT"), Some(3572));
+            assert_eq!(second.query("SELECT id FROM d.t FOR UPDATE SKIP LOCKED").ok(), Some(vec![2]));
+        }
+        second.query_drop("COMMIT").unwrap();
+        assert_eq!(waiter.join().unwrap(), None);
+    });
+}
+
+#[test]
+fn racing_workers_take_each_job_once_with_skip_locked() {
+    let server = server();
+    server.run("CREATE TABLE d.jobs (id INT PRIMARY KEY, done INT DEFAULT 0, KEY (done, id))");
+    server.run(&format!(
+        "INSERT INTO d.jobs (id) VALUES (0){}",
+        String::from_iter((1..300).map(|id| format!(",({id})")))
+    ));
+    race(&server, |_, conn| {
+        for _ in 0..50 {
+            conn.query_drop("BEGIN").unwrap();
+            let next = "SELECT id FROM d.jobs WHERE done = 0 ORDER BY id LIMIT 1 FOR UPDATE SKIP LOCKED";
+            let id: i32 = conn.query_first(next).unwrap().unwrap();
+            conn.query_drop(format!("UPDATE d.jobs SET done = 1 WHERE id = {id}")).unwrap();
+            conn.query_drop("COMMIT").unwrap();
+        }
+    });
+    assert_eq!(server.one::<i32>("SELECT COUNT(*) FROM d.jobs WHERE done"), 200);
+}

@@ -28,6 +28,10 @@ fn deadlock() -> Error {
     Error::new(Code::DEADLOCK, "Deadlock found when trying to get lock; try restarting transaction")
 }
 
+fn timeout() -> Error {
+    Error::new(Code::LOCK_WAIT_TIMEOUT, "Lock wait timeout exceeded; try restarting transaction")
+}
+
 /// An edge of the wait-for graph, removed when the wait ends in any way.
 struct Edge<'a>(&'a TxnState, &'a Blocker);
 
@@ -81,6 +85,10 @@ impl Engine {
     /// Waits until it is worth trying again. In a deadlock the transaction that closes the cycle gives
     /// up, unless it is the applier's: then the one that it waits for does.
     pub(super) async fn wait(&self, me: &Arc<TxnState>, blocker: Blocker, patience: &mut Patience) -> Result<()> {
+        // NOWAIT and SKIP LOCKED never wait, so they close no cycle, and leave no edge for others to find.
+        if patience.limit.is_zero() {
+            return Err(timeout());
+        }
         {
             let _graph = self.wait_graph.lock();
             if blocker.stands() && waits_for(&blocker.holder, me) {
@@ -98,8 +106,8 @@ impl Engine {
             false => (!blocker.stands()).then_some(Ok(())),
         };
         let deadline = *patience.deadline.get_or_insert_with(|| Instant::now() + patience.limit);
-        runtime::timeout_at(deadline, runtime::wait_until(&blocker.holder.released, check)).await.unwrap_or_else(|_| {
-            Err(Error::new(Code::LOCK_WAIT_TIMEOUT, "Lock wait timeout exceeded; try restarting transaction"))
-        })
+        runtime::timeout_at(deadline, runtime::wait_until(&blocker.holder.released, check))
+            .await
+            .unwrap_or_else(|_| Err(timeout()))
     }
 }
