@@ -162,3 +162,14 @@ fn a_file_is_loaded_whole_or_not_at_all() {
     assert_eq!(info, "Records: 20000  Deleted: 0  Skipped: 1  Warnings: 1");
     assert_eq!(connection.query_first("SELECT COUNT(*) FROM t WHERE v = 2 * id").unwrap(), Some(19_999));
 }
+
+#[test]
+fn a_required_timestamp_that_a_file_leaves_out_gets_the_time() {
+    let (_server, mut connection) = with_rows(0);
+    let table = "CREATE TABLE s (id INT PRIMARY KEY, t TIMESTAMP NOT NULL DEFAULT NOW(), n TIMESTAMP NULL)";
+    run_all(&mut connection, &format!("{table}; SET timestamp = 1700000000")).unwrap();
+    let info = load(&mut connection, b"1\t\\N\t\\N\n2\n".into(), "INTO TABLE s").unwrap();
+    assert_eq!(info, "Records: 2  Deleted: 0  Skipped: 0  Warnings: 2");
+    let rows: Vec<(i64, Option<String>)> = connection.query("SELECT UNIX_TIMESTAMP(t), n FROM s").unwrap();
+    assert_eq!(rows, [(1_700_000_000, None), (1_700_000_000, None)]);
+}

@@ -16,7 +16,7 @@ use crate::sql::query::{Origin, Slot};
 use crate::sql::scalar::{Context, FieldBuffer, Scalar};
 use crate::sql::shape::Shape;
 use crate::syntax::tree::{FileFormat, Load, LoadField};
-use crate::value::{Charset, Collation, Datum};
+use crate::value::{Charset, Collation, ColumnType, Datum};
 
 /// Escapes may double the size of the largest row.
 const MAX_LINE_BYTES: usize = 2 * MAX_ALLOWED_PACKET;
@@ -140,14 +140,16 @@ impl Writer<'_> {
                 continue;
             }
             let (column, buffer) = (&self.table.def().columns[row.list[number].0], &mut buffers.assigned[number]);
+            let takes_time = !column.nullable && matches!(column.ty, ColumnType::Timestamp { .. });
             match field {
                 None => {
                     rules.complain(Error::new(
                         Code::TOO_FEW_FIELDS,
                         format!("Row {row_number} doesn't contain data for all columns"),
                     ))?;
-                    buffer.set_zero(column, column.nullable);
+                    if takes_time { buffer.set_now(column, rules)? } else { buffer.set_zero(column, column.nullable) }
                 }
+                Some(None) if takes_time => buffer.set_now(column, rules)?,
                 Some(None) if !column.nullable && !column.auto_increment => {
                     let message = format!(
                         "Column set to default value; NULL supplied to NOT NULL column '{}' at row {row_number}",
