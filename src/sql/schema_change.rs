@@ -1,7 +1,7 @@
 //! DDL in a session.
 
 use super::session::Session;
-use crate::accounts::Access;
+use crate::accounts::{Access, Privileges};
 use crate::error::{Code, Error, Result};
 use crate::mysql::Outcome;
 use crate::schema::{Alteration, Ddl, DdlSettings, Source, TableDef, TableName};
@@ -19,6 +19,10 @@ impl Definitions for Seen<'_> {
 
     fn table_def(&self, name: &TableName) -> Result<&TableDef> {
         self.1.check_sees(name).and_then(|()| self.0.table_def(name))
+    }
+
+    fn check_copy(&self, name: &TableName) -> Result<()> {
+        self.1.check_table(Privileges::SELECT, name)
     }
 }
 

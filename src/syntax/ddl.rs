@@ -19,6 +19,11 @@ pub trait Definitions {
     /// The default collation of a database's tables.
     fn database_collation(&self, name: &str) -> Result<Collation>;
     fn table_def(&self, name: &TableName) -> Result<&TableDef>;
+
+    /// Whether CREATE TABLE ... LIKE may copy this table's definition.
+    fn check_copy(&self, _name: &TableName) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// What a statement is read against.
@@ -151,6 +156,7 @@ impl<'a> Parser<'a> {
             if model == name {
                 return Err(repeated_table(&name));
             }
+            self.context.definitions.check_copy(&model)?;
             return Ok(TableDef { name, first_auto_increment: 1, ..self.existing_table(&model)?.clone() });
         }
         let collation = self.context.definitions.database_collation(&name.database)?;
