@@ -36,6 +36,8 @@ fn statements_and_definitions_past_a_limit_are_refused() {
         (nested("(", ")"), 1436),
         (nested("NOT ", ""), 1436),
         (nested("", " + 1"), 1436),
+        (format!("SELECT {}@a{}", "((".repeat(22), ", 1) < (2, @b))".repeat(22)), 1235),
+        (format!("SELECT {}@a{}", "((".repeat(15), ", 1) IN ((1, 2), (3, 4), (5, 6)))".repeat(15)), 1235),
         (format!("SELECT 1 IN (1{})", ",@a".repeat(300_000)), 3170),
         (format!("SELECT 1{}", ", 1".repeat(4096)), 1117),
         (format!("CREATE TABLE d.t (id INT KEY{})", columns(1017)), 1117),
@@ -47,6 +49,8 @@ fn statements_and_definitions_past_a_limit_are_refused() {
     ] {
         assert_eq!(failure(&mut conn, &sql), Some(code), "{sql:.60}");
     }
+    let quadratic = "SELECT REGEXP_REPLACE(REPEAT('A', 200000), '.*[^A-Z]|[A-Z]', 'b')";
+    assert_eq!(error_code(conn.query::<String, _>(quadratic)), 1235);
 }
 
 #[test]

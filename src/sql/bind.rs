@@ -16,7 +16,7 @@ use super::scalar::Scalar;
 use crate::accounts::{Access, Need, Privileges};
 use crate::error::{Code, Error, Result};
 use crate::mysql::SERVER_VERSION;
-use crate::schema::TableName;
+use crate::schema::{TableDef, TableName};
 use crate::store::{Table, TableKind};
 use crate::syntax::statement::{ColumnName, Expr, Operator, Variable};
 use crate::txn::Catalog;
@@ -275,6 +275,9 @@ impl<'a> Binder<'a> {
             Expr::Column(name) => Ok(self.column(&name)?.scalar.clone()),
             Expr::Variable(variable) => self.variable(variable),
             Expr::Default => Err(Error::new(Code::SYNTAX, "You have an error in your SQL syntax near 'DEFAULT'")),
+            Expr::Operator(operator @ (Operator::And | Operator::Or), args) => {
+                self.branches(args).and_then(|args| self.operate(operator, args))
+            }
             Expr::Operator(operator, args) => self.scalars(args).and_then(|args| self.operate(operator, args)),
             Expr::Function { name, distinct, args } => match Fold::find(&name) {
                 Some(fold) => self.aggregate(fold, distinct, args),
@@ -288,6 +291,17 @@ impl<'a> Binder<'a> {
 
     pub fn scalars(&mut self, exprs: Vec<Expr>) -> Result<Vec<Scalar>> {
         self.nested(|binder| exprs.into_iter().map(|expr| binder.scalar(expr)).collect())
+    }
+
+    /// Operands of which only the first is sure to be evaluated. Inputs always are, so none may have an effect.
+    fn branches(&mut self, mut exprs: Vec<Expr>) -> Result<Vec<Scalar>> {
+        let optional = exprs.split_off(exprs.len().min(1));
+        let (mut scalars, sure) = (self.scalars(exprs)?, self.gathered.inputs.len());
+        scalars.extend(self.scalars(optional)?);
+        if self.gathered.inputs[sure..].iter().any(Input::has_effect) {
+            return Err(Error::unsupported("a wait or a change of named locks in a branch that may not be taken"));
+        }
+        Ok(scalars)
     }
 
     pub fn operate(&mut self, operator: Operator, operands: Vec<Scalar>) -> Result<Scalar> {
@@ -406,6 +420,9 @@ impl<'a> Binder<'a> {
                 Some((function, count)) => {
                     Input::NamedLock(function, takes(count..=count).and_then(|()| self.wait_args(name, args))?)
                 }
+                None if Function::find(name).is_some_and(Function::is_lazy) => {
+                    return self.branches(args).and_then(|args| self.call_function(name, args));
+                }
                 None => return self.scalars(args).and_then(|args| self.call_function(name, args)),
             },
         };
@@ -419,6 +436,20 @@ impl<'a> Binder<'a> {
         }
         Ok(args)
     }
+}
+
+/// Hints change no plan, but each must be the name of an index, or begin that of exactly one.
+pub fn check_index_hints(hinted: &[String], def: &TableDef) -> Result<()> {
+    for hint in hinted {
+        let primary = def.primary_key.first().map(|_| "primary".into());
+        let (start, names) = (hint.to_lowercase(), def.indexes.iter().map(|index| index.name.to_lowercase()));
+        let meant = Vec::from_iter(names.chain(primary).filter(|name| name.starts_with(&start)));
+        if meant.len() != 1 && !meant.contains(&start) {
+            let message = format!("Key '{hint:.64}' doesn't exist in table '{}'", def.name.table);
+            return Err(Error::new(Code::UNKNOWN_KEY, message));
+        }
+    }
+    Ok(())
 }
 
 fn too_deep() -> Error {

@@ -8,7 +8,7 @@ use super::session::{Session, set_names};
 use crate::error::{Code, Error, Result};
 use crate::mysql::{Outcome, ResultSink};
 use crate::schema::Ddl;
-use crate::syntax::statement::{Control, Setting};
+use crate::syntax::statement::{Characteristics, Control, Setting};
 use crate::syntax::{self, AccountStatement, AdminStatement, Encoding};
 use crate::txn::DdlText;
 use crate::value::{Collation, Datum, Value};
@@ -26,6 +26,7 @@ impl Session {
         let user_variables = std::mem::take(&mut self.variables.user);
         let (mut changed, mut assigned) = (self.variables.clone(), Vec::new());
         self.variables.user = user_variables;
+        let mut next = Characteristics::default();
         for setting in settings {
             let (variable, value) = match setting {
                 Setting::Variable(variable, value) => (variable, value),
@@ -44,6 +45,15 @@ impl Session {
                     let message = "Can't execute the given command because you have an active transaction";
                     return Err(Error::new(Code::LOCKED_OR_IN_TRANSACTION, message));
                 }
+                // Without a scope, these two are for the next transaction only.
+                Ok((Scope::Default, name @ ("transaction_isolation" | "transaction_read_only"))) => {
+                    let mut once = changed.clone();
+                    self.services.admin.set(&mut once, Scope::Session, name, value)?;
+                    match name {
+                        "transaction_isolation" => next.repeatable_read = Some(once.repeatable_read),
+                        _ => next.read_only = Some(once.read_only_transactions),
+                    }
+                }
                 Ok((scope, name)) => {
                     authorize::set(&self.login.access, scope, name)?;
                     self.services.admin.set(&mut changed, scope, name, value)?;
@@ -54,6 +64,9 @@ impl Session {
                 }
                 Err(name) => assigned.push((name.to_owned(), value.unwrap_or_default())),
             }
+        }
+        if next.read_only.or(next.repeatable_read).is_some() {
+            self.control(&Control::Characterize(next)).await?;
         }
         if changed.autocommit && !self.variables.autocommit {
             self.commit().await?;

@@ -37,6 +37,13 @@ pub enum Input {
     Subquery(Rc<Computed>),
 }
 
+impl Input {
+    pub fn has_effect(&self) -> bool {
+        use LockFunction::*;
+        matches!(self, Self::Sleep(_) | Self::SourcePosWait(_) | Self::NamedLock(Get | Release | ReleaseAll, _))
+    }
+}
+
 /// The scope and name of a system variable, or else the name of a user variable.
 pub fn system_variable(variable: &Variable) -> Result<(Scope, &str), &str> {
     match variable {

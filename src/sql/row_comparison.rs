@@ -7,6 +7,10 @@ use crate::syntax::statement::{Comparison, Operator};
 
 /// An order of rows nests two operators for each part.
 const MAX_ORDERED_PARTS: usize = 16;
+/// An expansion repeats operands, which may be expansions themselves. A copy of one may have this many steps,
+/// and the copies together the spare ones too.
+const STEPS_PER_COPY: usize = 32;
+const SPARE_STEPS: usize = 1_000;
 
 pub fn parts(scalar: &Scalar) -> Option<&[Scalar]> {
     scalar.operator().filter(|(operator, _)| *operator == Operator::Row).map(|(_, parts)| parts)
@@ -28,11 +32,20 @@ fn pair(left: &Scalar, right: &Scalar, pairs: &mut Vec<Vec<Scalar>>) -> Result<(
     Ok(())
 }
 
+fn check_copies(operand: &Scalar, copies: usize) -> Result<()> {
+    let allowed = STEPS_PER_COPY * parts(operand).map_or(1, <[_]>::len);
+    if operand.size().0.saturating_sub(allowed).saturating_mul(copies) > SPARE_STEPS {
+        return Err(Error::unsupported("a comparison of rows with parts this large"));
+    }
+    Ok(())
+}
+
 pub fn expand(callee: Callee, args: &[Scalar], set_count: &mut usize) -> Result<Scalar> {
     use Comparison::*;
     let mut apply = |operator, operands| Call::bind(Callee::Operator(operator), operands, set_count);
     let (operator, connective) = match callee {
         Callee::Operator(Operator::In) => {
+            check_copies(&args[0], args.len().saturating_sub(2))?;
             let equal = |member: &Scalar| apply(Operator::Compare(Equal), vec![args[0].clone(), member.clone()]);
             let tests = args[1..].iter().map(equal).collect::<Result<_>>()?;
             return apply(Operator::Or, tests);
@@ -56,6 +69,7 @@ pub fn expand(callee: Callee, args: &[Scalar], set_count: &mut usize) -> Result<
     }
     let last = apply(operator, pairs.pop().unwrap_or_default())?;
     pairs.into_iter().rev().try_fold(last, |rest, pair| {
+        pair.iter().try_for_each(|operand| check_copies(operand, 1))?;
         let tied = vec![apply(Operator::Compare(Equal), pair.clone())?, rest];
         let either = vec![apply(Operator::Compare(strictly), pair)?, apply(Operator::And, tied)?];
         apply(Operator::Or, either)

@@ -70,7 +70,7 @@ impl Parser<'_> {
         self.accept_any(PRIORITIES);
         let ignore = !replaces && self.accept("IGNORE");
         self.accept("INTO");
-        let target = Target { table: self.table_reference()?, alias: None };
+        let target = Target { table: self.table_reference()?, alias: None, hinted: Vec::new() };
         let (columns, rows) = if self.accept("SET") {
             let (columns, row) = self.assignments()?.into_iter().unzip();
             (columns, InsertRows::Values(vec![row]))
@@ -116,7 +116,7 @@ impl Parser<'_> {
         let file = self.string()?.bytes().into_owned();
         let replaces = !self.accept("IGNORE") && self.accept("REPLACE");
         self.expect("INTO TABLE")?;
-        let target = Target { table: self.table_reference()?, alias: None };
+        let target = Target { table: self.table_reference()?, alias: None, hinted: Vec::new() };
         let charset =
             self.accept_any(&["CHARACTER SET", "CHARSET"]).then(|| find_charset(&self.word()?)).transpose()?;
         let format = self.file_format()?;

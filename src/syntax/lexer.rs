@@ -156,7 +156,11 @@ impl<'a> Lexer<'a> {
                 return Ok(body + 1 + digits);
             }
         }
-        Ok(body + memchr::memmem::find(&self.sql[body..], b"*/").ok_or_else(|| self.error())? + 2)
+        let end = body + memchr::memmem::find(&self.sql[body..], b"*/").ok_or_else(|| self.error())?;
+        if self.sql[body] == b'+' {
+            check_hints(&self.sql[..self.position], &self.sql[body..end])?;
+        }
+        Ok(end + 2)
     }
 
     fn quoted_end(&self, start: usize) -> Result<usize> {
@@ -213,6 +217,19 @@ impl<'a> Lexer<'a> {
             _ => return Err(self.error()),
         })
     }
+}
+
+/// Refuses the optimizer hints that do more than advise. Hints count only directly after a statement's verb.
+#[cold]
+fn check_hints(before: &[u8], hints: &[u8]) -> Result<()> {
+    let is_among = |word: &[u8], names: &[&'static str]| {
+        names.iter().copied().find(|name| word.eq_ignore_ascii_case(name.as_bytes()))
+    };
+    let verb = before.trim_ascii_end().rsplit(|&byte| !is_word_byte(byte)).next().unwrap_or_default();
+    let mut words = hints.split(|&byte| !is_word_byte(byte));
+    is_among(verb, &["SELECT", "INSERT", "REPLACE", "UPDATE", "DELETE"])
+        .and_then(|_| words.find_map(|word| is_among(word, &["SET_VAR", "MAX_EXECUTION_TIME"])))
+        .map_or(Ok(()), |hint| Err(Error::unsupported(format_args!("the hint {hint}"))))
 }
 
 /// The length of the quoted piece that `text` begins with, or `None` if it is never closed.

@@ -253,11 +253,10 @@ impl Parser<'_> {
     }
 
     pub fn target(&mut self) -> Result<Target> {
-        let target = Target { table: self.table_reference()?, alias: self.alias()? };
-        // Index hints change no result.
+        let mut target = Target { table: self.table_reference()?, alias: self.alias()?, hinted: Vec::new() };
         while self.accept_any(&["USE INDEX", "USE KEY", "FORCE INDEX", "FORCE KEY", "IGNORE INDEX", "IGNORE KEY"]) {
             self.accept_any(&["FOR JOIN", "FOR ORDER BY", "FOR GROUP BY"]);
-            self.tuple(Self::word)?;
+            target.hinted.extend(self.tuple(Self::word)?);
         }
         Ok(target)
     }

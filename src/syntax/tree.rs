@@ -92,6 +92,8 @@ pub enum Pairing {
 pub struct Target {
     pub table: TableReference,
     pub alias: Option<String>,
+    /// The indexes that USE, FORCE and IGNORE INDEX name.
+    pub hinted: Vec<String>,
 }
 
 #[derive(Debug)]

@@ -11,6 +11,10 @@ use crate::schema::EngineName;
 use crate::txn::TxnOptions;
 use crate::value::{Charset, Collation, Rules, Settings, SqlMode, Value, Zone};
 
+/// MySQL's variables that change what a session's statements do, and that Epochline lacks.
+const UNSUPPORTED: &[&str] =
+    &["identity", "insert_id", "last_insert_id", "rand_seed1", "rand_seed2", "regexp_stack_limit", "regexp_time_limit"];
+
 /// `@@name`, `@@SESSION.name` or `@@GLOBAL.name`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Scope {
@@ -224,7 +228,10 @@ impl Admin {
 
     fn setting(&self, name: &str) -> Result<&Value> {
         let found = self.settings.iter().find(|(setting, _)| setting.eq_ignore_ascii_case(name));
-        let unknown = || Error::new(Code::UNKNOWN_VARIABLE, format!("Unknown system variable '{name:.64}'"));
+        let unknown = || match UNSUPPORTED.iter().find(|known| known.eq_ignore_ascii_case(name)) {
+            Some(known) => Error::unsupported(format_args!("the variable {known}")),
+            None => Error::new(Code::UNKNOWN_VARIABLE, format!("Unknown system variable '{name:.64}'")),
+        };
         found.map(|(_, value)| value).ok_or_else(unknown)
     }
 }
@@ -313,6 +320,8 @@ impl Assignment {
                 .filter(|names| SqlMode::parse(names).is_ok_and(|mode| mode.0 == number))?,
             ("lc_time_names", 0) => "en_US".into(),
             ("completion_type", 0) => "NO_CHAIN".into(),
+            ("completion_type", 1) => "CHAIN".into(),
+            ("completion_type", 2) => "RELEASE".into(),
             (name, _) if name.starts_with("character_set_") => Charset::from_collation_id(id?)?.name().into(),
             // As with SET NAMES, a collation that Epochline lacks gives way to the usual one of its character set.
             ("collation_connection", _) => Collation::from_id(id?)

@@ -9,6 +9,8 @@ pub mod json;
 mod json_edit;
 mod number;
 mod regexp;
+mod regexp_search;
+mod regexp_syntax;
 mod session;
 mod string;
 
@@ -156,6 +158,11 @@ impl Function {
         self.0.is_test
     }
 
+    /// Whether it may leave out arguments after the first.
+    pub fn is_lazy(self) -> bool {
+        self.0.evaluation == Evaluation::Lazy
+    }
+
     pub fn is_volatile(self) -> bool {
         self.0.is_volatile
     }
@@ -260,7 +267,7 @@ impl<'a, 'r> Args<'a, 'r> {
 
     /// An argument in the function's character set.
     fn bytes(&self, position: usize) -> Result<Cow<'_, [u8]>> {
-        self[position].bytes_in(self.collation())
+        text_in(&self[position], self.collation())
     }
 
     /// A result in the function's collation.
@@ -277,6 +284,17 @@ impl<'a, 'r> Args<'a, 'r> {
     fn unicode(&self, text: &str) -> Result<Value> {
         self.text(Charset::Utf8mb4.convert_lossy(text.as_bytes(), self.charset()))
     }
+}
+
+/// A value in the character set of `collation`. Bytes must be text of that set already.
+fn text_in<'v>(value: &'v Datum, collation: Collation) -> Result<Cow<'v, [u8]>> {
+    let (bytes, charset) = (value.bytes_in(collation)?, collation.charset());
+    if value.text_collation() == Collation::Binary && Charset::Binary.convert(&bytes, charset).is_none() {
+        let shown = bytes[..bytes.len().min(32)].escape_ascii();
+        let message = format!("Cannot convert string '{shown}' from binary to {}", charset.name());
+        return Err(Error::new(Code::CANNOT_CONVERT_STRING, message));
+    }
+    Ok(bytes)
 }
 
 fn integer(_: &Typing) -> Shape {

@@ -2,7 +2,7 @@
 
 use memchr::memmem;
 
-use super::{Args, Definition, Evaluation, MANY, define, int, integer, narrow, too_long};
+use super::{Args, Definition, Evaluation, MANY, define, int, integer, narrow, text_in, too_long};
 use crate::error::{Code, Error, Result};
 use crate::mysql::MAX_ALLOWED_PACKET;
 use crate::sql::call::{Call, Typing};
@@ -163,7 +163,7 @@ fn join(args: &Args, first: usize, separator: &[u8]) -> Result<Value> {
     let (mut joined, collation) = (Vec::with_capacity(bytes), args.collation());
     for (position, value) in args[first..].iter().filter(|value| !value.is_null()).enumerate() {
         joined.extend_from_slice(if position > 0 { separator } else { b"" });
-        joined.extend_from_slice(&value.bytes_in(collation)?);
+        joined.extend_from_slice(&text_in(value, collation)?);
         if joined.len() > MAX_ALLOWED_PACKET {
             break;
         }

@@ -14,7 +14,7 @@ use super::names::{Item, Names, TableLabel, key_flags, only};
 use crate::accounts::Privileges;
 use crate::error::{Code, Error, Result};
 use crate::sql::admin::view_def;
-use crate::sql::bind::{Binder, Clause, unknown_column};
+use crate::sql::bind::{Binder, Clause, check_index_hints, unknown_column};
 use crate::sql::scalar::Scalar;
 use crate::sql::shape::Shape;
 use crate::store::Table;
@@ -109,13 +109,14 @@ impl Binder<'_> {
         }
     }
 
-    fn table(&mut self, Target { table, alias }: Target, outer_joined: bool) -> Result<(Sources, Names)> {
+    fn table(&mut self, Target { table, alias, hinted }: Target, outer_joined: bool) -> Result<(Sources, Names)> {
         let name = table.qualify(self.database)?;
         let Some(def) = view_def(&name) else {
             let locks = self.scope().locks;
             let privileges = if locks { Privileges::SELECT | Privileges::UPDATE } else { Privileges::SELECT };
             let found = self.find_table(&name, privileges, locks)?;
             self.check_not_target(&found)?;
+            check_index_hints(&hinted, found.def())?;
             self.gathered.locks |= locks;
             return Ok(self.stored(found, alias, outer_joined));
         };

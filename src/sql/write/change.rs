@@ -10,7 +10,7 @@ use super::{Buffers, Writer, info};
 use crate::accounts::Privileges;
 use crate::error::{Code, Result};
 use crate::mysql::Outcome;
-use crate::sql::bind::{Binder, Clause};
+use crate::sql::bind::{Binder, Clause, check_index_hints};
 use crate::sql::lookup::{Pacer, Places};
 use crate::sql::query::{Block, Filter, FrameSize, Hidden, Item, RowList, Slot, Unplanned};
 use crate::sql::scalar::{Context, Row, Scalar};
@@ -46,6 +46,7 @@ impl ChangePlan {
         let writes = if assignments.is_some() { Privileges::UPDATE } else { Privileges::DELETE };
         let name = target.table.qualify(binder.database)?;
         let table = binder.find_table(&name, if reads { writes | Privileges::SELECT } else { writes }, true)?;
+        check_index_hints(&target.hinted, table.def())?;
         let (mut sources, names) = binder.stored(table.clone(), target.alias, false);
         let in_key = |&column: &usize| names.columns[column].scalar.clone();
         let (mut key_parts, key) = (
