@@ -122,6 +122,11 @@ impl<'a> Query<'a> {
         query_status::Session::decode(Self::split(body)?.1, timestamp)?.into_settings()
     }
 
+    /// Whether that session's `auto_increment_increment` and `auto_increment_offset` were both 1.
+    pub fn numbers_by_one(body: &'a [u8]) -> Result<bool> {
+        Ok(query_status::Session::decode(Self::split(body)?.1, 0)?.numbers_by_one)
+    }
+
     /// The statement, which is logged in its client's character set.
     pub fn text(body: &'a [u8]) -> Result<Cow<'a, str>> {
         let (Self { sql, .. }, status) = Self::split(body)?;

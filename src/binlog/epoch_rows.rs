@@ -41,12 +41,24 @@ impl<'a> Iterator for EpochRows<'a> {
             let piece = self.pieces.pop()?;
             self.piece = Some(piece);
             self.rows.extend(read(piece));
-            if piece.table.unique_mask != 0 {
+            let (has_unique, is_keyless) = (piece.table.unique_mask != 0, piece.table.layout.has_hidden_key());
+            if has_unique || is_keyless {
                 while let Some(more) =
                     self.pieces.pop_if(|more| (more.lsn, more.table.id) == (piece.lsn, piece.table.id))
                 {
                     self.rows.extend(read(more));
                 }
+            }
+            if is_keyless {
+                // InnoDB keeps such rows as they come, and a new AUTO_INCREMENT column numbers them in that order.
+                self.rows.sort_by_key(|&(_, change)| match change {
+                    Change::Write { after: image }
+                    | Change::Update { after: image, .. }
+                    | Change::Delete { before: image } => piece.table.layout.split_hidden_key(image).1,
+                    Change::DeleteKey { key } => key,
+                });
+            }
+            if has_unique {
                 self.rows = order(&piece.table, std::mem::take(&mut self.rows));
             }
             self.rows.reverse();

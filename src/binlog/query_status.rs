@@ -11,6 +11,8 @@ use crate::value::{Collation, SqlMode, Zone};
 
 const FLAGS: u8 = 0;
 const SQL_MODE: u8 = 1;
+/// The increment and the offset.
+const AUTO_INCREMENT: u8 = 3;
 /// The client's, the connection's and the server's.
 const COLLATIONS: u8 = 4;
 const TIME_ZONE: u8 = 5;
@@ -20,7 +22,7 @@ const DATABASES: u8 = 12;
 const MICROSECONDS: u8 = 13;
 const EXPLICIT_TIMESTAMP_DEFAULTS: u8 = 16;
 const UTF8MB4_DEFAULT: u8 = 18;
-const FIXED_BYTES: [(u8, usize); 6] = [(FLAGS, 4), (3, 4), (7, 2), (8, 2), (9, 8), (10, 4)];
+const FIXED_BYTES: [(u8, usize); 5] = [(FLAGS, 4), (7, 2), (8, 2), (9, 8), (10, 4)];
 
 pub(super) fn encode(settings: &DdlSettings) -> Vec<u8> {
     let (mut status, utf8mb4) = (vec![FLAGS, 0, 0, 0, 0, SQL_MODE], Collation::Utf8mb4AiCi.id());
@@ -44,14 +46,19 @@ pub(super) struct Session {
     settings: DdlSettings,
     /// That of the statement's text.
     pub client_collation_id: u16,
+    pub numbers_by_one: bool,
     has_implicit_timestamp_defaults: bool,
 }
 
 impl Session {
     pub fn decode(status: &[u8], timestamp: u32) -> Result<Self> {
         let settings = DdlSettings { now_us: i64::from(timestamp) * SECOND, ..DdlSettings::default() };
-        let mut session =
-            Self { settings, client_collation_id: Collation::Utf8mb4AiCi.id(), has_implicit_timestamp_defaults: false };
+        let mut session = Self {
+            settings,
+            client_collation_id: Collation::Utf8mb4AiCi.id(),
+            numbers_by_one: true,
+            has_implicit_timestamp_defaults: false,
+        };
         read(Reader(status), &mut session).map_err(|_| malformed("a query event's status variables end too soon"))?;
         Ok(session)
     }
@@ -71,6 +78,7 @@ fn read(mut status: Reader, session: &mut Session) -> Result<()> {
     while let Ok(code) = status.u8() {
         match code {
             SQL_MODE => settings.sql_mode = SqlMode(little_endian(status.take(8)?)),
+            AUTO_INCREMENT => session.numbers_by_one = [status.u16()?, status.u16()?] == [1, 1],
             COLLATIONS => {
                 session.client_collation_id = status.u16()?;
                 let server = Collation::from_id(little_endian(&status.take(4)?[2..]) as u16);

@@ -137,6 +137,10 @@ impl<'a> TableMap<'a> {
         TableName::new(String::from_utf8_lossy(self.database), String::from_utf8_lossy(self.table))
     }
 
+    pub fn is_apply_status(&self) -> bool {
+        self.database == b"mysql" && self.table == b"ndb_apply_status"
+    }
+
     fn field(&self, tag: u8) -> &'a [u8] {
         self.optional[usize::from(tag)]
     }
@@ -218,8 +222,11 @@ impl<'a> TableMap<'a> {
         let prefixed = numbers(self.field(PRIMARY_KEY_WITH_PREFIXES)).into_iter().step_by(2);
         let key = numbers(self.field(PRIMARY_KEY)).into_iter().chain(prefixed);
         let key: Vec<_> = key.map(|at| matched.get(at as usize).and_then(|column| column.position)).collect();
-        // Only Epochline is known to name the key whenever there is one.
-        if (!key.is_empty() || defaulted.is_some()) && !key.into_iter().eq(def.primary_key.iter().copied().map(Some)) {
+        let is_key = |columns: &[usize]| key.iter().copied().eq(columns.iter().copied().map(Some));
+        let is_promoted =
+            def.primary_key.is_empty() && def.promotable_indexes().any(|index| is_key(&def.indexes[index].columns));
+        // Only Epochline is known to name the key whenever there is one, and never a unique key in its place.
+        if !is_key(&def.primary_key) && (defaulted.is_some() || !(key.is_empty() || is_promoted)) {
             let own_key: Vec<_> = def.primary_key.iter().map(|&column| def.columns[column].name.as_str()).collect();
             return differs(format!("its primary key has other columns than ({})", own_key.join(", ")));
         }

@@ -10,7 +10,7 @@ use super::router::{Memory, Router};
 use super::workers::{Step, Workers};
 use super::{ApplyRules, Group, Tuning};
 use crate::binlog::event::{HEADER_BYTES, Header, kind};
-use crate::binlog::{self, Marker};
+use crate::binlog::{self, Marker, Position};
 use crate::conflict::{Journal, JournalEntries, Settlement, Stream};
 use crate::epoch::{Epoch, Original};
 use crate::error::{Code, Error, Result};
@@ -116,6 +116,11 @@ impl Applier {
     /// For the binlog of the data's own past: it judges nothing.
     pub fn replaying(self) -> Self {
         Self { is_replaying: true, rules: ApplyRules::default(), ..self }
+    }
+
+    /// Where the status row says that the channel stands.
+    pub(super) fn position(&self) -> Option<Position> {
+        self.ledger.position().unwrap_or_default()
     }
 
     /// Applies all of a group or nothing. Returns the position in redo from which it is visible.

@@ -11,7 +11,7 @@ use tokio::sync::{Notify, oneshot, watch};
 
 use super::ledger::Ledger;
 use super::relay::Relay;
-use super::settings::Settings;
+use super::settings::{Rotation, Settings};
 use super::{Applier, ApplyRules, ReceiverState, ReplicaStatus};
 use crate::binlog::Position;
 use crate::binlog::event::{Header, kind};
@@ -175,7 +175,7 @@ impl Replica {
         if let Some(settings) = settings {
             // A missing status row is reported by START REPLICA.
             let applied = Ledger::load(&replica.engine, settings.channel).position().unwrap_or_default();
-            replica.move_to(applied.unwrap_or(settings.start));
+            replica.move_to(settings.resume_from(applied));
         }
         Ok(replica)
     }
@@ -295,12 +295,25 @@ impl Replica {
         }
     }
 
+    /// Without it a restart only asks for an earlier file, so a failure stops nothing.
+    fn save_rotation(&self, rotation: Option<Rotation>) {
+        let Some(mut settings) = self.settings.lock().clone() else { return };
+        settings.rotation = rotation;
+        if let Err(error) = settings.save(&self.folder) {
+            tracing::warn!(%error, "cannot save the source's move to a new file");
+        }
+        *self.settings.lock() = Some(settings);
+    }
+
     /// The applier's thread. It goes on to the next transaction while the last is still on its way to disk.
     async fn apply(self: Arc<Self>, settings: Settings, stop: Stop) {
-        let (commits, mut pending) = runtime::ring::<(Lsn, Position, usize)>(PIPELINE_DEPTH);
+        let (commits, mut pending) = runtime::ring::<(Lsn, Position, usize, Option<Rotation>)>(PIPELINE_DEPTH);
         let publish = async {
-            while let Some((lsn, end, transactions)) = pending.pop().await {
+            while let Some((lsn, end, transactions, rotation)) = pending.pop().await {
                 self.engine.make_durable(lsn).await;
+                if rotation.is_some() && self.progress.lock().applied.file != end.file {
+                    self.save_rotation(rotation);
+                }
                 self.report(|status| {
                     status.applied = end;
                     status.groups_applied += transactions as u64;
@@ -351,7 +364,9 @@ impl Replica {
                     self.tuning.events_to_skip.store(to_skip, Relaxed);
                 }
                 self.relay.pop();
-                commits.push((lsn, group.end.clone(), transactions)).await;
+                let rotation =
+                    (transactions == 0).then(|| Rotation { after: applier.position(), to: group.end.clone() });
+                commits.push((lsn, group.end.clone(), transactions, rotation)).await;
                 runtime::yield_now().await;
             }
         };

@@ -27,6 +27,16 @@ pub(super) struct ContentIndex {
     keys: HashMap<u128, SmallVec<[HiddenKey; 1]>>,
 }
 
+/// Documents that compare as equal still differ if one has 1 where the other has 1.0.
+fn json_identity(json: &Json) -> Vec<u8> {
+    let (mut identity, mut pending) = (json.key(), vec![json]);
+    while let Some(value) = pending.pop() {
+        identity.push(value.type_name().ends_with("INTEGER").into());
+        pending.extend(value.children());
+    }
+    identity
+}
+
 impl ContentIndex {
     /// Offers `try_row` the keys of rows that may have the `columns` of `image`, with the digest that they must have,
     /// until it takes one. That key leaves the index.
@@ -75,7 +85,9 @@ impl ContentIndex {
             bytes.push(field.is_some().into());
             let field = field.unwrap_or_default();
             match column.ty {
-                ColumnType::Json => bytes.put_counted(&Json::decode(field).map_or(Vec::new(), |json| json.key())),
+                ColumnType::Json => {
+                    bytes.put_counted(&Json::decode(field).map_or(Vec::new(), |json| json_identity(&json)))
+                }
                 ColumnType::Char { collation, .. } => {
                     let pad = if collation == Collation::Binary { 0 } else { b' ' };
                     bytes.put_counted(&field[..field.iter().rposition(|&byte| byte != pad).map_or(0, |last| last + 1)]);

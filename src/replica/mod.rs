@@ -21,6 +21,7 @@ mod router;
 mod rules;
 mod script;
 mod settings;
+mod source_session;
 mod statement;
 mod status;
 mod truncate;

@@ -31,7 +31,10 @@ pub(super) struct Reshaper {
 
 impl Reshaper {
     /// `present` has the bitmaps of the first and of the second image.
-    pub fn new(schema: &Arc<TableSchema>, columns: &[Matched], present: [&[u8]; 2]) -> Result<Self> {
+    ///
+    /// With `is_insert`, a column that is left out had its default on the source. That holds for MySQL's writes, but
+    /// not for those of an epoch, which may stand for updates.
+    pub fn new(schema: &Arc<TableSchema>, columns: &[Matched], present: [&[u8]; 2], is_insert: bool) -> Result<Self> {
         let def = &schema.def;
         let forms = present.map(|present| {
             let columns = columns.iter().enumerate().filter(|(at, _)| is_set(present, *at)).map(|(_, column)| column);
@@ -41,6 +44,9 @@ impl Reshaper {
         let [before, mut after] = forms.each_ref().map(|form| {
             let mut has = vec![false; def.columns.len()].into_boxed_slice();
             form.positions.iter().flatten().for_each(|&column| has[column] = true);
+            if is_insert {
+                columns.iter().filter_map(|column| column.position).for_each(|column| has[column] = true);
+            }
             has
         });
         if forms[0].positions.is_empty() || def.primary_key.iter().any(|&column| !before[column]) {
@@ -56,16 +62,12 @@ impl Reshaper {
             .all(|(column, &has)| has || column.nullable || column.default.is_some() || column.default_now);
         let is_whole = before.iter().chain(&after).all(|&has| has);
         let blank = |column: &crate::schema::Column| {
-            let zero = || {
-                let mut field = Vec::new();
-                column.ty.append_zero(&mut field);
-                field
-            };
+            let implicit = || (!column.nullable).then(|| column.implicit_field());
             let now = || {
                 let mut field = Vec::new();
                 column.ty.fit(&column.now(Default::default()), &column.name, 1, &mut field).ok().map(|()| field)
             };
-            if column.default_now { now() } else { column.default.clone().or_else(|| (!column.nullable).then(zero)) }
+            if column.default_now { now() } else { column.default.clone().or_else(implicit) }
         };
         let shape = (!is_whole).then(|| Arc::new(Shape { before, after, is_partial, can_insert }));
         let json_columns = columns.iter().enumerate().filter(|(_, column)| column.is_json);

@@ -31,14 +31,16 @@ pub(super) struct Target {
     pub batches: Batches,
 }
 
+/// The bitmaps of an event's images, and whether its rows are MySQL's inserts.
+type ImageForm<'a> = ([&'a [u8]; 2], bool);
+
 /// How the rows of one of the source's tables are read.
 struct Mapping<'a> {
     target: usize,
     columns: Vec<Matched>,
     /// Its whole images are this server's too.
     is_alike: bool,
-    /// Each with the bitmaps that it is for.
-    reshapers: Vec<([&'a [u8]; 2], Reshaper)>,
+    reshapers: Vec<(ImageForm<'a>, Reshaper)>,
 }
 
 /// A map is looked into only when a row needs it.
@@ -83,6 +85,8 @@ pub(super) struct Router<'a> {
     pub duplicates: &'a mut HashMap<TableId, HashSet<Vec<u8>>>,
     /// The body of the marker, if the source stamps its rows.
     stamping_marker: Option<&'a [u8]>,
+    /// The transaction maps `mysql.ndb_apply_status`, as those of NDB and Epochline do before their first row.
+    is_epoch: bool,
     pub notes: Notes<'a>,
     /// By the source's table id.
     tables: HashMap<u64, SourceTable<'a>>,
@@ -114,6 +118,7 @@ impl<'a> Router<'a> {
             contents,
             duplicates,
             stamping_marker,
+            is_epoch: stamping_marker.is_some(),
             notes,
             tables,
             targets,
@@ -130,6 +135,7 @@ impl<'a> Router<'a> {
     pub fn map_table(&mut self, body: &'a [u8]) -> Result<()> {
         let map = TableMap::decode(body)?;
         if self.tables.get(&map.id).is_none_or(|known| known.body != body) {
+            self.is_epoch |= map.is_apply_status();
             self.tables.insert(map.id, SourceTable { body, map, fate: Fate::Open });
         }
         Ok(())
@@ -309,10 +315,11 @@ impl<'a> Router<'a> {
             return Ok(Some(mapping.target));
         }
 
-        let known = mapping.reshapers.iter().position(|(present, _)| *present == front.present);
+        let form = (front.present, event_kind == kind::WRITE_ROWS && !self.is_epoch);
+        let known = mapping.reshapers.iter().position(|(known, _)| *known == form);
         if known.is_none() {
             mapping.reshapers.truncate(KEPT_RESHAPERS - 1);
-            mapping.reshapers.insert(0, (front.present, Reshaper::new(schema, &mapping.columns, front.present)?));
+            mapping.reshapers.insert(0, (form, Reshaper::new(schema, &mapping.columns, form.0, form.1)?));
         }
         let (reshaper, mut rest, mut buffer) = (&mapping.reshapers[known.unwrap_or(0)].1, &event[at..], Vec::new());
         while !rest.is_empty() {

@@ -65,8 +65,10 @@ impl Script {
                     let table = find_table(&map.name())?;
                     // Another server's epochs say nothing about where this one's applier stands.
                     if table.kind() != TableKind::ApplyStatus {
-                        let reshaper =
-                            Reshaper::new(&table.schema, &map.match_columns(table.def(), None)?, front.present)?;
+                        let is_insert =
+                            header.kind == kind::WRITE_ROWS && !maps.values().any(TableMap::is_apply_status);
+                        let columns = map.match_columns(table.def(), None)?;
+                        let reshaper = Reshaper::new(&table.schema, &columns, front.present, is_insert)?;
                         self.apply_rows((engine, txn), &table, &reshaper, header.kind, &body[front.images_at..])
                             .await?;
                     }

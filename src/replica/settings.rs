@@ -89,6 +89,16 @@ pub(super) struct Settings {
     /// Drawn anew whenever `start` is set. The applier stores it with its first epoch, so one look at
     /// the data tells which of `start` and the status row is the later word.
     pub channel: u64,
+    #[serde(default)]
+    pub rotation: Option<Rotation>,
+}
+
+/// The source's move to a new file, which no status row records. It may purge the old one.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Rotation {
+    /// The status row's position at the time. No transaction lies between the two.
+    pub after: Option<Position>,
+    pub to: Position,
 }
 
 impl Settings {
@@ -106,6 +116,7 @@ impl Settings {
             compression: Compression::default(),
             start: Self::oldest(),
             channel: runtime::random(),
+            rotation: None,
         }
     }
 
@@ -115,7 +126,13 @@ impl Settings {
     }
 
     pub fn restart_at(&mut self, start: Position) {
-        (self.start, self.channel) = (start, runtime::random());
+        (self.start, self.channel, self.rotation) = (start, runtime::random(), None);
+    }
+
+    /// `applied` is the position in the status row.
+    pub fn resume_from(self, applied: Option<Position>) -> Position {
+        let rotation = self.rotation.filter(|rotation| rotation.after == applied);
+        rotation.map(|rotation| rotation.to).or(applied).unwrap_or(self.start)
     }
 
     /// `applied` is the position so far. Returns whether the change moves it.

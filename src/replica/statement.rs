@@ -1,5 +1,6 @@
 //! Replicated statements. Only DDL is applied.
 
+use super::source_session;
 use crate::binlog::{Query, TableMap, schemas_differ};
 use crate::error::{Error, Result};
 use crate::schema::{Alteration, Ddl, Filters, TableDef};
@@ -34,6 +35,7 @@ pub(super) fn read_statement(body: &[u8], timestamp: u32, catalog: &Catalog, fil
     let (settings, for_rows) = (text.and(Query::settings(body, timestamp))?, plain.strip_suffix(" START TRANSACTION"));
     let context = DdlContext::new(database, catalog, &settings);
     let Some(mut ddl) = parse_once_or_done(for_rows.unwrap_or(&plain), context)? else { return Ok(Statement::Other) };
+    source_session::check(&ddl, &readable, settings.sql_mode, body)?;
     allow_for_done(&mut ddl, catalog)?;
     if let Ddl::DropTables { names, .. } = &mut ddl {
         names.retain(|name| filters.admits_table(name));

@@ -127,6 +127,21 @@ impl Column {
         }
     }
 
+    /// What a NOT NULL column without a default holds in a row that gives it no value.
+    pub fn implicit_field(&self) -> Vec<u8> {
+        let mut field = Vec::new();
+        let value = match self.ty {
+            ColumnType::Enum { .. } => Some(Datum::Int(1)),
+            ColumnType::Json => Some(Value::text("null")),
+            _ => None,
+        };
+        if value.is_none_or(|value| self.ty.fit(&value, &self.name, 1, &mut field).is_err()) {
+            field.clear();
+            self.ty.append_zero(&mut field);
+        }
+        field
+    }
+
     /// CURRENT_TIMESTAMP with the column's digits after the point.
     pub fn now(&self, rules: Rules) -> Value {
         rules.now(self.ty.fraction().unwrap_or(0))
@@ -199,6 +214,12 @@ impl TableDef {
             && self.indexes.len() < Self::MAX_INDEXES
             && self.indexes.iter().map(|index| &index.columns).all(|key| !key.is_empty() && is_key(key))
             && is_key(&self.primary_key)
+    }
+
+    /// The unique indexes that MySQL can take for a missing primary key. It takes the first.
+    pub fn promotable_indexes(&self) -> impl Iterator<Item = usize> {
+        let is_promotable = |index: &IndexDef| index.unique && index.is_whole() && !self.has_nullable(&index.columns);
+        (0..self.indexes.len()).filter(move |&at| is_promotable(&self.indexes[at]))
     }
 
     /// The position of a column. Column names ignore case.

@@ -16,6 +16,6 @@ pub use filter::{FilterKind, Filters};
 pub use format::LogFormat;
 pub use key::{KeyLayout, KeyRange};
 pub use key_rules::{KeyKind, KeyPart, KeyRef, KeySpec, PRIMARY, same_name, wrong_auto_key, wrong_index_name};
-pub use reshape::{Reshape, Reshaper, Source};
+pub use reshape::{Reshape, Reshaper, RowOrder, Source};
 pub use row::{Fields, RowBuilder, RowLayout};
 pub use table::{TableId, TableKind, TableSchema};

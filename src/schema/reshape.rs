@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use super::{Column, DdlSettings, TableDef, TableSchema};
 use crate::error::{Code, Error, Result};
 use crate::stamp::Stamp;
-use crate::value::{ColumnType, Datum, Environment, Settings, SqlMode, Value};
+use crate::value::{ColumnType, Datum, Environment, Settings, SqlMode};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Reshape {
@@ -17,6 +17,32 @@ pub struct Reshape {
     pub settings: DdlSettings,
     /// AUTO_INCREMENT goes on from the new definition's value or the highest row, not from the old counter.
     pub restarts_counter: bool,
+    #[serde(default)]
+    pub order: RowOrder,
+}
+
+/// The order in which a column that becomes AUTO_INCREMENT numbers the rows.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RowOrder {
+    /// One of the old table's. Without it, the primary or the hidden key.
+    pub index: Option<usize>,
+    pub is_descending: bool,
+}
+
+impl RowOrder {
+    /// That in which InnoDB keeps the rows, so that MySQL gives them the same numbers.
+    pub fn of(def: &TableDef) -> Result<Self> {
+        let index = def.promotable_indexes().next().filter(|_| def.primary_key.is_empty());
+        let (columns, options) = match index {
+            Some(index) => (&def.indexes[index].columns, &def.indexes[index].options),
+            None => (&def.primary_key, &def.primary_options),
+        };
+        let is_descending = !options.descending.is_empty();
+        if is_descending && options.descending.len() != columns.len() {
+            return Err(Error::unsupported("numbering the rows of a table whose key mixes ASC and DESC"));
+        }
+        Ok(Self { index, is_descending })
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -32,7 +58,7 @@ impl Source {
     /// What the rows that exist get in a column that is added.
     pub fn for_new(column: &Column, settings: &DdlSettings) -> Result<Self> {
         let (mut field, environment) = (Vec::new(), settings.environment());
-        match (&column.default, column.ty) {
+        match &column.default {
             _ if column.default_now => {
                 // A TIMESTAMP goes by UTC, so that an hour which the clocks repeat is no matter.
                 if matches!(column.ty, ColumnType::Timestamp { .. }) {
@@ -41,11 +67,9 @@ impl Source {
                 let rules = environment.rules(true);
                 column.ty.store(&column.now(rules), &column.name, 1, rules, &mut field)?;
             }
-            (Some(default), _) => field.clone_from(default),
+            Some(default) => field.clone_from(default),
             _ if column.nullable => return Ok(Self::Fill(None)),
-            (_, ColumnType::Enum { .. }) => column.ty.fit(&Datum::Int(1), &column.name, 1, &mut field)?,
-            (_, ColumnType::Json) => column.ty.fit(&Value::text("null"), &column.name, 1, &mut field)?,
-            _ => column.ty.append_zero(&mut field),
+            _ => field = column.implicit_field(),
         }
         Ok(Self::Fill(Some(field)))
     }
@@ -55,7 +79,7 @@ impl Reshape {
     /// Leaves the rows as they are.
     pub fn none(def: &TableDef) -> Self {
         let sources = (0..def.columns.len()).map(Source::Column).collect();
-        Self { sources, settings: DdlSettings::default(), restarts_counter: false }
+        Self { sources, settings: DdlSettings::default(), restarts_counter: false, order: RowOrder::default() }
     }
 
     /// Whether one that was read from a file fits these tables.
@@ -64,7 +88,9 @@ impl Reshape {
             Source::Column(old) => *old < from.columns.len(),
             Source::Fill(field) => field.as_ref().map_or(column.nullable, |field| column.can_hold(field)),
         };
-        self.sources.len() == to.columns.len() && self.sources.iter().zip(&to.columns).all(fits)
+        self.order.index.is_none_or(|index| index < from.indexes.len())
+            && self.sources.len() == to.columns.len()
+            && self.sources.iter().zip(&to.columns).all(fits)
     }
 
     fn origin<'a>(&self, column: usize, from: &'a TableDef) -> Option<&'a Column> {
@@ -85,6 +111,32 @@ impl Reshape {
         let is_converted =
             |(at, new): (usize, &Column)| self.origin(at, from).is_some_and(|old| !keeps_fields(old, new));
         to.columns.iter().enumerate().any(is_converted)
+    }
+
+    /// Refuses the conversions in which ALTER TABLE on MySQL does not give what an INSERT of the value would.
+    pub fn check_conversions(&self, from: &TableDef, to: &TableDef) -> Result<()> {
+        use ColumnType::{Bit, Char, Decimal, Enum, Float, Int, Set, Text, Timestamp, Varchar, Year};
+        for (at, new) in to.columns.iter().enumerate() {
+            let Some(old) = self.origin(at, from) else { continue };
+            let is_unlike = match (old.ty, new.ty) {
+                (Bit { .. } | Year, Char { .. } | Varchar { .. } | Text { .. })
+                | (Char { .. } | Varchar { .. } | Text { .. }, Bit { .. }) => true,
+                (
+                    Int { .. } | Decimal { .. } | Float { .. } | Bit { .. } | Year,
+                    Enum { members, .. } | Set { members, .. },
+                ) => members.names().iter().any(|name| str::from_utf8(name).is_ok_and(|it| it.parse::<f64>().is_ok())),
+                _ => false,
+            };
+            if is_unlike {
+                let (old, new) = (old.ty.data_type(), new.ty);
+                return Err(Error::unsupported(format_args!("changing a column from {old} to {new}")));
+            }
+            let loses_nulls = old.nullable && !new.nullable && !self.settings.sql_mode.is_strict();
+            if loses_nulls && matches!(new.ty, Timestamp { .. }) {
+                return Err(Error::unsupported("changing a column to TIMESTAMP NOT NULL outside strict mode"));
+            }
+        }
+        Ok(())
     }
 
     /// Whether every image of the old table is, byte for byte, the new one's too.
@@ -186,9 +238,13 @@ impl<'a> Reshaper<'a> {
         }
     }
 
-    /// Whether rows must come in the order of their old primary key, and each only once.
+    /// Whether rows must come in the [`RowOrder`], and each only once.
     pub fn needs_order(&self) -> bool {
         self.numbered_column.is_some()
+    }
+
+    pub fn order(&self) -> RowOrder {
+        self.reshape.order
     }
 
     /// Replaces `out` with the new table's image of a row.

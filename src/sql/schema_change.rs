@@ -38,9 +38,9 @@ impl Session {
             default_engine: variables.default_engine,
             may_be_done: false,
         };
-        let Some(ddl) = syntax::parse_ddl(sql, context)? else { return Ok(None) };
+        let Some((ddl, sql)) = syntax::parse_ddl_to_log(sql, context)? else { return Ok(None) };
         let settings = settings.needed_for(&ddl);
-        Ok(Some((ddl, DdlText { sql: sql.into(), database: database.map(Into::into), settings })))
+        Ok(Some((ddl, DdlText { sql, database: database.map(Into::into), settings })))
     }
 
     pub(super) async fn change_schema(&mut self, ddl: Ddl, text: DdlText) -> Result<Outcome> {

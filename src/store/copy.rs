@@ -104,7 +104,12 @@ impl<'a> TableCopy<'a> {
         let partitions = 0..self.from.partitions();
         self.tasks = tasks.iter().flat_map(|&task| partitions.clone().map(move |at| (task, at, 0))).collect();
         if self.reshaper.needs_order() {
-            self.ordered = Some(Scan::new(self.from, view(Some(lsn)), Access::Primary(KeyRange::default()), false));
+            let (order, all) = (self.reshaper.order(), KeyRange::default());
+            let access = match order.index {
+                Some(index) => Access::Secondary(index, all),
+                None => Access::Primary(all),
+            };
+            self.ordered = Some(Scan::new(self.from, view(Some(lsn)), access, order.is_descending));
         }
     }
 

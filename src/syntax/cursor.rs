@@ -18,6 +18,8 @@ pub(super) struct Cursor<'a> {
     position: usize,
     /// The statement may hold a password, so errors do not quote it.
     secret: bool,
+    /// Tokens for which the binlog has other text, in order.
+    replaced: Vec<(Token, &'static str)>,
 }
 
 impl<'a> Cursor<'a> {
@@ -38,7 +40,7 @@ impl<'a> Cursor<'a> {
             }
         }
         while tokens.pop_if(|token| token.is(sql, ";")).is_some() {}
-        Ok(Some(Self { sql, tokens, position: 0, secret: false }))
+        Ok(Some(Self { sql, tokens, position: 0, secret: false, replaced: Vec::new() }))
     }
 
     pub fn keep_secret(&mut self) {
@@ -57,6 +59,30 @@ impl<'a> Cursor<'a> {
 
     pub fn advance(&mut self) {
         self.position += 1;
+    }
+
+    pub fn position(&self) -> usize {
+        self.position
+    }
+
+    /// Has the binlog say `text` in place of the token that was just taken.
+    pub fn log_last_as(&mut self, text: &'static str) {
+        self.replaced.push((self.tokens[self.position - 1], text));
+    }
+
+    /// Keeps the tokens taken since `start` out of the binlog.
+    pub fn leave_unlogged(&mut self, start: usize) {
+        self.replaced.extend(self.tokens[start..self.position].iter().map(|&token| (token, "")));
+    }
+
+    pub fn logged_text(&self) -> String {
+        let (mut text, mut copied) = (Vec::new(), 0);
+        for (token, replacement) in &self.replaced {
+            text.extend([&self.sql[copied..token.start as usize], replacement.as_bytes()].concat());
+            copied = token.end as usize;
+        }
+        text.extend(&self.sql[copied..]);
+        String::from_utf8_lossy(&text).into()
     }
 
     pub fn at_end(&self) -> bool {

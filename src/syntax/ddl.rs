@@ -45,13 +45,18 @@ impl<'a> DdlContext<'a> {
 
 /// `None` if `sql` is not DDL.
 pub fn parse_ddl(sql: &str, context: DdlContext) -> Result<Option<Ddl>> {
+    Ok(parse_ddl_to_log(sql, context)?.map(|(ddl, _)| ddl))
+}
+
+/// Also returns the text for the binlog. It lacks the clauses that mean nothing here and that InnoDB may refuse.
+pub fn parse_ddl_to_log(sql: &str, context: DdlContext) -> Result<Option<(Ddl, String)>> {
     let Some(cursor) = Cursor::open(sql, &["CREATE", "DROP", "ALTER", "TRUNCATE", "RENAME"])? else {
         return Ok(None);
     };
     let mut parser = Parser { cursor, context };
     let ddl = parser.statement()?;
     parser.cursor.expect_end()?;
-    Ok(Some(ddl))
+    Ok(Some((ddl, parser.cursor.logged_text())))
 }
 
 struct Parser<'a> {

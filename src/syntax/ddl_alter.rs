@@ -64,7 +64,10 @@ impl Clauses {
         if !cursor.at_end() && !cursor.sees("PARTITION BY") && !cursor.sees("REMOVE PARTITIONING") {
             cursor.list(|cursor| clauses.clause(cursor, mode))?;
         }
-        if !cursor.accept("REMOVE PARTITIONING") {
+        let start = cursor.position();
+        if cursor.accept("REMOVE PARTITIONING") {
+            cursor.leave_unlogged(start);
+        } else {
             clauses.partitioning = Partitioning::accept(cursor)?;
         }
         Ok(clauses)
@@ -186,6 +189,7 @@ impl Clauses {
         if !cursor.accept_any(&known) {
             return Err(Error::new(code, format!("Unknown {option} '{}'", cursor.identifier()?)));
         }
+        cursor.log_last_as("DEFAULT");
         Ok(true)
     }
 }

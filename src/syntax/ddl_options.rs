@@ -13,7 +13,6 @@ const HINTS: &[&str] = &[
     "MAX_ROWS",
     "MIN_ROWS",
     "AVG_ROW_LENGTH",
-    "KEY_BLOCK_SIZE",
     "PACK_KEYS",
     "CHECKSUM",
     "DELAY_KEY_WRITE",
@@ -56,10 +55,15 @@ impl TableOptions {
             self.comment = Some(ddl_key::comment(cursor, MAX_COMMENT_CHARS, Code::TABLE_COMMENT_TOO_LONG)?);
         } else if option(&["ROW_FORMAT"]) {
             let format = ROW_FORMATS.iter().find(|format| cursor.accept(format));
-            if format.is_none() {
-                cursor.expect("DEFAULT")?;
+            match format {
+                None => cursor.expect("DEFAULT")?,
+                Some(&"DYNAMIC") => {}
+                Some(_) => cursor.log_last_as("DEFAULT"),
             }
             self.row_format = Some(format.map(|&format| format.into()));
+        } else if option(&["KEY_BLOCK_SIZE"]) {
+            cursor.number::<u64>()?;
+            cursor.log_last_as("0");
         } else if option(HINTS) {
             if !cursor.accept("DEFAULT") {
                 cursor.number::<u64>()?;

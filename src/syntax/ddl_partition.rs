@@ -14,6 +14,7 @@ pub(super) struct Partitioning(Vec<String>);
 impl Partitioning {
     /// Parses the clause, if it comes next.
     pub fn accept(cursor: &mut Cursor) -> Result<Option<Self>> {
+        let start = cursor.position();
         if !cursor.accept("PARTITION BY") {
             return Ok(None);
         }
@@ -41,6 +42,7 @@ impl Partitioning {
         if cursor.sees("(") || cursor.sees("SUBPARTITION") {
             return Err(Error::unsupported("named partitions and subpartitions"));
         }
+        cursor.leave_unlogged(start);
         Ok(Some(Self(names)))
     }
 

@@ -5,7 +5,7 @@ use super::ddl_column::{invalid_default, set_default};
 use super::ddl_table::{complete, too_many_columns};
 use crate::error::{Code, Error, Result};
 use crate::schema::{
-    Column, DdlSettings, KeyKind, KeyPart, KeyRef, KeySpec, PRIMARY, Reshape, Source, TableDef, same_name,
+    Column, DdlSettings, KeyKind, KeyPart, KeyRef, KeySpec, PRIMARY, Reshape, RowOrder, Source, TableDef, same_name,
     wrong_index_name,
 };
 use crate::value::{Collation, ColumnType, Members};
@@ -66,8 +66,12 @@ pub(super) fn redefine(from: &TableDef, mut clauses: Clauses, settings: &DdlSett
         None => Source::for_new(column, settings),
     };
     let sources = slots.iter().zip(&to.columns).map(source).collect::<Result<_>>()?;
-    let reshape =
-        Reshape { sources, settings: settings.clone(), restarts_counter: clauses.options.auto_increment.is_some() };
+    let restarts_counter = clauses.options.auto_increment.is_some();
+    let mut reshape = Reshape { sources, settings: settings.clone(), restarts_counter, order: RowOrder::default() };
+    reshape.check_conversions(from, &to)?;
+    if reshape.numbered_column(from, &to).is_some() {
+        reshape.order = RowOrder::of(from)?;
+    }
     if clauses.must_not_block && reshape.numbered_column(from, &to).is_some() {
         let message = "LOCK=NONE is not supported. Reason: Adding an auto-increment column requires a lock. \
                        Try LOCK=SHARED.";

@@ -8,6 +8,8 @@ use crate::schema::{Filters, TableName};
 pub enum Subject {
     Database(String),
     Tables(Vec<TableName>),
+    /// A trigger, a routine or an event of this database.
+    Program(String),
     /// It changes neither rows nor definitions, as SAVEPOINT and ANALYZE TABLE.
     Nothing,
     Other,
@@ -16,13 +18,14 @@ pub enum Subject {
 impl Subject {
     pub fn passes(&self, filters: &Filters, current_database: Option<&str>) -> bool {
         match self {
-            Self::Database(name) => filters.admits_database_statement(name),
+            Self::Database(name) | Self::Program(name) => filters.admits_database_statement(name),
             Self::Tables(names) => names.iter().any(|name| filters.admits_table(name)),
             Self::Nothing | Self::Other => current_database.is_none_or(|name| filters.admits_database(name)),
         }
     }
 }
 
+const PROGRAMS: &[&str] = &["TRIGGER", "PROCEDURE", "FUNCTION", "EVENT"];
 const WITHOUT_EFFECT: &[&str] = &["SAVEPOINT", "ANALYZE", "OPTIMIZE", "REPAIR", "FLUSH"];
 
 pub fn subject(sql: &str, current_database: Option<&str>) -> Subject {
@@ -38,12 +41,20 @@ fn read(cursor: &mut Cursor, current_database: Option<&str>) -> Result<Subject> 
     let is_truncate = cursor.sees("TRUNCATE");
     cursor.advance();
     cursor.accept_any(&["TEMPORARY", "UNIQUE", "FULLTEXT", "SPATIAL"]);
+    if cursor.accept_any(&["OR REPLACE", "ALGORITHM", "DEFINER", "SQL SECURITY"]) {
+        while !cursor.at_end() && !cursor.sees("VIEW") && !PROGRAMS.iter().any(|kind| cursor.sees(kind)) {
+            cursor.advance();
+        }
+    }
     if cursor.accept_any(&["DATABASE", "SCHEMA"]) {
         cursor.accept_any(&["IF NOT EXISTS", "IF EXISTS"]);
         let is_named = cursor.sees_identifier() && !cursor.sees("CHARSET") && !cursor.sees("ENCRYPTION");
         let name = if is_named { cursor.database_name()? } else { current_database.unwrap_or_default().into() };
         Ok(Subject::Database(name))
-    } else if cursor.accept_any(&["TABLE", "TABLES"]) || is_truncate {
+    } else if !is_truncate && cursor.accept_any(PROGRAMS) {
+        cursor.accept_any(&["IF NOT EXISTS", "IF EXISTS"]);
+        Ok(Subject::Program(table(cursor)?.database))
+    } else if cursor.accept_any(&["TABLE", "TABLES"]) || is_truncate || cursor.accept("VIEW") {
         cursor.accept_any(&["IF NOT EXISTS", "IF EXISTS"]);
         let mut tables = vec![table(cursor)?];
         while cursor.accept_any(&[",", "TO"]) {
@@ -75,7 +86,10 @@ mod tests {
             ("ALTER SCHEMA CHARSET latin1", Subject::Database("d".into())),
             ("DROP DATABASE IF EXISTS e", Subject::Database("e".into())),
             ("SAVEPOINT `a`", Subject::Nothing),
-            ("CREATE VIEW v AS SELECT 1", Subject::Other),
+            ("CREATE ALGORITHM=MERGE DEFINER=`a`@`%` SQL SECURITY DEFINER VIEW e.v AS SELECT 1", tables(&[("e", "v")])),
+            ("DROP TRIGGER IF EXISTS e.t", Subject::Program("e".into())),
+            ("TRUNCATE event", tables(&[("d", "event")])),
+            ("CREATE TABLESPACE s", Subject::Other),
         ] {
             assert_eq!(subject(sql, Some("d")), expected, "{sql}");
         }

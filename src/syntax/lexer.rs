@@ -279,3 +279,10 @@ pub fn strip_versioned_comments(sql: &str) -> Cow<'_, str> {
         }
     }
 }
+
+/// Whether a string that is not all ASCII names its own character set, as `_utf8mb4'é'` does.
+pub fn has_introduced_text(sql: &str) -> bool {
+    let mut lexer = Lexer::new(sql.as_bytes());
+    std::iter::from_fn(|| lexer.next().ok().flatten())
+        .any(|token| matches!(token.kind, Kind::String(Some(_))) && !token.text(sql.as_bytes()).is_ascii())
+}

@@ -15,12 +15,13 @@ use super::redo::format::Logging;
 use super::succession::Succession;
 use super::{Catalog, Engine, Sealed, Transaction, TxnOptions};
 use crate::error::{Code, Error, Result};
+use crate::mysql::quote_identifier;
 use crate::runtime;
-use crate::schema::{DatabaseDef, Ddl, DdlSettings, Reshape, TableDef, TableId};
+use crate::schema::{DatabaseDef, Ddl, DdlSettings, Filters, Reshape, TableDef, TableId, TableName};
 use crate::stamp::{HybridClock, Stamp};
 use crate::store::{Access, Forgotten, Scan, Table, TxnState, View};
 use crate::suma::{LoggedDdl, Survivors};
-use crate::syntax;
+use crate::syntax::{self, Subject};
 use crate::value::{Collation, Rules, SqlMode};
 
 /// A DDL statement as its issuer wrote it.
@@ -200,6 +201,15 @@ fn survivors(table: &Table) -> Option<Survivors> {
     (!images.is_empty()).then(|| Survivors { id: table.schema.id, def: table.def().clone(), images })
 }
 
+/// A DROP TABLE without the tables that a filter keeps from replicas, if it names any.
+fn narrowed_drop(ddl: &Ddl, subject: &Subject, filters: &Filters) -> Option<String> {
+    let (Ddl::DropTables { names, if_exists }, Subject::Tables(written)) = (ddl, subject) else { return None };
+    let quoted = |name: &TableName| format!("{}.{}", quote_identifier(&name.database), quote_identifier(&name.table));
+    let kept: Vec<_> = names.iter().filter(|name| filters.admits_table(name)).map(quoted).collect();
+    let condition = if *if_exists { "IF EXISTS " } else { "" };
+    (1..written.len()).contains(&kept.len()).then(|| format!("DROP TABLE {condition}{}", kept.join(", ")))
+}
+
 impl Transaction {
     /// Commits a schema change together with `sealed`, the applier's status rows.
     pub async fn commit_schema_change(
@@ -244,8 +254,9 @@ impl Transaction {
 
         let database = text.database.as_deref();
         // CREATE TABLE IF NOT EXISTS mysql.ndb_replication changes nothing here, and must not on a stock replica.
+        let (subject, filters) = (syntax::subject(&text.sql, database), engine.switches.filters.lock().clone());
         let passes = !ddl.new_table().is_some_and(|def| super::system::is_system_database(&def.name.database))
-            && syntax::subject(&text.sql, database).passes(&engine.switches.filters.lock(), database);
+            && subject.passes(&filters, database);
         let logging = engine.log.logging(self.wants_logging() && passes);
         let mut record = SchemaRecord { changes, missed: logging == Logging::Missed, ..SchemaRecord::default() };
         if truncates {
@@ -259,6 +270,7 @@ impl Transaction {
             });
         }
         let (DdlText { sql, database, settings }, origin, stamp) = (text, issuer.origin, record.truncated);
+        let sql = narrowed_drop(ddl, &subject, &filters).unwrap_or(sql);
         record.logged = (logging == Logging::Logged).then_some(LoggedDdl {
             sql,
             database,

@@ -35,6 +35,9 @@ impl SqlMode {
     pub const ERROR_FOR_DIVISION_BY_ZERO: Self = Self(1 << 26);
     const TRADITIONAL: Self = Self(1 << 27);
     pub const NO_ENGINE_SUBSTITUTION: Self = Self(1 << 30);
+    /// Only a source's session can have this and the next.
+    pub const NO_BACKSLASH_ESCAPES: Self = Self(1 << 20);
+    pub const TIME_TRUNCATE_FRACTIONAL: Self = Self(1 << 32);
     /// What both the default and TRADITIONAL include.
     const CAREFUL: u64 = Self::STRICT_TRANS_TABLES.0
         | Self::NO_ZERO_IN_DATE.0

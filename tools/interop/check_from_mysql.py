@@ -60,6 +60,78 @@ def test_partial_json_updates(mysql: MySQL, epochline: Epochline, image: str) ->
         assert_catches_up(epochline, mysql, "d")
 
 
+@pytest.mark.parametrize("image", ["MINIMAL", "NOBLOB"])
+def test_inserts_that_leave_out_columns(mysql: MySQL, epochline: Epochline, image: str) -> None:
+    with following(epochline, mysql):
+        script = f"""
+            SET binlog_row_image = {image};
+            CREATE TABLE t (a INT DEFAULT 4 PRIMARY KEY, e ENUM('x', 'y') NOT NULL, n INT NOT NULL, b TEXT NOT NULL);
+            INSERT INTO t (a, n, b) VALUES (1, 1, 'b'); INSERT IGNORE INTO t (a) VALUES (2); INSERT IGNORE INTO t (n) VALUES (3);
+        """
+        stock("mysql", mysql, "d", stdin=script)
+        assert_catches_up(epochline, mysql, "d")
+
+
+def test_rows_of_tables_without_a_primary_key_are_found(mysql: MySQL, epochline: Epochline) -> None:
+    with following(epochline, mysql):
+        script = """
+            SET GLOBAL binlog_row_metadata = FULL, SESSION binlog_row_image = MINIMAL;
+            CREATE TABLE t (a INT NOT NULL UNIQUE, v INT);
+            INSERT INTO t VALUES (1, 1), (2, 2); UPDATE t SET v = 5 WHERE a = 1; DELETE FROM t WHERE a = 2;
+            SET GLOBAL binlog_row_metadata = DEFAULT;
+            CREATE TABLE j (j JSON);
+            INSERT INTO j VALUES ('1.0'), ('1'), ('[2]'), ('[2.0]'); DELETE FROM j WHERE CAST(j AS CHAR) IN ('1.0', '[2]');
+        """
+        stock("mysql", mysql, "d", stdin=script)
+        assert_catches_up(epochline, mysql, "d")
+
+
+@pytest.mark.parametrize(
+    ("setting", "harmless", "clause"),
+    [
+        ("sql_mode = NO_BACKSLASH_ESCAPES", "ADD s CHAR(9) DEFAULT 'c'", r"ADD p CHAR(9) DEFAULT 'c:\new'"),
+        ("sql_mode = TIME_TRUNCATE_FRACTIONAL", "ADD s DATETIME", "MODIFY at DATETIME"),
+        ("NAMES latin1", "ADD s CHAR(9) DEFAULT 'é'", "ADD b VARBINARY(9) DEFAULT 'é'"),
+        ("NAMES latin1", "ADD s CHAR(9) DEFAULT _utf8mb4'e'", "ADD b CHAR(9) DEFAULT _utf8mb4'é'"),
+        ("auto_increment_increment = 2", "ADD s INT", "ADD n INT AUTO_INCREMENT UNIQUE"),
+    ],
+)
+def test_a_session_setting_stops_ddl_only_where_it_matters(
+    mysql: MySQL, epochline: Epochline, setting: str, harmless: str, clause: str
+) -> None:
+    with following(epochline, mysql):
+        mysql.sql("CREATE TABLE d.t (id INT PRIMARY KEY, at DATETIME(6))")
+        mysql.sql(f"SET {setting}")
+        mysql.sql(f"ALTER TABLE d.t {harmless}")
+        epochline.wait_for(mysql.position())
+        mysql.sql(f"ALTER TABLE d.t {clause}")
+        assert stopping_error(epochline, mysql)[0] == 1235
+
+
+def test_views_and_programs_of_an_ignored_database(mysql: MySQL) -> None:
+    with Epochline(EPOCHLINE, 2, "--replicate-ignore-db=d") as replica, following(replica, mysql):
+        mysql.sql("CREATE TABLE d.t (a INT)")
+        mysql.sql("CREATE VIEW d.v AS SELECT 1")
+        mysql.sql("CREATE TRIGGER d.r BEFORE INSERT ON d.t FOR EACH ROW SET @a = 1")
+        mysql.sql("CREATE PROCEDURE d.p() SELECT 1")
+        mysql.sql("DROP VIEW d.v")
+        replica.wait_for(mysql.position())
+        assert ("d",) not in replica.sql("SHOW DATABASES")
+
+
+def test_a_restart_needs_no_file_that_the_replica_has_passed(mysql: MySQL, epochline: Epochline) -> None:
+    with following(epochline, mysql):
+        mysql.sql("FLUSH BINARY LOGS")
+        mysql.sql("FLUSH BINARY LOGS")
+        epochline.wait_for(mysql.position())
+        epochline.kill()
+        mysql.sql(f"PURGE BINARY LOGS TO '{mysql.position()[0]}'")
+        epochline.start()
+        mysql.sql("CREATE TABLE d.t (id INT PRIMARY KEY)")
+        mysql.sql("INSERT INTO d.t VALUES (1)")
+        assert_catches_up(epochline, mysql, "d")
+
+
 def test_ddl_in_its_sessions_terms(mysql: MySQL, epochline: Epochline) -> None:
     with following(epochline, mysql):
         stock("mysql", mysql, "d", stdin=DDL_FORMS.replace("=NDB", "=InnoDB"))
