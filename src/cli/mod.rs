@@ -6,6 +6,7 @@ mod demo;
 mod load;
 mod password;
 mod progress;
+pub mod remote;
 mod restore;
 mod serve;
 mod target;

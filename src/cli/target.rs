@@ -21,7 +21,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// Reads a URL, and finds the password if it has none.
 pub fn resolve(url: &str, passwords: &PasswordSource) -> CliResult<ConnectOptions> {
-    parse_with(url, passwords.client_options()?, |account| passwords.password_for(account))
+    parse_with(url, passwords.options("client")?, |account| passwords.password_for(account))
 }
 
 pub fn parse(url: &str, ask_password: impl FnOnce(&str) -> CliResult<String>) -> CliResult<ConnectOptions> {
