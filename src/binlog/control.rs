@@ -1,10 +1,11 @@
 //! The bodies of the events that carry no rows.
 
 use std::borrow::Cow;
+use std::time::{Duration, SystemTime};
 
 use bytes::BufMut;
 
-use super::event::{CHECKSUM_BYTES, malformed};
+use super::event::{CHECKSUM_BYTES, HEADER_BYTES, Header, kind, malformed};
 use super::query_status;
 use crate::epoch::Epoch;
 use crate::error::{Error, Result};
@@ -26,7 +27,7 @@ pub fn format_description(out: &mut Vec<u8>) {
     out.resize(version_at + 50, 0);
     // A creation time would tell readers to roll back and drop temporary tables, and we have neither to clear.
     out.put_u32_le(0);
-    out.push(super::event::HEADER_BYTES as u8);
+    out.push(HEADER_BYTES as u8);
     out.extend(POST_HEADER_BYTES);
     out.push(CRC32);
 }
@@ -69,6 +70,18 @@ pub fn anonymous_gtid([depends_on, sequence]: [u64; 2], is_rows: bool, commit_ti
     out.put_u64_le(depends_on);
     out.put_u64_le(sequence);
     out.put_uint_le(commit_time_us, 7);
+}
+
+/// When a transaction was committed, from its first event: to the microsecond if that is a GTID event that says so.
+pub fn commit_time(event: &[u8]) -> Option<SystemTime> {
+    const TIME_AT: usize = HEADER_BYTES + 42;
+    const TIME_MASK: u64 = (1 << 55) - 1;
+    let header = Header::decode(event).ok()?;
+    let exact = event.get(TIME_AT..).filter(|_| kind::is_gtid(header.kind)).and_then(|rest| Reader(rest).uint(7).ok());
+    let is_plausible = |us: &u64| (us / 1_000_000).abs_diff(header.timestamp.into()) < 86_400;
+    let time_us =
+        exact.map(|us| us & TIME_MASK).filter(is_plausible).unwrap_or(u64::from(header.timestamp) * 1_000_000);
+    SystemTime::UNIX_EPOCH.checked_add(Duration::from_micros(time_us))
 }
 
 const LOST_UP_TO: &str = " up to epoch ";

@@ -15,6 +15,7 @@ use super::dump::Presence;
 use super::list::FileList;
 use super::writer::Writer;
 use super::{Backlog, Identity, Retention, Tail};
+use crate::epoch::Epoch;
 use crate::runtime::{self, Segment};
 use crate::suma::Subscription;
 use crate::txn::Engine;
@@ -95,6 +96,8 @@ pub(super) struct Published {
     pub is_full: AtomicBool,
     /// The last epoch that the writer is done with.
     pub handled: AtomicU64,
+    /// The last epoch that is in the binlog, and the row changes that this process has logged.
+    pub logged: Mutex<(Epoch, u64)>,
     pub changed: Notify,
 }
 
@@ -209,6 +212,11 @@ impl Binlog {
 
     pub(super) fn is_closed(&self) -> bool {
         self.writer.try_lock().is_ok_and(|writer| writer.is_none())
+    }
+
+    /// The last epoch that is in the binlog, and the row changes that this process has logged.
+    pub fn logged(&self) -> (Epoch, u64) {
+        *self.published.logged.lock()
     }
 
     /// Names and sizes, oldest first.

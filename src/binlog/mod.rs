@@ -30,7 +30,7 @@ mod table_map;
 mod tail;
 mod writer;
 
-pub use control::{Query, checksum_follows, decode_incident, decode_rotate, last_lost_epoch};
+pub use control::{Query, checksum_follows, commit_time, decode_incident, decode_rotate, last_lost_epoch};
 pub use dump::{Dump, DumpRequest, Registration};
 pub use encoder::{EpochEncoder, Identity};
 pub use files::{Binlog, BinlogConfig, BinlogTuning, Position};

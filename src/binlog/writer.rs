@@ -132,6 +132,7 @@ impl Writer {
             Marker { history: config.identity.history, epoch: covered, previous: last_logged, ..Marker::default() };
         let file = OpenFile::create(&config, &space, number, opening).await?;
         *published.list.lock() = tail.list;
+        published.logged.lock().0 = last_logged;
         let mut writer = Self { config, tuning, engine, published, space, file, last_logged, covered };
         writer.list_open_file(None)?;
 
@@ -218,6 +219,8 @@ impl Writer {
         *self.published.list.lock().files.last_mut().expect("the open file is listed") = file.listed();
         self.published.changed.notify_waiters();
         self.last_logged = changes.epoch;
+        let (rows, earlier) = (entry.marker.counts[..3].iter().copied().map(u64::from), self.published.logged.lock().1);
+        *self.published.logged.lock() = (changes.epoch, earlier + rows.sum::<u64>());
         self.index(entry).await?;
         if end >= self.tuning.max_file_bytes.load(Relaxed) {
             self.rotate().await?;

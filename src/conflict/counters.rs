@@ -21,10 +21,12 @@ pub enum Counter {
     Refreshes,
     /// Rows for `epochline.conflicts`.
     Journaled,
+    /// Row changes that came to be applied, whatever the verdict.
+    Rows,
 }
 
 const FUNCTIONS: usize = 9;
-const NAMES: [&str; FUNCTIONS + 10] = [
+const NAMES: [&str; FUNCTIONS + 11] = [
     "Ndb_conflict_fn_old",
     "Ndb_conflict_fn_max",
     "Ndb_conflict_fn_max_del_win",
@@ -44,6 +46,7 @@ const NAMES: [&str; FUNCTIONS + 10] = [
     "Ndb_conflict_reflected_op_discard_count",
     "Ndb_conflict_refresh_op_count",
     "Epochline_conflicts",
+    "Epochline_rows_applied",
 ];
 
 impl Counter {
@@ -60,6 +63,7 @@ impl Counter {
             Self::ReflectedDiscarded => FUNCTIONS + 7,
             Self::Refreshes => FUNCTIONS + 8,
             Self::Journaled => FUNCTIONS + 9,
+            Self::Rows => FUNCTIONS + 10,
         }
     }
 }

@@ -337,9 +337,7 @@ impl Replica {
                     () = stop.requested() => return Ok(()),
                     group = self.relay.front() => group?,
                 };
-                if let Some(first) = group.events.first() {
-                    self.progress.lock().applying_since_s = Header::decode(first)?.timestamp;
-                }
+                self.progress.lock().news.begin(&group);
                 let (transactions, stopped) = (group.transactions(), async || stop.requested().await);
                 let applied = match to_skip {
                     0 => Some(applier.apply(&group, stopped).await),

@@ -11,6 +11,7 @@ mod dependent;
 mod group;
 mod json_diff;
 mod keyless;
+mod lag;
 mod ledger;
 mod pass;
 mod receiver;

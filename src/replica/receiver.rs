@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::io;
 use std::time::{Duration, SystemTime};
 
+use super::lag::HEARTBEAT_PERIOD;
 use super::settings::Settings;
 use super::{Group, Grouper, ReceiverState, Replica};
 use crate::binlog::{self, Position};
@@ -70,7 +71,12 @@ impl Replica {
                     if takes_reports && let Some(reported) = &mut reported {
                         self.report_progress(&mut source, reported).await?;
                     }
-                    runtime::timeout(net_timeout, source.next_event()).await.map_err(|_| lost("it fell silent"))?
+                    let event = runtime::timeout(net_timeout, source.next_event()).await;
+                    if let Ok(Ok(Some(event))) = &event {
+                        let has_applied_all = self.relay.is_empty();
+                        self.progress.lock().news.hear(event, has_applied_all);
+                    }
+                    event.map_err(|_| lost("it fell silent"))?
                 }
             };
             reported.get_or_insert_default();
@@ -139,7 +145,7 @@ impl Replica {
             let message = "The source does not offer zstd; add uncompressed to SOURCE_COMPRESSION_ALGORITHMS";
             return Err(Error::new(Code::REPLICA_FATAL, message));
         }
-        let heartbeat = settings.heartbeat_period.unwrap_or(self.config.net_timeout / 2).as_nanos();
+        let heartbeat = settings.heartbeat_period.unwrap_or(HEARTBEAT_PERIOD).as_nanos();
         let uuid = quote_string(&self.config.server_uuid);
         let announce = format!(
             "SET @master_heartbeat_period = {heartbeat}, @source_heartbeat_period = {heartbeat}, \

@@ -226,6 +226,7 @@ impl<'a> Router<'a> {
         if let Some(keys) = self.duplicates.get(&schema.id).filter(|_| operation != Operation::Delete) {
             self.rows.retain(|row| !keys.contains(schema.primary_key_of(last_image(row), &mut self.keys[0])));
         }
+        self.counts[Counter::Rows] += self.rows.len() as u64;
         self.counts[Counter::ReflectedPrepared] += self.rows.len() as u64 * u64::from(marks.has(Marks::REFLECTED));
         self.counts[Counter::Refreshes] += self.rows.len() as u64 * u64::from(marks.has(Marks::REFRESH));
 

@@ -75,7 +75,7 @@ pub(super) struct Settings {
     pub connect_retry: Duration,
     /// 0 for no limit.
     pub retry_count: u64,
-    /// `None` for half the network timeout; zero for no heartbeats.
+    /// `None` for the default; zero for no heartbeats.
     pub heartbeat_period: Option<Duration>,
     /// Servers whose changes are dropped, as this server's own are.
     #[serde(default)]

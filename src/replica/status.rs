@@ -3,6 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, SystemTime};
 
+use super::lag::{HEARTBEAT_GRACE, HEARTBEAT_PERIOD, News};
 use super::{Replica, SourceTls};
 use crate::binlog::Position;
 use crate::error::Error;
@@ -42,8 +43,12 @@ pub struct ReplicaStatus {
     pub source_server_id: u32,
     pub source_uuid: String,
     pub seconds_behind: Option<u64>,
-    /// The source's time for the transaction that was last begun, and how many have been applied.
-    pub(super) applying_since_s: u32,
+    /// How old the copy may be, whatever the threads do. `None` until the source has told.
+    pub lag: Option<Duration>,
+    pub silence: Option<Duration>,
+    /// Connected, but a heartbeat is overdue.
+    pub is_silent: bool,
+    pub(super) news: News,
     pub(super) groups_applied: u64,
 }
 
@@ -53,11 +58,16 @@ impl Replica {
         let settings = self.settings.lock().clone()?;
         let status = self.progress.lock().clone();
         let (relay_file, relay_offset, relay_bytes) = self.relay.usage();
-        let now_s = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+        let (lag, silence, is_streaming) =
+            (status.news.lag(), status.news.silence(), status.receiver == ReceiverState::Streaming);
+        let period = settings.heartbeat_period.unwrap_or(HEARTBEAT_PERIOD);
+        let is_overdue = !period.is_zero() && silence > Some(period.saturating_add(HEARTBEAT_GRACE));
+        // A receiver that waits for room in the relay log is not listening.
+        let is_silent = is_streaming && is_overdue && relay_bytes < self.config.relay_log_space_limit;
         let seconds_behind = match (status.applier_running, self.relay.is_empty()) {
             (false, _) => None,
-            (true, false) => Some(now_s.saturating_sub(status.applying_since_s.into())),
-            (true, true) => (status.receiver == ReceiverState::Streaming).then_some(0),
+            (true, false) => lag.map(|lag| lag.as_secs()),
+            (true, true) => (is_streaming && !is_silent).then_some(0),
         };
         Some(ReplicaStatus {
             host: settings.host,
@@ -72,7 +82,10 @@ impl Replica {
             relay_file,
             relay_offset,
             relay_bytes,
-            seconds_behind: seconds_behind.filter(|_| status.applying_since_s != 0 || self.relay.is_empty()),
+            seconds_behind,
+            lag,
+            silence,
+            is_silent,
             ..status
         })
     }

@@ -103,6 +103,11 @@ pub struct Limits {
     pub max_bytes: usize,
 }
 
+pub struct Usage {
+    pub epochs: usize,
+    pub bytes: usize,
+}
+
 /// One partition's pieces of the epochs that are not complete: the open one, and any being closed.
 type OpenBuffers = Vec<(Epoch, Vec<Piece>)>;
 
@@ -154,6 +159,10 @@ impl Suma {
         let acknowledged = retention.epochs.back().map_or(Epoch::NONE, |(changes, _)| changes.epoch);
         retention.subscribers.push(Subscriber { ring: Arc::new(producer), acknowledged });
         Subscription { suma: self.clone(), number: retention.subscribers.len() - 1, ring }
+    }
+
+    pub fn usage(&self) -> (Usage, Limits) {
+        (Usage { epochs: self.buffered_epochs.load(SeqCst), bytes: self.buffered_bytes.load(SeqCst) }, self.limits)
     }
 
     pub fn has_room(&self) -> bool {

@@ -2,6 +2,7 @@
 
 mod conflicts;
 mod describe;
+mod figures;
 mod replication;
 pub(super) mod report;
 mod show;

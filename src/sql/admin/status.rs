@@ -120,22 +120,26 @@ impl Admin {
         self.sessions.lock().total(Counter::Questions as usize)
     }
 
-    /// The rows of SHOW STATUS, by name.
-    pub(super) fn list_status(&self, reader: Reader, global: bool) -> BTreeMap<String, String> {
-        let (of_conflicts, sessions) = (self.conflict_status(), self.sessions.lock());
-        let count = |counter| if global { sessions.total(counter) } else { reader.tally.counts[counter].load(Relaxed) };
-        let numbers = NAMES.into_iter().enumerate().map(|(counter, name)| (name, count(counter))).chain([
+    pub(super) fn session_totals(&self) -> Vec<(&'static str, u64)> {
+        let sessions = self.sessions.lock();
+        let totals = NAMES.into_iter().enumerate().map(|(counter, name)| (name, sessions.total(counter)));
+        let others = [
             ("Queries", sessions.total(Counter::Questions as usize)),
             ("Connections", sessions.opened),
             ("Max_used_connections", sessions.most_open as u64),
             ("Threads_connected", sessions.open.len() as u64),
-            ("Open_epoch", self.engine.open_epoch().0),
-            ("Open_tables", self.engine.catalog().all_tables().count() as u64),
-            ("Uptime", self.uptime().as_secs()),
-        ]);
+        ];
+        totals.chain(others).collect()
+    }
+
+    /// The rows of SHOW STATUS, by name.
+    pub(super) fn list_status(&self, reader: Reader, global: bool) -> BTreeMap<String, String> {
+        let own = NAMES.into_iter().zip(reader.tally.counts.iter().map(|count| count.load(Relaxed)));
+        // The session's own counts take the place of the totals.
+        let numbers = self.figures().into_iter().chain(own.filter(|_| !global));
         let tls = reader.access.tls.as_ref().filter(|_| !global);
         let texts = [("Ssl_cipher", tls.map(|tls| &*tls.cipher)), ("Ssl_version", tls.map(|tls| tls.version))];
         let texts = texts.map(|(name, text)| (name.into(), text.unwrap_or_default().into()));
-        numbers.chain(of_conflicts).map(|(name, number)| (name.into(), number.to_string())).chain(texts).collect()
+        numbers.map(|(name, number)| (name.into(), number.to_string())).chain(texts).collect()
     }
 }
