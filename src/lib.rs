@@ -9,6 +9,7 @@ pub mod cli;
 pub mod conflict;
 pub mod epoch;
 pub mod error;
+pub mod inert;
 pub mod mysql;
 pub mod recovery;
 pub mod replica;

@@ -4,6 +4,7 @@ mod backup;
 mod child;
 mod demo;
 mod load;
+mod logging;
 mod password;
 mod progress;
 pub mod remote;

@@ -1,8 +1,8 @@
 //! `epochline serve`. Its options follow mysqld's rules, so the server reads them itself.
 
-use std::io::{IsTerminal, Write};
+use std::io::Write;
 
-use super::CliResult;
+use super::{CliResult, logging};
 use crate::server::{self, PASSWORD_VARIABLE, Settings};
 
 #[derive(clap::Args)]
@@ -17,12 +17,7 @@ pub fn main(Arguments { options }: Arguments) -> CliResult<()> {
         return Ok(std::io::stdout().write_all(help().as_bytes())?);
     }
     let settings = Settings::parse(&options).map_err(|error| format!("{error}\nSee `epochline serve --help`."))?;
-    tracing_subscriber::fmt()
-        .with_writer(std::io::stderr)
-        .with_ansi(std::io::stderr().is_terminal())
-        .with_target(false)
-        .log_internal_errors(false)
-        .init();
+    logging::start(&settings.reporting);
     Ok(server::run(settings)?)
 }
 

@@ -11,9 +11,11 @@ mod datadir;
 mod dump;
 mod listener;
 mod login;
+mod metrics;
 mod mysqld_options;
 mod node;
 mod options;
+mod reporting;
 mod restore;
 mod settings;
 mod statements;
@@ -34,7 +36,9 @@ use crate::sql::admin::{Admin, Scope};
 use crate::value::Value;
 pub use connection::{Shared, serve};
 pub use datadir::{DataFolder, PASSWORD_VARIABLE, ROOT, client_command, new_password, write_option_file};
+pub use metrics::{Metrics, Phase};
 pub use node::{LogOptions, Node, NodeConfig};
+pub use reporting::Reporting;
 pub use restore::{Restore, Restored, Stage, restore};
 pub use settings::Settings;
 
@@ -62,6 +66,7 @@ pub fn run(mut settings: Settings) -> io::Result<()> {
         io::Error::new(error.kind(), format!("cannot listen on {address}: {error}; check --port and --bind-address"))
     })?;
     let address = socket.local_addr()?;
+    let metrics = Metrics::start(settings.reporting.metrics_address)?;
     fit_connections_to_open_files(&mut settings.max_connections);
     let backend = choose_backend(settings.backend)?;
     let cpus = if settings.cpus.is_empty() { Cores::available_cpus() } else { settings.cpus.clone() };
@@ -92,6 +97,7 @@ pub fn run(mut settings: Settings) -> io::Result<()> {
         if !address.ip().is_loopback() && !settings.require_secure_transport {
             tracing::warn!("{address} takes connections without TLS; --require-secure-transport refuses them");
         }
+        metrics.serve(&shared.services);
         announce(&folder, address);
         tokio::select! {
             () = termination => tracing::info!("shutting down"),
@@ -101,6 +107,7 @@ pub fn run(mut settings: Settings) -> io::Result<()> {
             }
             never = listener::accept(listener, &cores, &shared) => never,
         }
+        metrics.enter(Phase::Stopping);
         let shutdown = cores.spawn(0, move || async move { node.shutdown().await });
         let unfinished = |_| io::Error::other("gave up waiting for the disk; the next start recovers from the logs");
         runtime::timeout(SHUTDOWN_TIMEOUT, shutdown).await.map_err(unfinished)?.map_err(io::Error::other)

@@ -40,6 +40,7 @@ pub struct Settings {
     pub tls: TlsFiles,
     pub require_secure_transport: bool,
     pub reset_root: bool,
+    pub reporting: super::Reporting,
     read_only: bool,
     super_read_only: bool,
     /// System variables that were given as options, in order.
@@ -122,6 +123,11 @@ const OPTIONS: &[Definition<Settings>] = &[
     value(["connect-timeout", "SECONDS", "10"], "How long a client has to log in", |it, text| {
         number(text, 1..=YEAR_SECONDS).map(|seconds| it.connect_timeout_s = seconds)
     }),
+    value(["metrics-address", "ADDRESS:PORT", ""], "Serve /metrics, /livez and /readyz over HTTP", |it, text| {
+        it.reporting.set_metrics_address(text)
+    }),
+    value(["log-format", "text|json", "text"], "The form of the log", |it, text| it.reporting.set_log_format(text)),
+    value(["log-level", "error|warn|info", "info"], "The least to log", |it, text| it.reporting.set_log_level(text)),
     switch("ssl", true, "Offer TLS; --skip-ssl turns it off", |it, on| it.ssl = on),
     value(["ssl-cert", "FILE", ""], "The certificate chain; by default one is made in the data folder", |it, text| {
         file(text).map(|file| it.tls.cert = file)

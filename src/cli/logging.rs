@@ -1,0 +1,37 @@
+//! The server's log on standard error: one line for each event, whatever users have put in its fields.
+
+use std::io::{self, IsTerminal, Write};
+
+use tracing_subscriber::field::MakeExt;
+use tracing_subscriber::fmt::format::debug_fn;
+
+use crate::inert;
+use crate::server::Reporting;
+
+pub fn start(reporting: &Reporting) {
+    let log = tracing_subscriber::fmt().with_target(false).log_internal_errors(false);
+    let log = log.with_max_level(reporting.log_level.unwrap_or(tracing::Level::INFO));
+    if reporting.logs_json {
+        return log.json().flatten_event(true).with_writer(|| JsonLines).init();
+    }
+    let fields = debug_fn(|line, field, value| {
+        if field.name() != "message" {
+            write!(line, "{field}=")?;
+        }
+        line.write_str(&inert::text(&format!("{value:?}")))
+    });
+    log.fmt_fields(fields.delimited(" ")).with_writer(io::stderr).with_ansi(io::stderr().is_terminal()).init();
+}
+
+/// Is given whole lines.
+struct JsonLines;
+
+impl Write for JsonLines {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        io::stderr().write_all(inert::json(&String::from_utf8_lossy(line)).as_bytes()).map(|()| line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
