@@ -5,15 +5,23 @@
 
 use std::time::{Duration, SystemTime};
 
-use super::Group;
+use super::settings::Settings;
+use super::{Group, Replica};
 use crate::binlog;
 use crate::binlog::event::{Header, kind};
 use crate::runtime::{self, Instant};
 
 /// The default for `SOURCE_HEARTBEAT_PERIOD`, and so the most lag that an idle link shows.
-pub(super) const HEARTBEAT_PERIOD: Duration = Duration::from_millis(500);
+const HEARTBEAT_PERIOD: Duration = Duration::from_millis(500);
 /// How late a heartbeat may be before the link counts as silent.
 pub(super) const HEARTBEAT_GRACE: Duration = Duration::from_millis(1500);
+
+impl Replica {
+    /// Zero for no heartbeats.
+    pub(super) fn heartbeat_period(&self, settings: &Settings) -> Duration {
+        settings.heartbeat_period.unwrap_or(HEARTBEAT_PERIOD.min(self.config.net_timeout / 2))
+    }
+}
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct News {

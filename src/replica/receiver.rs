@@ -4,7 +4,6 @@ use std::convert::Infallible;
 use std::io;
 use std::time::{Duration, SystemTime};
 
-use super::lag::HEARTBEAT_PERIOD;
 use super::settings::Settings;
 use super::{Group, Grouper, ReceiverState, Replica};
 use crate::binlog::{self, Position};
@@ -145,7 +144,7 @@ impl Replica {
             let message = "The source does not offer zstd; add uncompressed to SOURCE_COMPRESSION_ALGORITHMS";
             return Err(Error::new(Code::REPLICA_FATAL, message));
         }
-        let heartbeat = settings.heartbeat_period.unwrap_or(HEARTBEAT_PERIOD).as_nanos();
+        let heartbeat = self.heartbeat_period(settings).as_nanos();
         let uuid = quote_string(&self.config.server_uuid);
         let announce = format!(
             "SET @master_heartbeat_period = {heartbeat}, @source_heartbeat_period = {heartbeat}, \

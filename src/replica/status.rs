@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, SystemTime};
 
-use super::lag::{HEARTBEAT_GRACE, HEARTBEAT_PERIOD, News};
+use super::lag::{HEARTBEAT_GRACE, News};
 use super::{Replica, SourceTls};
 use crate::binlog::Position;
 use crate::error::Error;
@@ -60,7 +60,7 @@ impl Replica {
         let (relay_file, relay_offset, relay_bytes) = self.relay.usage();
         let (lag, silence, is_streaming) =
             (status.news.lag(), status.news.silence(), status.receiver == ReceiverState::Streaming);
-        let period = settings.heartbeat_period.unwrap_or(HEARTBEAT_PERIOD);
+        let period = self.heartbeat_period(&settings);
         let is_overdue = !period.is_zero() && silence > Some(period.saturating_add(HEARTBEAT_GRACE));
         // A receiver that waits for room in the relay log is not listening.
         let is_silent = is_streaming && is_overdue && relay_bytes < self.config.relay_log_space_limit;
