@@ -7,7 +7,7 @@ use bytes::BufMut;
 
 use super::event::{CHECKSUM_BYTES, HEADER_BYTES, Header, kind, malformed};
 use super::query_status;
-use crate::epoch::Epoch;
+use crate::epoch::{Epoch, Original};
 use crate::error::{Error, Result};
 use crate::mysql::{Put, Reader, SERVER_VERSION};
 use crate::schema::DdlSettings;
@@ -84,12 +84,14 @@ pub fn commit_time(event: &[u8]) -> Option<SystemTime> {
     SystemTime::UNIX_EPOCH.checked_add(Duration::from_micros(time_us))
 }
 
+const LOST_OF: &str = " of history ";
 const LOST_UP_TO: &str = " up to epoch ";
 
 /// A replica that skips the incident goes on after `last_lost`.
-pub fn incident(cause: &str, last_lost: Epoch, out: &mut Vec<u8>) {
+pub fn incident(cause: &str, last_lost: Original, out: &mut Vec<u8>) {
     const LOST_EVENTS: u16 = 1;
-    let message = format!("{cause}; changes may be lost{LOST_UP_TO}{}", last_lost.0);
+    let Original { history, epoch: Epoch(epoch) } = last_lost;
+    let message = format!("{cause}; changes may be lost{LOST_OF}{history:032x}{LOST_UP_TO}{epoch}");
     out.put_u16_le(LOST_EVENTS);
     out.push(message.len() as u8);
     out.extend(message.as_bytes());
@@ -99,9 +101,12 @@ pub fn decode_incident(body: &[u8]) -> String {
     String::from_utf8_lossy(body.get(3..).unwrap_or_default()).into_owned()
 }
 
-/// `None` if the incident is not Epochline's.
-pub fn last_lost_epoch(body: &[u8]) -> Option<Epoch> {
-    decode_incident(body).rsplit_once(LOST_UP_TO)?.1.parse().ok().map(Epoch)
+/// `None` if the incident is not Epochline's. The history is 0 if it names none.
+pub fn last_lost_epoch(body: &[u8]) -> Option<Original> {
+    let message = decode_incident(body);
+    let (front, epoch) = message.rsplit_once(LOST_UP_TO)?;
+    let history = front.rsplit_once(LOST_OF).and_then(|(_, history)| u128::from_str_radix(history, 16).ok());
+    Some(Original { history: history.unwrap_or(0), epoch: Epoch(epoch.parse().ok()?) })
 }
 
 pub struct Query<'a> {

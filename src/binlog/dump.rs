@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use super::event::{self, CHECKSUM_BYTES, HEADER_BYTES, Header, MAGIC, flag, kind};
 use super::{Binlog, control};
+use crate::epoch::Original;
 use crate::error::{Code, Error, Result};
 use crate::runtime::{self, Segment};
 
@@ -22,6 +23,8 @@ pub struct DumpRequest {
     /// Empty for the oldest.
     pub file: String,
     pub offset: u64,
+    /// The last epoch that the reader has of each history, for `Binlog::seek`.
+    pub after: Vec<Original>,
     pub flags: u16,
     pub server_id: u32,
     pub connection_id: u32,
@@ -56,10 +59,10 @@ impl DumpRequest {
     }
 }
 
-struct DumpFile {
+pub(super) struct DumpFile {
     number: u64,
-    name: String,
-    segment: Arc<Segment>,
+    pub name: String,
+    pub segment: Arc<Segment>,
     /// It was closed before the dump came to it, so its bytes may have rotted on disk.
     is_stored: bool,
 }
@@ -74,7 +77,7 @@ pub struct Dump {
     opening: Option<bool>,
 }
 
-fn unreadable(reason: impl Display) -> Error {
+pub(super) fn unreadable(reason: impl Display) -> Error {
     Error::new(Code::BINLOG_READ, reason.to_string())
 }
 
@@ -150,7 +153,7 @@ impl Binlog {
         })
     }
 
-    fn open_file(&self, number: u64) -> Result<DumpFile> {
+    pub(super) fn open_file(&self, number: u64) -> Result<DumpFile> {
         let (listed, open) = {
             let list = self.published.list.lock();
             let open = self.published.open.lock().clone().filter(|_| number == list.last());

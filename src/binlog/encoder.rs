@@ -12,7 +12,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::epoch_rows::{EpochRows, Row, event_kind};
 use super::event::{EventBuffer, flag, kind};
 use super::notes::{self, NotesWriter};
-use super::origins::{self, Origin};
+use super::origins::Origin;
 use super::rows::Extra;
 use super::{Marker, Query, control, marker, rows, table_map};
 use crate::epoch::Epoch;
@@ -86,7 +86,7 @@ impl<'a> EpochEncoder<'a> {
             server_id: identity.server_id,
             changes,
             marker: Marker { history: identity.history, epoch, previous, counts, clock, horizon, truncated, original },
-            origins: if switches.origins.load(Relaxed) { origins::of(changes, identity.server_id) } else { Vec::new() },
+            origins: Vec::new(),
             depends_on: None,
             logs_transaction_ids: switches.transaction_id.load(Relaxed),
             logs_empty_updates: switches.empty_update.load(Relaxed),

@@ -8,7 +8,7 @@ use crate::epoch::Epoch;
 use crate::error::Result;
 use crate::runtime;
 use crate::schema::KeyRange;
-use crate::store::{Access, Edit, Lsn, Scan, View};
+use crate::store::{Access, Edit, Lsn, Scan, Table, View};
 use crate::txn::system::StatusRow;
 use crate::txn::{Catalog, Engine, TxnOptions, system};
 
@@ -48,18 +48,35 @@ pub(super) fn last_epoch(catalog: &Catalog) -> Epoch {
     last_row(catalog).map_or(Epoch::NONE, |(epoch, _)| epoch)
 }
 
-/// Whether a status row under this server's id is about this binlog, and not about that of an earlier history.
+/// Sorts before the keys of an epoch's rows, and after those of earlier epochs.
+fn bound(table: &Table, epoch: Epoch) -> Vec<u8> {
+    let mut key = Vec::new();
+    table.primary_key().append_part(0, Some(&epoch.0.to_le_bytes()), &mut key);
+    key
+}
+
+/// Where the last indexed epoch up to `epoch` starts, if that is in `file`.
+pub(super) fn start_of_last_up_to(engine: &Arc<Engine>, epoch: Epoch, file: &str) -> Option<usize> {
+    let (table, snapshot) = (engine.catalog().system_table(system::BINLOG_INDEX), engine.snapshot(None));
+    let range = KeyRange { start: Vec::new(), end: Some(bound(&table, Epoch(epoch.0.checked_add(1)?))) };
+    let mut scan = snapshot.scan(&table, Access::Primary(range), true);
+    let image = scan.next_row()?.image;
+    (table.layout().field(image, FILE_COLUMN)? == file.as_bytes())
+        .then(|| system::number(table.layout(), image, START_COLUMN) as usize)
+}
+
+/// Whether a status row under one of this cluster's ids is about this history, and not about an earlier one.
 pub fn is_own_epoch(engine: &Arc<Engine>, status: &StatusRow) -> bool {
     let (table, snapshot) = (engine.catalog().system_table(system::BINLOG_INDEX), engine.snapshot(None));
     let first_from = |epoch: Epoch| {
-        let mut start = Vec::new();
-        table.primary_key().append_part(0, Some(&epoch.0.to_le_bytes()), &mut start);
+        let start = bound(&table, epoch);
         let mut scan = snapshot.scan(&table, Access::Primary(KeyRange { start, end: None }), false);
         scan.next_row()
             .map(|row| [EPOCH_COLUMN, END_COLUMN].map(|column| system::number(table.layout(), row.image, column)))
     };
     match first_from(status.epoch) {
-        Some([epoch, end]) if epoch == status.epoch.0 => end == status.end_pos,
+        // Each server of a cluster has positions of its own.
+        Some([epoch, end]) if epoch == status.epoch.0 => end == status.end_pos || engine.own_server_ids().len() > 1,
         // Its row was purged with its file, or is still on its way.
         Some(later) => first_from(Epoch::NONE) == Some(later),
         None => status.epoch <= engine.last_loggable_epoch(),

@@ -25,6 +25,7 @@ mod progress;
 mod query_status;
 mod retention;
 mod rows;
+mod seek;
 mod source_table;
 mod table_map;
 mod tail;
@@ -42,6 +43,7 @@ pub use payload::Unpacker;
 pub use progress::{ProgressReports, progress_report};
 pub use retention::Retention;
 pub use rows::RowsEvent;
+pub use seek::{decode_after, encode_after};
 pub use source_table::{Matched, TableMap, is_set, schemas_differ};
 pub use tail::{Backlog, Tail};
 

@@ -27,7 +27,7 @@ pub(super) struct Origin {
     pub counts: [u32; 4],
 }
 
-pub(super) fn of(changes: &EpochChanges, own_id: u32) -> Vec<Origin> {
+pub(super) fn of(changes: &EpochChanges, own_id: u32, own_ids: &[u32]) -> Vec<Origin> {
     let id_of = |origin| if origin == 0 || origin == ADOPTED { own_id } else { origin };
     let (mut counts, mut rows) = (BTreeMap::<u32, [u32; 4]>::new(), BTreeMap::new());
     changes.ddl.iter().for_each(|ddl| counts.entry(id_of(ddl.origin)).or_default()[3] += 1);
@@ -37,7 +37,9 @@ pub(super) fn of(changes: &EpochChanges, own_id: u32) -> Vec<Origin> {
                 counts.entry(id_of(by.origin)).or_default()[usize::from(event_kind(&change) - kind::WRITE_ROWS)] += 1;
             } else if let Change::Write { after } | Change::Update { after, .. } = change.within(&piece.changes) {
                 let status = StatusRow::decode(&piece.table.layout, after);
-                rows.extend((status.server_id != own_id).then_some(((status.server_id, status.epoch), [0; 4])));
+                rows.extend(
+                    (!own_ids.contains(&status.server_id)).then_some(((status.server_id, status.epoch), [0; 4])),
+                );
             }
         }
     }

@@ -24,6 +24,12 @@ const UNCOMPRESSED: u64 = 255;
 pub struct Unpacker(Option<DCtx<'static>>);
 
 impl Unpacker {
+    /// The body of the event after BEGIN, which in an epoch is its marker.
+    pub(super) fn marker_body(&mut self, body: &[u8]) -> Result<Vec<u8>> {
+        let event = self.events(body)?.nth(1).transpose()?;
+        Ok(event.map(|mut event| event.split_off(HEADER_BYTES)).unwrap_or_default())
+    }
+
     /// The events in a payload's body. Each is decompressed when it is asked for.
     pub fn events<'a>(&'a mut self, body: &'a [u8]) -> Result<impl Iterator<Item = Result<Vec<u8>>>> {
         let read = |mut fields: Reader<'a>| {

@@ -102,14 +102,7 @@ impl Tail {
                     open.is_none()
                 }
                 kind::TRANSACTION_PAYLOAD => {
-                    let after_begin = unpacker.events(body).and_then(|mut events| events.nth(1).transpose());
-                    marker = decode(
-                        after_begin
-                            .map_err(io::Error::other)?
-                            .unwrap_or_default()
-                            .get(HEADER_BYTES..)
-                            .unwrap_or_default(),
-                    )?;
+                    marker = decode(&unpacker.marker_body(body).map_err(io::Error::other)?)?;
                     true
                 }
                 kind::QUERY if !in_rows && Query::decode(body).is_ok_and(|query| query.sql == b"BEGIN") => {

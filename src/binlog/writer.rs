@@ -14,8 +14,8 @@ use super::full_disk::{Space, as_io_error};
 use super::index_table::{self, Entry};
 use super::list::LogFile;
 use super::payload::Packer;
-use super::{Backlog, BinlogConfig, BinlogTuning, EpochEncoder, Marker, Tail, control, now_us};
-use crate::epoch::Epoch;
+use super::{Backlog, BinlogConfig, BinlogTuning, EpochEncoder, Marker, Tail, control, now_us, origins};
+use crate::epoch::{Epoch, Original};
 use crate::runtime::{self, File, SegmentWriter};
 use crate::suma::EpochChanges;
 use crate::txn::{Engine, system};
@@ -175,6 +175,9 @@ impl Writer {
         let (file, status_table) = (&mut self.file, self.engine.catalog().system_table(system::APPLY_STATUS));
         let start = file.events.position();
         file.transactions += 1;
+        if switches.origins.load(Relaxed) {
+            encoder.origins = origins::of(changes, self.config.identity.server_id, &self.engine.own_server_ids());
+        }
         if switches.transaction_dependency.load(Relaxed) {
             encoder.depends_on = Some(file.history.add(changes, file.transactions));
         }
@@ -248,7 +251,8 @@ impl Writer {
         file.transactions += 1;
         let order = [file.transactions - 1, file.transactions];
         file.events.event(kind::ANONYMOUS_GTID, own, 0, |body| control::anonymous_gtid(order, false, now_us(), body));
-        file.events.event(kind::INCIDENT, own, 0, |body| control::incident(cause, self.covered, body));
+        let lost = Original { history: self.config.identity.history, epoch: self.covered };
+        file.events.event(kind::INCIDENT, own, 0, |body| control::incident(cause, lost, body));
         file.last_transaction_end = file.events.position();
         self.rotate().await
     }

@@ -40,17 +40,23 @@ fn closeness(pattern: &[u8], name: &str) -> Option<u32> {
     if pattern == name { Some(1) } else { matches().then_some(0) }
 }
 
-/// The closest row for one server. `rows` match the table, and each has its score for the names.
-fn closest<'a>(rows: &[(u32, &'a RuleRow)], server_id: u32, table: &TableDef) -> Result<Option<&'a RuleRow>> {
-    let rows = rows.iter().filter(|(_, row)| row.server_id == 0 || row.server_id == server_id);
+/// The closest row for the cluster with these ids. `rows` match the table, and each has its score for the names.
+fn closest<'a>(rows: &[(u32, &'a RuleRow)], ids: &[u32], table: &TableDef) -> Result<Option<&'a RuleRow>> {
+    let rows = rows.iter().filter(|(_, row)| row.server_id == 0 || ids.contains(&row.server_id));
     let mut scored: Vec<_> = rows.map(|&(score, row)| (score + u32::from(row.server_id != 0), row)).collect();
     scored.sort_by_key(|&(score, _)| score);
-    match scored[..] {
-        [.., (next, other), (top, row)] if next == top => {
+    let Some(&(top, row)) = scored.last() else { return Ok(None) };
+    // As with NDB, each server of a cluster may have its own copy of a row.
+    let is_copy = |other: &RuleRow| {
+        (&other.database, &other.table, other.binlog_type, &other.function)
+            == (&row.database, &row.table, row.binlog_type, &row.function)
+    };
+    match scored.iter().rfind(|(score, other)| *score == top && !is_copy(other)) {
+        Some((_, other)) => {
             let why = format!("the rows {other} and {row} of mysql.ndb_replication match it equally well");
             Err(unworkable(Code::AMBIGUOUS_RULE, table, why))
         }
-        _ => Ok(scored.last().map(|&(_, row)| row)),
+        None => Ok(Some(row)),
     }
 }
 
@@ -99,7 +105,7 @@ fn format_of(binlog_type: u32, default: LogFormat) -> LogFormat {
 
 impl Rule {
     pub fn find(engine: &Engine, catalog: &Catalog, rows: &[RuleRow], table: &TableDef) -> Result<Self> {
-        let (name, own_id) = (&table.name, engine.server_id);
+        let (name, own_ids) = (&table.name, engine.own_server_ids());
         if exceptions::is_exceptions_table(name) {
             let format = LogFormat { is_logged: false, ..LogFormat::FULL };
             return Ok(Self { row: None, call: None, format, exceptions: None });
@@ -108,13 +114,13 @@ impl Rule {
             Some(4 * closeness(&row.database, &name.database)? + 2 * closeness(&row.table, &name.table)?)
         };
         let rows: Vec<_> = rows.iter().filter_map(|row| Some((score(row)?, row))).collect();
-        let row = closest(&rows, own_id, table)?;
+        let row = closest(&rows, &own_ids, table)?;
         let call = Call::of(row, table)?;
 
         // What other servers will do with this one's log. Id 0 stands for those that no row names.
         let (mut theirs, mut latest_wins) = (Vec::new(), call.is_none());
-        for id in rows.iter().map(|(_, row)| row.server_id).filter(|&id| id != own_id) {
-            let row = closest(&rows, id, table);
+        for id in rows.iter().map(|(_, row)| row.server_id).filter(|id| !own_ids.contains(id)) {
+            let row = closest(&rows, &[id], table);
             latest_wins &= row.as_ref().is_ok_and(|row| row.is_none_or(|row| row.function.is_none()));
             theirs.extend(row.and_then(|row| Call::of(row, table)).ok().flatten());
         }

@@ -49,7 +49,7 @@ impl Settlement<'_> {
             // One server cannot have written both if it has this key, and its rows must not go for a key that it lacks.
             let writer = suspect.stamp.server_id;
             let has_one_writer =
-                writer != self.engine.server_id && rivals.iter().any(|rival| rival.stamp.server_id == writer);
+                !self.engine.is_own_server(writer) && rivals.iter().any(|rival| rival.stamp.server_id == writer);
             if !rivals.is_empty() && (!handling.is_latest_wins || has_one_writer) {
                 for claimant in [&suspect].into_iter().chain(&rivals) {
                     if self.take_back_echo(table, claimant).await? {

@@ -9,8 +9,8 @@ use super::pass::Pass;
 use super::router::{Memory, Router};
 use super::workers::{Step, Workers};
 use super::{ApplyRules, Group, Tuning};
-use crate::binlog::event::{HEADER_BYTES, Header, kind};
-use crate::binlog::{self, Marker, Position};
+use crate::binlog::event::Header;
+use crate::binlog::{self, Position};
 use crate::conflict::{Journal, JournalEntries, Settlement, Stream};
 use crate::epoch::{Epoch, Original};
 use crate::error::{Code, Error, Result};
@@ -24,8 +24,8 @@ const FULL_PAUSE: Duration = Duration::from_millis(250);
 
 pub struct Applier {
     engine: Arc<Engine>,
-    /// This server's id, then those of IGNORE_SERVER_IDS.
-    own_ids: Vec<u32>,
+    /// This cluster's ids, and those of IGNORE_SERVER_IDS.
+    dropped_ids: Vec<u32>,
     is_replaying: bool,
     tuning: Arc<Tuning>,
     ledger: Ledger,
@@ -35,28 +35,21 @@ pub struct Applier {
     workers: Workers,
 }
 
-/// The group's marker, decoded and as it came.
-fn find_marker(group: &Group) -> Result<Option<(Marker, &[u8])>> {
-    const LATEST_PLACE: usize = 3;
-    for event in group.events.iter().take(LATEST_PLACE) {
-        if Header::decode(event)?.kind == kind::IGNORABLE {
-            let body = &event[HEADER_BYTES..];
-            return Ok(Marker::decode(body)?.map(|marker| (marker, body)));
-        }
-    }
-    Ok(None)
-}
-
 /// Stores the status rows that came from beyond the source. Returns the highest epoch among them that is this
-/// server's, and the highest under any of `own_ids`.
-fn take_status_rows(engine: &Arc<Engine>, router: &mut Router, source_id: u32, own_ids: &[u32]) -> Result<[Epoch; 2]> {
+/// cluster's, and the highest under any of `dropped_ids`.
+fn take_status_rows(
+    engine: &Arc<Engine>,
+    router: &mut Router,
+    is_source: impl Fn(u32) -> bool,
+    dropped_ids: &[u32],
+) -> Result<[Epoch; 2]> {
     let (table, mut highest) = (engine.catalog().system_table(system::APPLY_STATUS), [Epoch::NONE; 2]);
     for (origin, status) in std::mem::take(&mut router.status_rows) {
-        let is_own = status.server_id == own_ids[0];
-        if status.server_id == source_id || (is_own && !binlog::is_own_epoch(engine, &status)) {
+        let is_own = engine.is_own_server(status.server_id);
+        if is_source(status.server_id) || (is_own && !binlog::is_own_epoch(engine, &status)) {
             continue;
         }
-        if own_ids.contains(&status.server_id) && status.epoch <= engine.open_epoch() {
+        if dropped_ids.contains(&status.server_id) && status.epoch <= engine.open_epoch() {
             highest[usize::from(!is_own)..].iter_mut().for_each(|epoch| *epoch = status.epoch.max(*epoch));
         }
         router.add_own_row(system::APPLY_STATUS, status.encode(table.layout()), origin)?;
@@ -105,12 +98,12 @@ async fn settle(
 impl Applier {
     pub fn new(engine: Arc<Engine>, cores: &Cores, channel: u64, ignored_ids: &[u32], tuning: Arc<Tuning>) -> Self {
         let (ledger, workers) = (Ledger::load(&engine, channel), Workers::start(cores, engine.partitions()));
-        let (own_ids, journal) = ([&[engine.server_id], ignored_ids].concat(), Journal::load(&engine));
+        let (dropped_ids, journal) = ([&engine.own_server_ids(), ignored_ids].concat(), Journal::load(&engine));
         let acknowledged =
-            own_ids.iter().map(|&id| ledger.last_epoch(id)).filter(|&epoch| epoch <= engine.open_epoch());
+            dropped_ids.iter().map(|&id| ledger.last_epoch(id)).filter(|&epoch| epoch <= engine.open_epoch());
         tuning.conflicts.lock().start(acknowledged.max().unwrap_or_default());
         let (rules, memory) = (tuning.rules.lock().clone(), Memory::default());
-        Self { engine, own_ids, is_replaying: false, tuning, ledger, journal, rules, memory, workers }
+        Self { engine, dropped_ids, is_replaying: false, tuning, ledger, journal, rules, memory, workers }
     }
 
     /// For the binlog of the data's own past: it judges nothing.
@@ -120,7 +113,13 @@ impl Applier {
 
     /// Where the status row says that the channel stands.
     pub(super) fn position(&self) -> Option<Position> {
-        self.ledger.position().unwrap_or_default()
+        self.ledger.place().unwrap_or_default().map(|place| place.position)
+    }
+
+    /// The last epoch of the source, once this channel has applied one.
+    pub(super) fn last_epoch(&self) -> Option<Epoch> {
+        let place = self.ledger.place().ok()??;
+        Some(place.epoch.map_or(self.ledger.last_epoch(place.server_id), |last| last.epoch))
     }
 
     /// Applies all of a group or nothing. Returns the position in redo from which it is visible.
@@ -163,12 +162,17 @@ impl Applier {
 
     async fn attempt(&mut self, group: &Group, skips: &mut bool, mut txn: Transaction) -> Result<Lsn> {
         let Some(first) = group.events.first() else { return Ok(0) };
-        let (marker, marker_body) = find_marker(group)?.unzip();
+        let (marker, marker_body) = group.marker()?.unzip();
         // MySQL passes on another server's transaction under that server's id, GTID event and all.
         let is_ours = marker.is_some() || group.source_id == 0;
         let source_id = if is_ours { Header::decode(first)?.server_id } else { group.source_id };
         let allow_skip = self.tuning.allow_skip_epoch.load(Relaxed);
         if !marker.as_ref().map_or(Ok(true), |marker| self.ledger.admits(source_id, marker, allow_skip))? {
+            return Ok(0);
+        }
+        let lost = group.lost_epochs();
+        // Another server of that history has sent what this one lost.
+        if lost.is_some_and(|lost| self.ledger.covers(lost)) {
             return Ok(0);
         }
         let (engine, monitor, told) = (&self.engine, *self.tuning.conflicts.lock(), marker.unwrap_or_default());
@@ -196,9 +200,12 @@ impl Applier {
         };
 
         // A GAP has no marker, and is part of the history that it interrupts.
-        let gap = group.events.last().filter(|last| Header::decode(last).is_ok_and(|it| it.kind == kind::INCIDENT));
-        let history = if gap.is_some() { self.ledger.history(source_id) } else { told.history };
-        let last_lost = gap.and_then(|gap| binlog::last_lost_epoch(&gap[HEADER_BYTES..]));
+        let history = match (group.gap(), self.ledger.history(source_id)) {
+            (None, _) => told.history,
+            (Some(_), 0) => lost.map_or(0, |lost| lost.history),
+            (Some(_), known) => known,
+        };
+        let last_lost = lost.map(|lost| lost.epoch);
         let skips_duplicates = self.rules.skips(Code::DUPLICATE_ENTRY) && group.transactions() == 1;
         // What a restore has logged is old news to a server that has the original.
         let is_known =
@@ -206,7 +213,7 @@ impl Applier {
         let is_known = told.original.map_or(Ok(false), is_known)?;
         let written = async {
             if !*skips && !is_known {
-                pass.read_events(group, &catalog, &self.tuning, &self.own_ids, &mut txn).await?;
+                pass.read_events(group, &catalog, &self.tuning, &self.dropped_ids, &mut txn).await?;
             }
             if let Some((ddl, _, origin)) = &pass.ddl
                 && pass.router.take_truncate(ddl, &catalog, *origin, told.truncated).await?
@@ -215,7 +222,8 @@ impl Applier {
             }
             let own_row = pass.router.status_rows.iter().find(|(_, status)| status.server_id == source_id);
             let epoch = marker.map(|marker| marker.epoch).or(last_lost).or(own_row.map(|(_, status)| status.epoch));
-            let acknowledged = take_status_rows(engine, &mut pass.router, source_id, &self.own_ids)?;
+            let is_source = |id| id == source_id || (history != 0 && self.ledger.history(id) == history);
+            let acknowledged = take_status_rows(engine, &mut pass.router, is_source, &self.dropped_ids)?;
             let status = StatusRow {
                 server_id: source_id,
                 epoch: epoch.unwrap_or_else(|| self.ledger.last_epoch(source_id)),

@@ -10,15 +10,17 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot, watch};
 
 use super::ledger::Ledger;
+use super::place::Place;
 use super::relay::Relay;
 use super::settings::{Rotation, Settings};
 use super::{Applier, ApplyRules, ReceiverState, ReplicaStatus};
 use crate::binlog::Position;
 use crate::binlog::event::{Header, kind};
 use crate::conflict::{Monitor, Role};
+use crate::epoch::Epoch;
 use crate::error::{Code, Error, Result};
 use crate::runtime::{self, Cores};
-use crate::schema::FilterKind;
+use crate::schema::{FilterKind, TableId};
 use crate::stamp::Time;
 use crate::store::Lsn;
 use crate::syntax::SourceOptions;
@@ -118,6 +120,7 @@ struct Tasks {
 
 pub struct Replica {
     pub tuning: Arc<Tuning>,
+    /// The id under which it registers with a source.
     pub(super) server_id: u32,
     pub(super) config: ReplicaConfig,
     pub(super) settings: Mutex<Option<Settings>>,
@@ -174,14 +177,15 @@ impl Replica {
         });
         if let Some(settings) = settings {
             // A missing status row is reported by START REPLICA.
-            let applied = Ledger::load(&replica.engine, settings.channel).position().unwrap_or_default();
+            let applied = Ledger::load(&replica.engine, settings.channel).place().unwrap_or_default();
             replica.move_to(settings.resume_from(applied));
         }
         Ok(replica)
     }
 
-    fn move_to(&self, position: Position) {
-        self.relay.clear(position.clone());
+    fn move_to(&self, place: Place) {
+        let position = place.position.clone();
+        self.relay.clear(place);
         self.report(|status| {
             *status = ReplicaStatus { received: position.clone(), applied: position, ..Default::default() }
         });
@@ -209,7 +213,7 @@ impl Replica {
         settings.save(&self.folder).map_err(unsaved)?;
         self.engine.set_source(true, source != (settings.host.clone(), settings.port));
         if moves || is_first {
-            self.move_to(settings.start.clone());
+            self.move_to(Place::given(settings.start.clone()));
         }
         *self.settings.lock() = Some(settings);
         Ok(())
@@ -217,6 +221,15 @@ impl Replica {
 
     /// Forgets the position and all that was applied; with `all`, the source too.
     pub async fn reset(&self, all: bool) -> Result<()> {
+        self.forget(all, &[system::APPLY_STATUS, system::SOURCES]).await
+    }
+
+    /// As `reset` with `all`, but `mysql.ndb_apply_status` still says how far the data had come.
+    pub async fn forget_source(&self) -> Result<()> {
+        self.forget(true, &[system::SOURCES]).await
+    }
+
+    async fn forget(&self, all: bool, tables: &[TableId]) -> Result<()> {
         let mut tasks = self.tasks.lock().await;
         self.expect_stopped(&mut tasks).await?;
         let mut settings = self.settings.lock().clone();
@@ -225,28 +238,39 @@ impl Replica {
             if all { Settings::remove(&self.folder) } else { settings.save(&self.folder) }.map_err(unsaved)?;
         }
         *self.settings.lock() = settings.filter(|_| !all);
-        self.move_to(Settings::oldest());
+        self.move_to(Place::given(Settings::oldest()));
         self.tuning.conflicts.lock().max_replicated_epoch = None;
         if all {
             self.engine.set_source(false, true);
             self.engine.drop_tombstones(Time::MAX).await;
         }
-        system::delete_all(&self.engine, &[system::APPLY_STATUS, system::SOURCES]).await
+        system::delete_all(&self.engine, tables).await
     }
 
     pub async fn start(self: &Arc<Self>, threads: Threads) -> Result<()> {
+        self.start_threads(threads, None).await
+    }
+
+    /// Starts both threads. The applier stops without an error once it has the source's `epoch`, or a later one.
+    pub async fn start_until(self: &Arc<Self>, epoch: Epoch) -> Result<()> {
+        self.stop(Threads { receiver: false, applier: true }).await;
+        self.start_threads(Threads::BOTH, Some(epoch)).await
+    }
+
+    async fn start_threads(self: &Arc<Self>, threads: Threads, until: Option<Epoch>) -> Result<()> {
         let mut tasks = self.tasks.lock().await;
         let settings = self.settings.lock().clone().filter(|settings| !settings.host.is_empty()).ok_or_else(|| {
             let message = "The server is not configured as replica; fix with CHANGE REPLICATION SOURCE TO";
             Error::new(Code::NOT_A_REPLICA, message)
         })?;
-        Ledger::load(&self.engine, settings.channel).position()?;
+        Ledger::load(&self.engine, settings.channel).place()?;
 
         if threads.applier && !self.progress.lock().applier_running {
             Task::stop(&mut tasks.applier).await;
             self.report(|status| (status.applier_running, status.applier_error) = (true, None));
             let (replica, settings) = (self.clone(), settings.clone());
-            tasks.applier = Task::start(&self.cores, self.cores.count() - 1, move |stop| replica.apply(settings, stop));
+            tasks.applier =
+                Task::start(&self.cores, self.cores.count() - 1, move |stop| replica.apply(settings, until, stop));
         }
         if threads.receiver && self.progress.lock().receiver == ReceiverState::Stopped {
             Task::stop(&mut tasks.receiver).await;
@@ -306,16 +330,16 @@ impl Replica {
     }
 
     /// The applier's thread. It goes on to the next transaction while the last is still on its way to disk.
-    async fn apply(self: Arc<Self>, settings: Settings, stop: Stop) {
-        let (commits, mut pending) = runtime::ring::<(Lsn, Position, usize, Option<Rotation>)>(PIPELINE_DEPTH);
+    async fn apply(self: Arc<Self>, settings: Settings, until: Option<Epoch>, stop: Stop) {
+        let (commits, mut pending) = runtime::ring::<(Lsn, (u32, Position), usize, Option<Rotation>)>(PIPELINE_DEPTH);
         let publish = async {
-            while let Some((lsn, end, transactions, rotation)) = pending.pop().await {
+            while let Some((lsn, (server_id, end), transactions, rotation)) = pending.pop().await {
                 self.engine.make_durable(lsn).await;
                 if rotation.is_some() && self.progress.lock().applied.file != end.file {
                     self.save_rotation(rotation);
                 }
                 self.report(|status| {
-                    status.applied = end;
+                    (status.applied_server_id, status.applied) = (server_id, end);
                     status.groups_applied += transactions as u64;
                 });
             }
@@ -332,6 +356,9 @@ impl Replica {
             // As in MySQL, the counter takes effect at a start.
             let mut to_skip = self.tuning.events_to_skip.load(Relaxed);
             loop {
+                if until.is_some_and(|epoch| applier.last_epoch() >= Some(epoch)) {
+                    return Ok(());
+                }
                 let group = tokio::select! {
                     biased;
                     () = stop.requested() => return Ok(()),
@@ -362,9 +389,10 @@ impl Replica {
                     self.tuning.events_to_skip.store(to_skip, Relaxed);
                 }
                 self.relay.pop();
+                let (server_id, end) = (group.source_id, group.end.clone());
                 let rotation =
-                    (transactions == 0).then(|| Rotation { after: applier.position(), to: group.end.clone() });
-                commits.push((lsn, group.end.clone(), transactions, rotation)).await;
+                    (transactions == 0).then(|| Rotation { after: applier.position(), to: end.clone(), server_id });
+                commits.push((lsn, (server_id, end), transactions, rotation)).await;
                 runtime::yield_now().await;
             }
         };

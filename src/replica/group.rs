@@ -3,7 +3,8 @@
 use bytes::Bytes;
 
 use crate::binlog::event::{self, CHECKSUM_BYTES, HEADER_BYTES, Header, flag, kind, malformed};
-use crate::binlog::{self, Position, Query, Unpacker};
+use crate::binlog::{self, Marker, Position, Query, Unpacker};
+use crate::epoch::Original;
 use crate::error::Result;
 
 /// A transaction is held in memory until it is whole. A binlog position has 32 bits, so none is larger.
@@ -38,6 +39,24 @@ impl Group {
         self.bytes += event.len();
         self.events.push(event);
         if self.bytes > MAX_GROUP_BYTES { Err(malformed("its transaction is larger than 4 GiB")) } else { Ok(()) }
+    }
+
+    /// Its marker, decoded and as it came.
+    pub(super) fn marker(&self) -> Result<Option<(Marker, &[u8])>> {
+        const LATEST_PLACE: usize = 3;
+        let found = self.events.iter().take(LATEST_PLACE).find(|event| kind_of(Some(event)) == kind::IGNORABLE);
+        let Some(body) = found.map(|event| &event[HEADER_BYTES..]) else { return Ok(None) };
+        Ok(Marker::decode(body)?.map(|marker| (marker, body)))
+    }
+
+    /// The body of its incident, if it is a GAP.
+    pub(super) fn gap(&self) -> Option<&[u8]> {
+        self.events.last().filter(|last| kind_of(Some(last)) == kind::INCIDENT).map(|last| &last[HEADER_BYTES..])
+    }
+
+    /// The last epoch that it stands for, if it is a GAP of Epochline's.
+    pub(super) fn lost_epochs(&self) -> Option<Original> {
+        binlog::last_lost_epoch(self.gap()?)
     }
 
     /// An epoch ends in COMMIT, not in an Xid, and stays alone because conflicts are judged epoch by epoch.
@@ -87,6 +106,11 @@ impl Grouper {
     /// `has_checksums` is about the events before the first format description.
     pub fn new(from: Position, has_checksums: bool) -> Self {
         Self { source_id: 0, unpacker: Unpacker::default(), position: from, has_checksums, open: None, in_rows: false }
+    }
+
+    /// Says whose binlog it is, until a format description does.
+    pub(super) fn of_server(self, source_id: u32) -> Self {
+        Self { source_id, ..self }
     }
 
     /// Just past the last event that was taken.
@@ -146,7 +170,12 @@ impl Grouper {
             kind::XID | kind::XA_PREPARE | kind::INCIDENT | kind::TRANSACTION_PAYLOAD => true,
             _ if self.open.is_some() => false,
             _ if is_between_transactions || header.flags & flag::IGNORABLE != 0 => {
-                return Ok(Some(Group { start, end: self.position.clone(), ..Group::default() }));
+                return Ok(Some(Group {
+                    source_id: self.source_id,
+                    start,
+                    end: self.position.clone(),
+                    ..Group::default()
+                }));
             }
             _ => return Err(malformed(format_args!("an event of type {} came outside a transaction", header.kind))),
         };

@@ -3,9 +3,10 @@
 //! It mirrors two tables that commit with every epoch: `mysql.ndb_apply_status`, and a hidden one with
 //! each source's history. The applier reads the mirror, as it runs ahead of what is visible.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use super::place::Place;
 use crate::binlog::{Marker, Position};
 use crate::epoch::{Epoch, Original};
 use crate::error::{Code, Error, Result};
@@ -53,7 +54,7 @@ impl Ledger {
     }
 
     /// Where the channel stands, if it has applied anything since its position was last set.
-    pub fn position(&self) -> Result<Option<Position>> {
+    pub fn place(&self) -> Result<Option<Place>> {
         let is_current = |source: &Source| source.channel == self.channel;
         match self.last_row(is_current) {
             None if self.sources.values().any(is_current) => Err(Error::new(
@@ -61,8 +62,28 @@ impl Ledger {
                 "The source's row in mysql.ndb_apply_status, from which the replica resumes, has been deleted; \
                  give a position with CHANGE REPLICATION SOURCE TO",
             )),
-            row => Ok(row.map(|row| Position { file: row.log_name.clone(), offset: row.end_pos })),
+            row => Ok(row.map(|row| Place {
+                position: Position { file: row.log_name.clone(), offset: row.end_pos },
+                server_id: row.server_id,
+                epoch: self.last_of(self.history(row.server_id)),
+            })),
         }
+    }
+
+    /// The last epoch of a history that was applied, from whichever server.
+    fn last_of(&self, history: u128) -> Option<Original> {
+        let row = self.last_row(|source| history != 0 && source.history == history)?;
+        Some(Original { history, epoch: row.epoch })
+    }
+
+    /// That of each history.
+    pub fn last_epochs(&self) -> Vec<Original> {
+        let histories: BTreeSet<_> = self.sources.values().map(|source| source.history).collect();
+        histories.into_iter().filter_map(|history| self.last_of(history)).collect()
+    }
+
+    pub fn covers(&self, wanted: Original) -> bool {
+        self.last_of(wanted.history).is_some_and(|last| last.epoch >= wanted.epoch)
     }
 
     /// Whether to apply an epoch: not if it has been applied. An error if applying it would be wrong.
@@ -77,7 +98,7 @@ impl Ledger {
                 marker.history, known.history
             )));
         }
-        let Some(last) = self.last_row(|source| source.history == marker.history).map(|row| row.epoch) else {
+        let Some(Original { epoch: last, .. }) = self.last_of(marker.history) else {
             return Ok(true);
         };
         if marker.epoch > last && marker.previous > last {
@@ -104,7 +125,7 @@ impl Ledger {
 
     /// Whether all of an original has been applied here. An error if only a part has: a copy lacks its deletes.
     pub fn has(&self, original: Original) -> Result<bool> {
-        match self.last_row(|source| source.history == original.history).map(|row| row.epoch) {
+        match self.last_of(original.history).map(|last| last.epoch) {
             Some(last) if last < original.epoch => Err(out_of_order(format!(
                 "The source was restored from a backup at epoch {} of a history that this replica has only up to epoch \
                  {last}. Catch up with that history first, or copy the source anew",

@@ -4,16 +4,21 @@
 //! epoch applied or rows locked while the network stalls. They pass through the relay, in memory while the
 //! applier keeps up and in mapped files otherwise. The applier deals each epoch's rows to a worker on every
 //! core, and commits them as one transaction with the status row from which it would resume.
+//!
+//! A channel may have several sources that log the same epochs. The receiver then asks by epoch, and the ledger
+//! counts by history, so it does not matter which of them an epoch comes from.
 
 mod applier;
 mod channel;
 mod dependent;
+mod failover;
 mod group;
 mod json_diff;
 mod keyless;
 mod lag;
 mod ledger;
 mod pass;
+mod place;
 mod receiver;
 mod relay;
 mod reshape;

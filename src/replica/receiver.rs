@@ -4,8 +4,11 @@ use std::convert::Infallible;
 use std::io;
 use std::time::{Duration, SystemTime};
 
+use super::failover::Failover;
+use super::ledger::Ledger;
 use super::settings::Settings;
 use super::{Group, Grouper, ReceiverState, Replica};
+use crate::binlog::event::{Header, kind};
 use crate::binlog::{self, Position};
 use crate::error::{Code, Error, Result};
 use crate::mysql::{Client, ConnectOptions, quote_string};
@@ -13,12 +16,6 @@ use crate::runtime;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
 const WANTS_HEARTBEAT_V2: u16 = 0x0002;
-
-/// Trying again would meet the same error.
-fn is_fatal(error: &Error) -> bool {
-    [Code::BINLOG_READ, Code::NO_BINLOG, Code::MALFORMED_EVENT, Code::MALFORMED_PACKET, Code::REPLICA_FATAL]
-        .contains(&error.code())
-}
 
 fn lost(reason: &str) -> Error {
     Error::new(Code::CONNECTION_LOST, format!("Lost connection to the source: {reason}"))
@@ -28,18 +25,28 @@ impl Replica {
     /// Returns when it gives up. It may be dropped at any point: `received` always matches the relay.
     pub(super) async fn receive(&self, settings: &Settings) {
         let (mut failures, mut pause) = (0, FIRST_PAUSE);
+        let mut failover = Failover::new(settings, self.heartbeat_period(settings), self.config.net_timeout);
         loop {
-            let before = self.progress.lock().received.clone();
-            let Err(error) = self.stream(settings).await;
-            let (was_streaming, has_advanced) = {
-                let status = self.progress.lock();
-                (status.receiver == ReceiverState::Streaming, status.received != before)
+            let (before, (host, port)) = (self.relay.end(), failover.addresses[failover.current].clone());
+            self.progress.lock().current_source = failover.current;
+            let Err(mut error) = self.stream(settings, &mut failover).await;
+            let (was_streaming, after) = (self.progress.lock().receiver == ReceiverState::Streaming, self.relay.end());
+            let has_new_epochs = after.epoch != before.epoch;
+            let has_hope = failover.fail(&error, has_new_epochs);
+            if !failover.is_alone() {
+                error = Error::new(error.code(), format!("{host}:{port}: {}", error.message()));
+            }
+            // Moving between sources changes the position, and brings nothing.
+            let has_advanced = has_new_epochs || (failover.is_alone() && after.position != before.position);
+            let sources = failover.addresses.len() as u64;
+            failures = if was_streaming && (has_advanced || error.code() != Code::REPLICA_INCIDENT) {
+                1
+            } else {
+                failures + 1
             };
-            failures = if was_streaming { 1 } else { failures + 1 };
-            pause = if has_advanced { FIRST_PAUSE } else { pause.saturating_mul(2) }.min(settings.connect_retry);
-            let is_out_of_retries = settings.retry_count != 0 && failures > settings.retry_count;
-            let gives_up = is_fatal(&error) || (is_out_of_retries && error.code() != Code::DISK_FULL);
-            if gives_up || failures == 1 {
+            let is_out_of_retries = settings.retry_count != 0 && failures / sources > settings.retry_count;
+            let gives_up = !has_hope || (is_out_of_retries && error.code() != Code::DISK_FULL);
+            if gives_up || failures <= sources {
                 let next = if gives_up { "stops" } else { "will reconnect" };
                 tracing::warn!(error = ?error.message(), "the receiver {next}");
             }
@@ -50,14 +57,18 @@ impl Replica {
             if gives_up {
                 return;
             }
-            runtime::sleep(pause.max(FIRST_PAUSE)).await;
+            // Each of the other sources has its turn before the pause.
+            let ends_round = failures % sources == 0;
+            pause = if has_advanced { FIRST_PAUSE } else { pause.saturating_mul(1 + u32::from(ends_round)) };
+            pause = pause.min(settings.connect_retry);
+            runtime::sleep(if ends_round { pause.max(FIRST_PAUSE) } else { FIRST_PAUSE }).await;
         }
     }
 
-    async fn stream(&self, settings: &Settings) -> Result<Infallible> {
-        let net_timeout = self.config.net_timeout;
-        let opened = runtime::timeout(net_timeout, self.open_stream(settings)).await;
+    async fn stream(&self, settings: &Settings, failover: &mut Failover) -> Result<Infallible> {
+        let opened = runtime::timeout(failover.patience, self.open_stream(settings, failover)).await;
         let (mut source, mut grouper, takes_reports) = opened.map_err(|_| lost("it did not answer in time"))??;
+        let source_id = self.progress.lock().source_server_id;
         // `None` until the first event: an earlier report could be read along with the request.
         let mut reported = None;
         // Small transactions that arrived together. The further the applier is behind, the more do.
@@ -68,9 +79,9 @@ impl Replica {
                 false => {
                     self.pass_on(joined.take()).await?;
                     if takes_reports && let Some(reported) = &mut reported {
-                        self.report_progress(&mut source, reported).await?;
+                        self.report_progress(&mut source, source_id, reported).await?;
                     }
-                    let event = runtime::timeout(net_timeout, source.next_event()).await;
+                    let event = runtime::timeout(failover.patience, source.next_event()).await;
                     if let Ok(Ok(Some(event))) = &event {
                         let has_applied_all = self.relay.is_empty();
                         self.progress.lock().news.hear(event, has_applied_all);
@@ -80,6 +91,9 @@ impl Replica {
             };
             reported.get_or_insert_default();
             let group = event.and_then(|event| event.ok_or_else(|| lost("it ended the stream"))).and_then(|event| {
+                if Header::decode(&event).is_ok_and(|header| header.kind == kind::HEARTBEAT_V2) {
+                    failover.note_idle();
+                }
                 grouper.push(event).map_err(|error| {
                     let Position { file, offset } = grouper.position();
                     Error::new(error.code(), format!("{}; near position {offset} of '{file}'", error.message()))
@@ -87,10 +101,18 @@ impl Replica {
             });
             match (group, &mut joined) {
                 (Ok(None), _) => {}
+                (Ok(Some(group)), _) if !failover.takes_gap && group.gap().is_some() => {
+                    self.pass_on(joined.take()).await?;
+                    let message =
+                        format!("The binlog has a GAP: {}", binlog::decode_incident(group.gap().unwrap_or_default()));
+                    return Err(Error::new(Code::REPLICA_INCIDENT, message));
+                }
                 (Ok(Some(group)), Some(earlier)) if earlier.can_join() && group.can_join() => earlier.join(group),
                 (group, _) => {
                     self.pass_on(joined.take()).await?;
                     joined = group?;
+                    // The gaps that follow may be in this source alone.
+                    failover.takes_gap &= failover.is_alone() || joined.as_ref().is_none_or(|it| it.events.is_empty());
                     self.pass_on(joined.take_if(|group| !group.can_join())).await?;
                 }
             }
@@ -119,10 +141,10 @@ impl Replica {
     }
 
     /// Tells the source when the applier has come to another file, and that is on disk.
-    async fn report_progress(&self, source: &mut Client, reported: &mut String) -> Result<()> {
+    async fn report_progress(&self, source: &mut Client, source_id: u32, reported: &mut String) -> Result<()> {
         {
             let status = self.progress.lock();
-            if status.applied.file == *reported {
+            if status.applied.file == *reported || status.applied_server_id != source_id {
                 return Ok(());
             }
             reported.clone_from(&status.applied.file);
@@ -135,16 +157,17 @@ impl Replica {
     }
 
     /// Also returns whether the source takes reports of progress.
-    async fn open_stream(&self, settings: &Settings) -> Result<(Client, Grouper, bool)> {
-        let (host, user, password) = (settings.host.clone(), settings.user.clone(), settings.password.clone());
+    async fn open_stream(&self, settings: &Settings, failover: &Failover) -> Result<(Client, Grouper, bool)> {
+        let (host, port) = failover.addresses[failover.current].clone();
+        let (user, password) = (settings.user.clone(), settings.password.clone());
         let tls = settings.tls.options(&self.folder);
-        let options = ConnectOptions { host, port: settings.port, user, password, database: None, tls };
+        let options = ConnectOptions { host, port, user, password, database: None, tls };
         let mut source = Client::connect_with(&options, settings.compression.zstd_level()).await?;
         if settings.compression.is_required && !source.is_compressed() {
             let message = "The source does not offer zstd; add uncompressed to SOURCE_COMPRESSION_ALGORITHMS";
             return Err(Error::new(Code::REPLICA_FATAL, message));
         }
-        let heartbeat = self.heartbeat_period(settings).as_nanos();
+        let heartbeat = failover.heartbeat.as_nanos();
         let uuid = quote_string(&self.config.server_uuid);
         let announce = format!(
             "SET @master_heartbeat_period = {heartbeat}, @source_heartbeat_period = {heartbeat}, \
@@ -157,18 +180,23 @@ impl Replica {
         let takes_reports = facts.first::<String>(3).is_some_and(|product| product == "Epochline");
         let (source_id, source_uuid) = (facts.first(0).unwrap_or(0), facts.first(1).unwrap_or_default());
         let has_checksums = facts.first::<String>(2).is_some_and(|checksum| checksum == "CRC32");
-        if source_id == self.server_id || source_uuid == self.config.server_uuid {
+        if source_id == self.server_id || self.engine.is_own_server(source_id) || source_uuid == self.config.server_uuid
+        {
             let message = "The source and the replica have the same server id or server UUID; these must differ";
             return Err(Error::new(Code::REPLICA_FATAL, message));
         }
 
-        let from = self.progress.lock().received.clone();
+        let applied = || Ledger::load(&self.engine, settings.channel).last_epochs();
+        let (from, after) = failover.request(self.relay.end(), (source_id, takes_reports), applied)?;
+        if !after.is_empty() {
+            source.query(&format!("SET @epochline_after = '{}'", binlog::encode_after(&after))).await?;
+        }
         let offset = u32::try_from(from.offset).map_err(|_| {
             Error::new(Code::REPLICA_FATAL, "A dump cannot start past 4 GiB; name the start of the source's next file")
         })?;
         source.register_replica(self.server_id, self.config.report_port).await?;
         source.request_dump(&from.file, offset, WANTS_HEARTBEAT_V2, self.server_id).await?;
         self.report(|status| (status.source_server_id, status.source_uuid) = (source_id, source_uuid));
-        Ok((source, Grouper::new(from, has_checksums), takes_reports))
+        Ok((source, Grouper::new(from, has_checksums).of_server(source_id), takes_reports))
     }
 }

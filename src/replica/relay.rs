@@ -19,6 +19,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use super::Group;
+use super::place::Place;
 use crate::binlog::Position;
 use crate::error::{Code, Error, Result};
 use crate::mysql::{Put, Reader};
@@ -53,7 +54,9 @@ struct State {
     groups_on_disk: usize,
     files_made: u64,
     /// Where the last group that came into memory ends.
-    kept_end: Position,
+    kept_end: Place,
+    /// Where the last of all ends.
+    end: Place,
     /// Takes the place of the space limit after the disk was full, until the applier has caught up.
     lowered_limit: Option<u64>,
 }
@@ -61,7 +64,7 @@ struct State {
 impl State {
     fn keep(&mut self, group: Group) {
         self.memory_bytes += group.bytes + GROUP_OVERHEAD_BYTES;
-        self.kept_end.clone_from(&group.end);
+        self.kept_end.pass(&group);
         self.memory.push_back(Arc::new(group));
     }
 
@@ -131,6 +134,7 @@ impl Relay {
             let mut state = self.state.lock();
             state.remove_files();
             state.keep(group);
+            state.end = state.kept_end.clone();
         } else {
             let has_space = || {
                 let state = self.state.lock();
@@ -139,6 +143,7 @@ impl Relay {
             };
             runtime::wait_until(&self.changed, has_space).await;
             self.spill(&group).await?;
+            self.state.lock().end.pass(&group);
         }
         self.changed.notify_waiters();
         Ok(())
@@ -224,15 +229,21 @@ impl Relay {
         let (mut writer, mut state) = (self.writer.lock(), self.state.lock());
         (*writer, state.groups_on_disk, state.lowered_limit) = (None, 0, Some(state.disk_bytes() / 2));
         state.remove_files();
-        state.kept_end.clone()
+        state.end = state.kept_end.clone();
+        state.end.position.clone()
     }
 
-    /// Forgets everything, to go on from `position`. Both threads must be stopped.
-    pub fn clear(&self, position: Position) {
+    /// Where the next group must follow on.
+    pub fn end(&self) -> Place {
+        self.state.lock().end.clone()
+    }
+
+    /// Forgets everything, to go on from `place`. Both threads must be stopped.
+    pub fn clear(&self, place: Place) {
         *self.writer.lock() = None;
         let mut state = self.state.lock();
         state.remove_files();
-        *state = State { files_made: state.files_made, kept_end: position, ..State::default() };
+        *state = State { files_made: state.files_made, kept_end: place.clone(), end: place, ..State::default() };
     }
 
     pub fn is_empty(&self) -> bool {

@@ -6,10 +6,11 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::place::Place;
 use crate::binlog::Position;
 use crate::mysql::{DEFAULT_ZSTD_LEVEL, TlsFiles, TlsMode, TlsOptions};
 use crate::runtime;
-use crate::syntax::SourceOptions;
+use crate::syntax::{SourceOptions, source_addresses};
 
 const FILE: &str = "replica.json";
 const FORMAT: u32 = 1;
@@ -67,6 +68,7 @@ impl Compression {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Settings {
+    /// One host, or a list of addresses.
     pub host: String,
     pub port: u16,
     pub user: String,
@@ -99,6 +101,9 @@ pub(super) struct Rotation {
     /// The status row's position at the time. No transaction lies between the two.
     pub after: Option<Position>,
     pub to: Position,
+    /// Whose file it is. 0 for the server of the status row.
+    #[serde(default)]
+    pub server_id: u32,
 }
 
 impl Settings {
@@ -129,10 +134,20 @@ impl Settings {
         (self.start, self.channel, self.rotation) = (start, runtime::random(), None);
     }
 
-    /// `applied` is the position in the status row.
-    pub fn resume_from(self, applied: Option<Position>) -> Position {
-        let rotation = self.rotation.filter(|rotation| rotation.after == applied);
-        rotation.map(|rotation| rotation.to).or(applied).unwrap_or(self.start)
+    /// At least one.
+    pub fn addresses(&self) -> Vec<(String, u16)> {
+        source_addresses(&self.host, self.port).unwrap_or_else(|| vec![(self.host.clone(), self.port)])
+    }
+
+    /// `applied` is the place in the status row.
+    pub fn resume_from(self, applied: Option<Place>) -> Place {
+        let rotation = self.rotation.filter(|it| it.after.as_ref() == applied.as_ref().map(|place| &place.position));
+        let place = applied.unwrap_or(Place::given(self.start));
+        match rotation {
+            Some(Rotation { to, server_id: 0, .. }) => Place { position: to, ..place },
+            Some(Rotation { to, server_id, .. }) => Place { position: to, server_id, ..place },
+            None => place,
+        }
     }
 
     /// `applied` is the position so far. Returns whether the change moves it.

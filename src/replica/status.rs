@@ -20,6 +20,9 @@ pub enum ReceiverState {
 
 #[derive(Clone, Debug, Default)]
 pub struct ReplicaStatus {
+    /// SOURCE_HOST as it was given.
+    pub sources: String,
+    /// Of the source that is in use, or is being tried.
     pub host: String,
     pub user: String,
     pub port: u16,
@@ -50,6 +53,10 @@ pub struct ReplicaStatus {
     pub is_silent: bool,
     pub(super) news: News,
     pub(super) groups_applied: u64,
+    /// Whose binlog `applied` is in.
+    pub(super) applied_server_id: u32,
+    /// The number of the source in `host` and `port`.
+    pub(super) current_source: usize,
 }
 
 impl Replica {
@@ -69,10 +76,12 @@ impl Replica {
             (true, false) => lag.map(|lag| lag.as_secs()),
             (true, true) => (is_streaming && !is_silent).then_some(0),
         };
+        let (host, port) = settings.addresses().into_iter().nth(status.current_source).unwrap_or_default();
         Some(ReplicaStatus {
-            host: settings.host,
+            sources: settings.host,
+            host,
             user: settings.user,
-            port: settings.port,
+            port,
             connect_retry: settings.connect_retry,
             retry_count: settings.retry_count,
             ignored_ids: settings.ignored_ids,

@@ -8,7 +8,7 @@ use rustix::io::Errno;
 use rustix::net::RecvFlags;
 
 use crate::accounts::{Access, Privileges};
-use crate::binlog::{Binlog, DumpRequest, ProgressReports};
+use crate::binlog::{self, Binlog, DumpRequest, ProgressReports};
 use crate::error::{Code, Error, Result};
 use crate::mysql::{Responder, ResultSink, Upstream};
 use crate::runtime;
@@ -44,7 +44,9 @@ pub fn request(
         Some(_) => Some(false),
         None => None,
     };
+    let after = get(["epochline_after"; 2]).unwrap_or_default();
     Ok(DumpRequest {
+        after: binlog::decode_after(&after).ok_or_else(|| invalid("a list of histories and epochs", &after))?,
         file: String::from_utf8_lossy(file).into_owned(),
         offset: offset.into(),
         flags,
@@ -61,7 +63,7 @@ pub fn request(
 /// `socket` is the responder's.
 pub async fn stream(
     binlog: Option<&Arc<Binlog>>,
-    request: DumpRequest,
+    mut request: DumpRequest,
     access: &Access,
     responder: &mut Responder,
     socket: RawFd,
@@ -71,6 +73,7 @@ pub async fn stream(
     let binlog = binlog.ok_or_else(|| Error::new(Code::BINLOG_READ, "Binary log is not open"))?;
     let reports = (request.reports_progress && request.is_replica())
         .then(|| ProgressReports::new(binlog.clone(), request.server_id));
+    binlog.seek(&mut request).await?;
     let mut dump = binlog.dump(request)?;
     // SAFETY: the responder owns the socket, and outlives this call.
     let socket = unsafe { BorrowedFd::borrow_raw(socket) };

@@ -8,6 +8,7 @@ use crate::error::{Code, Error, Result};
 use crate::mysql::{Password, TlsFiles};
 
 const MAX_TEXT_BYTES: usize = 511;
+const MAX_HOST_LIST_BYTES: usize = 16 << 10;
 const MAX_HEARTBEAT_SECONDS: f64 = 4_294_967.0;
 
 /// Accepted when they are off or empty, which is how Epochline behaves.
@@ -66,7 +67,7 @@ fn option(cursor: &mut Cursor, options: &mut SourceOptions) -> Result<()> {
     cursor.expect("=")?;
     match name {
         "SOURCE_HOST" => match text(cursor, name)? {
-            host if host.is_empty() => return Err(wrong_argument(name)),
+            host if source_addresses(&host, 1).is_none() => return Err(wrong_argument(name)),
             host => options.host = Some(host),
         },
         "SOURCE_PORT" => options.port = Some(number(cursor, name, 1..=u16::MAX.into())? as u16),
@@ -97,6 +98,21 @@ fn option(cursor: &mut Cursor, options: &mut SourceOptions) -> Result<()> {
     Ok(())
 }
 
+/// The hosts and ports in a SOURCE_HOST such as `a,b:3307,[::1]:3308`. `None` if it is malformed.
+pub fn source_addresses(list: &str, default_port: u16) -> Option<Vec<(String, u16)>> {
+    let address = |entry: &str| {
+        let entry = entry.trim();
+        let (host, port) = match entry.rsplit_once(':') {
+            // An IPv6 address without brackets has no port.
+            Some((host, port)) if host.ends_with(']') || !host.contains(':') => (host, port.parse().ok()?),
+            _ => (entry, default_port),
+        };
+        let host = host.strip_prefix('[').and_then(|host| host.strip_suffix(']')).unwrap_or(host);
+        (!host.is_empty() && !host.contains(['[', ']']) && port != 0).then(|| (host.to_owned(), port))
+    };
+    list.split(',').map(address).collect()
+}
+
 fn accept_off(cursor: &mut Cursor) -> bool {
     cursor.accept_any(&["NULL", "OFF"])
         || cursor.accept_string().map_or_else(|| cursor.number() == Ok(0u64), |text| text.is_empty())
@@ -104,7 +120,8 @@ fn accept_off(cursor: &mut Cursor) -> bool {
 
 fn text(cursor: &mut Cursor, name: &str) -> Result<String> {
     let text = cursor.string()?;
-    if text.len() > MAX_TEXT_BYTES || text.contains(char::is_control) { Err(wrong_argument(name)) } else { Ok(text) }
+    let limit = if name == "SOURCE_HOST" { MAX_HOST_LIST_BYTES } else { MAX_TEXT_BYTES };
+    if text.len() > limit || text.contains(char::is_control) { Err(wrong_argument(name)) } else { Ok(text) }
 }
 
 fn number(cursor: &mut Cursor, name: &str, range: RangeInclusive<u64>) -> Result<u64> {
@@ -192,12 +209,21 @@ mod tests {
             ("RELAY_LOG_POS=4", 1235),
             ("SOURCE_PORT=70000", 1210),
             ("SOURCE_HOST=''", 1210),
+            ("SOURCE_HOST='a,'", 1210),
+            ("SOURCE_HOST='a:70000,b'", 1210),
+            ("SOURCE_HOST='[::1'", 1210),
             (r"SOURCE_HOST='a\nb'", 1210),
             ("SOURCE_HEARTBEAT_PERIOD=1e400", 1624),
             ("SOURCE_PROT=1", 1064),
         ] {
             assert_eq!(change(options).unwrap_err().code().0, code, "{options}");
         }
+    }
+
+    #[test]
+    fn a_host_may_be_a_list_of_addresses() {
+        let expected = [("a", 9), ("b", 1), ("::1", 9), ("::2", 2), ("::3", 9)].map(|(host, port)| (host.into(), port));
+        assert_eq!(source_addresses("a,b:1, ::1,[::2]:2,[::3]", 9), Some(expected.into()));
     }
 
     #[test]

@@ -43,7 +43,7 @@ pub use account::{
 pub use admin::{AdminStatement, parse_admin};
 pub use admin_purge::Purge;
 pub use admin_show::{Filter, Listing, Show};
-pub use admin_source::SourceOptions;
+pub use admin_source::{SourceOptions, source_addresses};
 pub use admin_stream::{EventRange, parse_binlog};
 pub use cursor::{TableReference, choose_database};
 pub use ddl::{DdlContext, Definitions, parse_ddl, parse_ddl_to_log};

@@ -73,7 +73,9 @@ pub struct Engine {
     pub(super) schema_turn: tokio::sync::Mutex<()>,
     /// A `ReadOnly`.
     pub(super) read_only: AtomicU8,
+    /// The id that stamps carry.
     pub server_id: u32,
+    own_server_ids: Mutex<Arc<[u32]>>,
     /// Names its sequence of epochs.
     pub history: u128,
     pub log: LogPolicy,
@@ -101,6 +103,7 @@ impl Engine {
             schema_turn: Default::default(),
             read_only: 0.into(),
             server_id: config.server_id,
+            own_server_ids: Mutex::new([config.server_id].into()),
             history: config.history,
             log: config.log,
             switches: LogSwitches::default(),
@@ -146,6 +149,21 @@ impl Engine {
             let engine = self.clone();
             cores.spawn(partition, move || engine.run_sweeper(partition));
         }
+    }
+
+    /// Every id under which this history is logged, `server_id` among them.
+    pub fn own_server_ids(&self) -> Arc<[u32]> {
+        self.own_server_ids.lock().clone()
+    }
+
+    pub fn is_own_server(&self, id: u32) -> bool {
+        self.own_server_ids.lock().contains(&id)
+    }
+
+    /// Rules name servers, so this comes before the rule book is set.
+    pub fn set_own_server_ids(&self, ids: impl IntoIterator<Item = u32>) {
+        let others = ids.into_iter().filter(|&id| id != self.server_id);
+        *self.own_server_ids.lock() = [self.server_id].into_iter().chain(others).collect();
     }
 
     pub fn partitions(&self) -> usize {

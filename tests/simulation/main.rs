@@ -119,7 +119,9 @@ fn simulate<F: Future<Output = ()> + 'static>(
                 sleep(Duration::from_millis(10)).await;
             }
         });
-        Outcome { failure: FAILURE.take(), counts: world.counts.take(), trace: world.trace.take() }
+        // Errors name files, and each run has a folder of its own.
+        let trace = world.trace.take().iter().map(|line| line.replace(folder.path().to_str().unwrap(), "")).collect();
+        Outcome { failure: FAILURE.take(), counts: world.counts.take(), trace }
     };
     thread::Builder::new().name(THREAD_NAME.into()).stack_size(STACK_BYTES).spawn(run).unwrap().join().unwrap()
 }

@@ -132,7 +132,7 @@ impl Admin {
     }
 }
 
-/// MySQL 8.4's columns, in its order. Those of features that Epochline lacks show them switched off.
+/// MySQL 8.4's columns, in its order, and one more. Those of features that Epochline lacks show them switched off.
 const STATUS_COLUMNS: &[ReportColumn<ReplicaStatus>] = &[
     ("Replica_IO_State", |status| text(receiver_state(status).1)),
     ("Source_Host", |status| text(&status.host)),
@@ -196,6 +196,7 @@ const STATUS_COLUMNS: &[ReportColumn<ReplicaStatus>] = &[
     ("Source_public_key_path", empty),
     ("#Get_Source_public_key", |_| number(true)),
     ("Network_Namespace", empty),
+    ("Source_List", |status| text(&status.sources)),
 ];
 
 fn yes_or_no(yes: bool) -> Field {
