@@ -105,15 +105,20 @@ impl Marks {
     pub const REFRESH: Self = Self(2);
     /// A tracked read.
     pub const READ: Self = Self(4);
-    pub const CONFLICT_FLAGS: Self = Self(7);
+    /// Those that a rows event carries.
+    pub const CONFLICT_FLAGS: Self = Self(7 | Self::REPAIR.0);
     /// It left no trace here, but another cluster must judge it: a delete that found no row, or a change that
     /// another server's replaced in the same commit.
     pub const GHOST: Self = Self(8);
-    /// Only in the binlog: an update that stock readers get as a delete and a write, and those two.
+    /// Kept from stock readers, as is an update that they get as a delete and a write; and those two.
     pub const HIDDEN: Self = Self(16);
     pub const SHADOW: Self = Self(32);
     /// A reflected change that a secondary has applied.
     pub const ECHO: Self = Self(64);
+    /// From `verify --repair`: under any rule, it is applied unless its row has a later stamp.
+    pub const REPAIR: Self = Self(128);
+    /// A repair that has changed nothing here. It is logged as a whole row, where stock readers do not look.
+    pub const IDLE_REPAIR: Self = Self(Self::REPAIR.0 | Self::REFRESH.0 | Self::HIDDEN.0);
 
     #[inline]
     pub fn has(self, any_of: Self) -> bool {

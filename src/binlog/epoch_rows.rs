@@ -113,7 +113,7 @@ impl<'a> Row<'a> {
         let is_key = |column: usize| table.def.primary_key.contains(&column);
         let key = (0..table.def.columns.len()).map(is_key);
         match self.change {
-            _ if table.layout.has_hidden_key() => {}
+            _ if table.layout.has_hidden_key() || self.by.marks == Marks::IDLE_REPAIR => {}
             Change::Delete { .. } if format.updated_only || self.by.marks.has(Marks::REFRESH) => first.extend(key),
             Change::Update { before, after } => {
                 let is_kept =

@@ -11,6 +11,7 @@ pub mod remote;
 mod restore;
 mod serve;
 mod target;
+mod verify;
 
 use std::process::ExitCode;
 
@@ -34,6 +35,8 @@ pub enum Command {
     Backup(backup::Arguments),
     /// Make a new data folder from a backup, and roll it forward through binlog files
     Restore(restore::Arguments),
+    /// Compare two clusters while writes go on, and repair the second. Exits with 0 if equal, 1 if not, 2 if unsure
+    Verify(verify::Arguments),
 }
 
 pub fn main() -> ExitCode {
@@ -43,6 +46,7 @@ pub fn main() -> ExitCode {
         Command::Load(arguments) => load::main(arguments),
         Command::Backup(arguments) => backup::main(arguments),
         Command::Restore(arguments) => restore::main(arguments),
+        Command::Verify(arguments) => return verify::main(arguments),
     };
     match done {
         Ok(()) => ExitCode::SUCCESS,

@@ -104,6 +104,10 @@ fn format_of(binlog_type: u32, default: LogFormat) -> LogFormat {
 }
 
 impl Rule {
+    pub fn uses_epochs(&self) -> bool {
+        self.call.is_some_and(|call| call.function.uses_epochs())
+    }
+
     pub fn find(engine: &Engine, catalog: &Catalog, rows: &[RuleRow], table: &TableDef) -> Result<Self> {
         let (name, own_ids) = (&table.name, engine.own_server_ids());
         if exceptions::is_exceptions_table(name) {

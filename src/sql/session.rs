@@ -49,6 +49,7 @@ pub struct Session {
     pub(super) transaction: Option<Transaction>,
     pub(super) table_locks: Option<Locked>,
     pub(super) script: crate::replica::Script,
+    pub(super) comparison: Option<Box<crate::compare::Comparison>>,
     pub(super) buffers: Buffers,
     pub(super) hang_up: HangUp,
     pub(super) tally: Tally,
@@ -103,6 +104,7 @@ impl Session {
             transaction: None,
             table_locks: None,
             script: Default::default(),
+            comparison: None,
             buffers: Buffers::default(),
             hang_up: HangUp::default(),
             process_rows: Vec::new(),
@@ -146,7 +148,7 @@ impl Session {
     /// Rolls back, and forgets everything but the login and the database.
     pub fn reset(&mut self) {
         self.rollback();
-        (self.table_locks, self.script) = Default::default();
+        (self.table_locks, self.script, self.comparison) = Default::default();
         self.variables = self.services.admin.session_variables();
         self.last_insert_id = 0;
         self.named_locks.release_all();
@@ -200,6 +202,9 @@ impl Session {
                 false => self.plan(sql, database, encoding)?,
             };
             let Some(plan) = plan else {
+                if let Some(request) = syntax::parse_compare(sql)? {
+                    return Box::pin(self.compare(request, sink)).await;
+                }
                 return Box::pin(self.run_unplanned(sql, self.database.clone(), encoding, sink)).await;
             };
             if !lifted && plan.param_count > 0 {

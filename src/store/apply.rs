@@ -56,7 +56,10 @@ impl Fragment {
                     findings.undo_counts.push(self.undo_count(writer) as u32);
                 }
                 let row_stamp = self.stamp_of(change.key, row);
-                let verdict = judge.program.run(change.operation, &self.facts(&change, row, row_stamp, judge));
+                let verdict = match change.source.marks.has(Marks::REPAIR) {
+                    false => judge.program.run(change.operation, &self.facts(&change, row, row_stamp, judge)),
+                    true => self.repair(writer, &change, row, row_stamp, findings),
+                };
                 if matches!(verdict, Verdict::Apply | Verdict::Report(_)) {
                     self.carry_out(writer, &change, row, judge.provenance(&change, row_stamp), findings);
                 }
@@ -67,6 +70,30 @@ impl Fragment {
             }
         }
         Ok(())
+    }
+
+    /// Applies a repair unless the row has been written since, and passes it on as one. Nothing is left to do.
+    #[cold]
+    fn repair(
+        &mut self,
+        writer: WriterId,
+        change: &Incoming,
+        row: Option<RowId>,
+        row_stamp: Stamp,
+        findings: &mut Findings,
+    ) -> Verdict {
+        let wanted = (change.operation != Operation::Delete).then_some(change.after);
+        let marks = match row.and_then(|id| self.newest(id)).map(|row| row.image) {
+            // It will be netted with a change that others must see and judge.
+            _ if row.is_some_and(|id| self.has_written(writer, id)) => Marks::NONE,
+            stored if stored == wanted => Marks::IDLE_REPAIR,
+            _ => Marks::REPAIR,
+        };
+        if change.stamp >= row_stamp {
+            let by = Provenance { origin: change.source.origin, marks, stamp: change.stamp };
+            self.carry_out(writer, change, row, by, findings);
+        }
+        Verdict::Skip
     }
 
     #[inline]

@@ -221,22 +221,14 @@ impl<'a> TableCopy<'a> {
         next.map(|next| next as usize)
     }
 
-    fn find_changed(&mut self, partition: usize, mut slot: usize, mut done: usize) -> Option<(Task, usize)> {
-        let from = self.from.latch(partition);
-        let (before, now) = (view(self.rounds.0), view(self.rounds.1));
-        for _ in 0..8 * ROWS_PER_STEP {
-            let writer = from.versions.writers().get(slot)?.as_ref();
-            let writer = writer.filter(|writer| now.sees(&writer.state) && !before.sees(&writer.state));
-            let Some(undo) = writer.and_then(|writer| writer.undos.get(done)) else {
-                (slot, done) = (slot + 1, 0);
-                continue;
-            };
-            if undo.wrote && self.is_changed.insert((partition, undo.row)) {
+    fn find_changed(&mut self, partition: usize, slot: usize, done: usize) -> Option<(Task, usize)> {
+        let (mut place, views) = ((slot, done), [self.rounds.0, self.rounds.1].map(view));
+        let has_more = self.from.latch(partition).versions.visit_changes(&mut place, views, |undo| {
+            if self.is_changed.insert((partition, undo.row)) {
                 self.changed[partition].push(undo.row);
             }
-            done += 1;
-        }
-        Some((Task::FindChanged(done), slot))
+        });
+        has_more.then_some((Task::FindChanged(place.1), place.0))
     }
 }
 

@@ -20,6 +20,7 @@ mod program;
 mod rows;
 mod scan;
 mod sorted_set;
+mod survey;
 mod table;
 mod tombstones;
 mod txn_state;

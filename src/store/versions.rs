@@ -79,8 +79,23 @@ impl Versions {
         self.free.push((id, undos));
     }
 
-    pub fn writers(&self) -> &[Option<Writer>] {
-        &self.writers
+    /// Shows some of the writes that only the later view sees, from `place` on: a writer's slot, and how much of its
+    /// list is done. Returns whether any are left.
+    pub fn visit_changes(
+        &self,
+        place: &mut (usize, usize),
+        [before, now]: [View; 2],
+        mut visit: impl FnMut(&Undo),
+    ) -> bool {
+        const STEPS: usize = 1024;
+        for _ in 0..STEPS {
+            let Some(writer) = self.writers.get(place.0) else { return false };
+            let writer = writer.as_ref().filter(|writer| now.sees(&writer.state) && !before.sees(&writer.state));
+            let undo = writer.and_then(|writer| writer.undos.get(place.1));
+            undo.into_iter().filter(|undo| undo.wrote).for_each(&mut visit);
+            *place = if undo.is_some() { (place.0, place.1 + 1) } else { (place.0 + 1, 0) };
+        }
+        true
     }
 
     pub fn undo(&self, link: Link) -> &Undo {

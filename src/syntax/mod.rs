@@ -2,6 +2,7 @@
 
 mod account;
 mod admin;
+mod admin_compare;
 mod admin_purge;
 mod admin_show;
 mod admin_source;
@@ -41,6 +42,7 @@ pub use account::{
     may_hold_password, parse_account,
 };
 pub use admin::{AdminStatement, parse_admin};
+pub use admin_compare::parse_compare;
 pub use admin_purge::Purge;
 pub use admin_show::{Filter, Listing, Show};
 pub use admin_source::{SourceOptions, source_addresses};

@@ -1,5 +1,6 @@
 //! System variables and administration statements: SHOW, FLUSH, PURGE and the control of replication.
 
+mod compare;
 mod conflicts;
 mod describe;
 mod figures;
