@@ -110,6 +110,17 @@ class Site:
             status = self.replica_status()
             raise RuntimeError(f"replica stopped short: {status['Last_IO_Error']} {status['Last_SQL_Error']}")
 
+    def fill(self, table: str, rows: int) -> None:
+        """Makes a table of 188-byte rows with the ids from 0, in a database that it makes too."""
+        self.sql(f"CREATE DATABASE IF NOT EXISTS {table.split('.')[0]}")
+        self.sql(f"CREATE TABLE {table} (id INT PRIMARY KEY, k INT NOT NULL, c CHAR(120) NOT NULL, pad CHAR(60) NOT NULL) CHARSET=latin1")
+        self.sql(f"INSERT INTO {table} VALUES (0, 0, REPEAT('c', 120), REPEAT('p', 60))")
+        count = 1
+        while count < rows:
+            more = min(count, rows - count, 50_000)
+            self.sql(f"INSERT INTO {table} SELECT id + {count}, id, c, pad FROM {table} WHERE id < {more}")
+            count += more
+
     def cpu_seconds(self) -> float:
         stats = (Path(f"/proc/{p.pid}/stat").read_text().rsplit(")", 1)[1].split() for p in self.processes)
         return sum(int(s[11]) + int(s[12]) for s in stats) / os.sysconf("SC_CLK_TCK")
