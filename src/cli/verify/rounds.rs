@@ -245,7 +245,8 @@ impl Findings {
         // Servers that do not get each other's changes may have given the same rows different hidden keys.
         if facts[0].def.primary_key.is_empty() && !is_tied {
             rows::cancel_equal_rows(&mut fresh);
-            if !fresh.is_empty() && !(flux.is_empty() && self.differences.is_empty() && self.open_keys.is_empty()) {
+            let is_whole_story = flux.is_empty() && self.differences.is_empty() && self.open_keys.is_empty();
+            if !fresh.is_empty() && !is_whole_story {
                 *self = Self::default();
                 return Ok(Keys::new());
             }
