@@ -2,6 +2,7 @@
 
 mod backup;
 mod child;
+mod completions;
 mod demo;
 mod load;
 mod logging;
@@ -10,6 +11,7 @@ mod progress;
 pub mod remote;
 mod restore;
 mod serve;
+mod status;
 mod target;
 mod verify;
 
@@ -29,6 +31,10 @@ pub enum Command {
     Serve(serve::Arguments),
     /// Start two servers that replicate each other, write on both, and compare the copies
     Demo(demo::Arguments),
+    /// Show how servers stand: nodes, channels, epochs, lag, buffers, conflicts, and why anything has stopped
+    Status(status::Arguments),
+    /// Print the script that makes a shell complete this program's commands and options
+    Completions(completions::Arguments),
     /// Put load on any MySQL-protocol server, and report rate, latency and replication lag
     Load(load::Arguments),
     /// Copy a running server's data into a folder, as it was at one epoch
@@ -43,6 +49,8 @@ pub fn main() -> ExitCode {
     let done = match Command::parse() {
         Command::Serve(arguments) => serve::main(arguments),
         Command::Demo(arguments) => demo::main(arguments),
+        Command::Status(arguments) => status::main(arguments),
+        Command::Completions(arguments) => completions::main(arguments),
         Command::Load(arguments) => load::main(arguments),
         Command::Backup(arguments) => backup::main(arguments),
         Command::Restore(arguments) => restore::main(arguments),

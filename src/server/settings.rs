@@ -304,6 +304,12 @@ impl Settings {
         options::help(OPTIONS)
     }
 
+    /// Each option's name and help, and whether it needs a value.
+    pub fn summaries() -> impl Iterator<Item = (&'static str, &'static str, bool)> {
+        let file = ("defaults-file", "Read this my.cnf first", true);
+        OPTIONS.iter().map(|it| (it.name, it.help, matches!(it.kind, Kind::Value { .. }))).chain([file])
+    }
+
     pub(super) fn address(&self) -> SocketAddr {
         SocketAddr::new(self.bind_address.unwrap_or(Ipv4Addr::LOCALHOST.into()), self.port)
     }
