@@ -18,6 +18,9 @@ use crate::inert;
 const COLORS: [Color; 6] =
     [Color::Cyan, Color::Yellow, Color::Magenta, Color::LightBlue, Color::LightCyan, Color::LightMagenta];
 const BORDER_LINES: usize = 2;
+const LEAST_PLOT_LINES: usize = 10;
+/// Enough for one problem, which matters more than the plots.
+const LEAST_PROBLEM_LINES: usize = 5;
 
 #[derive(Default)]
 pub struct Screen {
@@ -66,7 +69,9 @@ impl Screen {
         // Words wrap early, so a line may take more than its width suggests.
         let width = usize::from(frame.area().width).saturating_sub(10).max(1);
         let wrapped: usize = problems.iter().map(|line| line.width().div_ceil(width)).sum();
-        let problem_lines = wrapped.min(usize::from(frame.area().height) / 3);
+        let taken = topology.len() + self.servers.len() + 3 * BORDER_LINES + 2;
+        let free = usize::from(frame.area().height).saturating_sub(taken);
+        let problem_lines = wrapped.min(free.saturating_sub(LEAST_PLOT_LINES).max(LEAST_PROBLEM_LINES));
         let of_problems = if count == 0 { Constraint::Length(0) } else { height(problem_lines) };
         let heights =
             [height(topology.len()), height(self.servers.len() + 1), Constraint::Fill(1), of_problems, 1.into()];
