@@ -58,11 +58,17 @@ pub fn problems(facts: &Facts) -> Vec<Problem> {
 }
 
 fn node(node: &Node) -> Option<Problem> {
-    node.state.eq_ignore_ascii_case("down").then(|| Problem {
-        what: "a node is down",
-        cause: format!("node {} at {} does not answer", node.node_id, node.address),
-        next_step: "Start it again, or check the network to it; it catches up by itself.",
-    })
+    let (what, next_step) = match node.state.as_str() {
+        "unreachable" => (
+            "a node is down",
+            "Start it again, or check the network to it and its log. It catches up by itself; stop no other node until then.",
+        ),
+        "catching up" => {
+            ("a node lacks recent commits", "Wait until it is a member, and stop no other node until then.")
+        }
+        _ => return None,
+    };
+    Some(Problem { what, cause: format!("node {} at {} is {}", node.node_id, node.address, node.state), next_step })
 }
 
 fn receiver(channel: &Channel) -> Option<Problem> {
