@@ -208,3 +208,21 @@ fn a_copy_remembers_deletes_so_that_an_older_write_revives_no_row() {
     replica.catch_up(&source);
     assert_eq!(replica.rows::<(i32, i32)>("SELECT id, v FROM d.t"), [(2, 1)]);
 }
+
+#[test]
+fn renumbered_rows_are_logged_again_for_stock_readers_only() {
+    let (mut source, replica, mut connection) = pair();
+    run_all(&mut connection, "CREATE TABLE t (v INT); INSERT INTO t VALUES (7), (5)");
+    let (file, offset) = source.position();
+    run_all(&mut connection, "ALTER TABLE t ADD id INT AUTO_INCREMENT UNIQUE");
+    source.position();
+    // A start must take the three transactions for one epoch.
+    source.restart();
+    let events: Vec<Row> = source.rows(&format!("SHOW BINLOG EVENTS IN '{file}' FROM {offset}"));
+    let queries = events.iter().filter(|event| event.get(2) == Some("Query".to_owned()));
+    let queries: Vec<String> = queries.map(|event| event.get(5).unwrap()).collect();
+    assert_eq!(queries[1..], ["use `d`; TRUNCATE `t`", "BEGIN", "COMMIT"]);
+    source.run("UPDATE d.t SET v = 6 WHERE id = 2");
+    replica.catch_up(&source);
+    assert_eq!(replica.rows::<(i32, i32)>("SELECT * FROM d.t ORDER BY id"), [(7, 1), (6, 2)]);
+}

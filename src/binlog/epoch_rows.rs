@@ -2,9 +2,10 @@
 
 use super::event::kind;
 use super::order::{Logged, order};
+use crate::mysql::quote_identifier;
 use crate::schema::{TableKind, TableSchema};
-use crate::stamp::{Marks, Provenance};
-use crate::suma::{Change, Changes, EpochChanges, Piece};
+use crate::stamp::{Marks, Provenance, Stamp};
+use crate::suma::{Change, Changes, EpochChanges, LoggedDdl, Piece};
 
 #[derive(Clone, Copy)]
 pub(super) struct Row<'a> {
@@ -50,7 +51,7 @@ impl<'a> Iterator for EpochRows<'a> {
                 }
             }
             if is_keyless {
-                // InnoDB keeps such rows as they come, and a new AUTO_INCREMENT column numbers them in that order.
+                // InnoDB keeps such rows as they come, and shows them in that order.
                 self.rows.sort_by_key(|&(_, change)| match change {
                     Change::Write { after: image }
                     | Change::Update { after: image, .. }
@@ -66,6 +67,19 @@ impl<'a> Iterator for EpochRows<'a> {
         let (piece, (by, change)) = self.piece.zip(self.rows.pop())?;
         Some(Row { piece, by: Provenance { stamp: by.stamp.or_commit(piece.stamp), ..by }, change })
     }
+}
+
+/// The transactions after DDL that give a stock reader its table's rows again. After ALTER TABLE they begin with a
+/// TRUNCATE. Epochline's applier skips them, as it has their epoch.
+pub(super) fn sequels(changes: &EpochChanges) -> Vec<EpochChanges> {
+    let Some(ddl @ LoggedDdl { survivors: Some(rows), stamp: None, .. }) = &changes.ddl else {
+        return changes.survivors().into_iter().collect();
+    };
+    let (sql, database) = (format!("TRUNCATE {}", quote_identifier(&rows.def.name.table)), &rows.def.name.database);
+    let ddl = LoggedDdl { sql, database: Some(database.clone()), stamp: Some(Stamp::ZERO), ..ddl.clone() };
+    let truncate = EpochChanges { partitions: Vec::new(), ddl: Some(ddl), ..*changes };
+    let rows = truncate.survivors();
+    [truncate].into_iter().chain(rows).collect()
 }
 
 pub(super) fn event_kind<B>(change: &Change<B>) -> u8 {

@@ -76,9 +76,9 @@ pub fn defaulted_columns(marker: &[u8], table_id: u64) -> &[u8] {
 }
 
 impl Marker {
-    /// Whether it is that of a TRUNCATE after which a second transaction, of the same epoch, restores some rows.
+    /// Whether it is that of DDL after which more transactions, of the same epoch, give stock readers some rows again.
     pub fn is_continued(&self) -> bool {
-        self.truncated.is_some() && self.counts[0] > 0
+        self.counts[3] > 0 && self.counts[0] > 0
     }
 
     pub fn encode(&self, out: &mut Vec<u8>) {

@@ -79,7 +79,7 @@ impl Tail {
         let (mut at, mut intact) = (MAGIC.len(), 0);
         // The open transaction's start and marker, and whether BEGIN has come.
         let (mut open, mut marker, mut in_rows) = (None, None, false);
-        // A TRUNCATE that counts only with the transaction that follows.
+        // DDL that counts only with the transactions that follow.
         let (mut unpacker, mut continued) = (Unpacker::default(), None);
         let decode = |body: &[u8]| {
             Marker::decode(body)
@@ -116,7 +116,7 @@ impl Tail {
                 continue;
             }
             if let Some(first) = marker.take_if(|(marker, _)| marker.is_continued()) {
-                continued = Some((open, first, at as u64));
+                continued.get_or_insert((open, first, at as u64));
                 continue;
             }
             let mut end = at as u64;

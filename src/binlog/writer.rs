@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::dependency::History;
+use super::epoch_rows::sequels;
 use super::event::{self, EventBuffer, Header, MAGIC, flag, kind};
 use super::files::Published;
 use super::full_disk::{Space, as_io_error};
@@ -210,8 +211,8 @@ impl Writer {
     pub async fn log(&mut self, changes: &EpochChanges) -> io::Result<()> {
         self.covered = changes.epoch;
         let Some(entry) = self.append_transaction(changes, self.last_logged).await? else { return Ok(()) };
-        if let Some(survivors) = changes.survivors() {
-            self.append_transaction(&survivors, changes.epoch).await?;
+        for sequel in sequels(changes) {
+            self.append_transaction(&sequel, changes.epoch).await?;
         }
         let file = &mut self.file;
         file.segment.segment().file().sync().await?;

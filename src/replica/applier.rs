@@ -195,6 +195,7 @@ impl Applier {
             ),
             workers: &mut self.workers,
             has_memory: engine.has_spare_memory(),
+            is_foreign: marker.is_none(),
             rows: 0,
             ddl: None,
         };

@@ -24,6 +24,8 @@ pub(super) struct Pass<'a> {
     /// Whether the tables had room when it began. Its own versions do not count, or an epoch that
     /// fitted on the source could never be applied.
     pub has_memory: bool,
+    /// The source is not Epochline.
+    pub is_foreign: bool,
     pub rows: usize,
     /// With its origin.
     pub ddl: Option<(Ddl, DdlText, u32)>,
@@ -55,6 +57,8 @@ impl<'a> Pass<'a> {
     ) -> Result<()> {
         let batch_bytes = if tuning.allow_batching.load(Relaxed) { tuning.batch_bytes.load(Relaxed) } else { 0 };
         let mut pending_bytes = 0;
+        self.router.lacks_xid =
+            group.events.last().is_some_and(|it| Header::decode(it).is_ok_and(|it| it.kind != kind::XID));
         for event in &group.events {
             let header = Header::decode(event)?;
             let hidden = binlog::unhide(&event[HEADER_BYTES..]).filter(|_| header.kind == kind::IGNORABLE);
@@ -95,7 +99,7 @@ impl<'a> Pass<'a> {
     }
 
     async fn take_statement(&mut self, header: &Header, body: &[u8], catalog: &Catalog, is_alone: bool) -> Result<()> {
-        match read_statement(body, header.timestamp, catalog, &self.rules.filters)? {
+        match read_statement((body, header.timestamp), self.is_foreign, catalog, &self.rules.filters)? {
             Statement::Skipped => {}
             Statement::Ddl(ddl, text) if is_alone => self.ddl = Some((ddl, text, header.server_id)),
             // The table comes first, in a commit of its own. Should its rows fail, the next attempt finds it there.

@@ -15,7 +15,7 @@ use crate::binlog::event::{kind, malformed};
 use crate::binlog::{self, Matched, Notes, RowsEvent, TableMap, is_set};
 use crate::conflict::{Counter, Counts, Handling, Handlings};
 use crate::error::{Code, Error, Result};
-use crate::schema::{RowLayout, TableId, TableKind, TableSchema};
+use crate::schema::{EngineName, RowLayout, TableId, TableKind, TableSchema};
 use crate::stamp::{Marks, Stamp};
 use crate::store::{Batches, Images, Operation, Source, Table};
 use crate::txn::system::StatusRow;
@@ -87,6 +87,8 @@ pub(super) struct Router<'a> {
     stamping_marker: Option<&'a [u8]>,
     /// The transaction maps `mysql.ndb_apply_status`, as those of NDB and Epochline do before their first row.
     is_epoch: bool,
+    /// It is an epoch, or else its tables have no transactions.
+    pub lacks_xid: bool,
     pub notes: Notes<'a>,
     /// By the source's table id.
     tables: HashMap<u64, SourceTable<'a>>,
@@ -119,6 +121,7 @@ impl<'a> Router<'a> {
             duplicates,
             stamping_marker,
             is_epoch: stamping_marker.is_some(),
+            lacks_xid: false,
             notes,
             tables,
             targets,
@@ -170,6 +173,12 @@ impl<'a> Router<'a> {
         })?;
         if !table.kind().is_replicated() && table.kind() != TableKind::ApplyStatus {
             return Err(Error::new(Code::READ_ONLY_TABLE, format!("Table '{name}' is read only")));
+        }
+        if self.lacks_xid && !self.is_epoch && table.def().labels.engine == EngineName::Unnamed {
+            return Err(Error::unsupported(format_args!(
+                "rows of '{name}', which the source made in a default engine without transactions, perhaps BLACKHOLE; \
+                 if that keeps its rows, run ALTER TABLE ... ENGINE=InnoDB here, or else filter the table out"
+            )));
         }
         let defaulted = self.stamping_marker.map(|marker| binlog::defaulted_columns(marker, table_id));
         let columns = map.match_columns(table.def(), defaulted)?;

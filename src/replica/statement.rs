@@ -3,7 +3,8 @@
 use super::source_session;
 use crate::binlog::{Query, TableMap, schemas_differ};
 use crate::error::{Error, Result};
-use crate::schema::{Alteration, Ddl, Filters, TableDef};
+use crate::schema::{Alteration, Ddl, EngineName, Filters, TableDef};
+use crate::store::{Access, Scan, View};
 use crate::syntax::{self, DdlContext, Subject};
 use crate::txn::{Catalog, DdlText};
 
@@ -16,8 +17,13 @@ pub(super) enum Statement {
     Other,
 }
 
-/// `body` and `timestamp` are those of a query event.
-pub(super) fn read_statement(body: &[u8], timestamp: u32, catalog: &Catalog, filters: &Filters) -> Result<Statement> {
+/// `body` and `timestamp` are those of a query event. It `is_foreign` unless Epochline logged it.
+pub(super) fn read_statement(
+    (body, timestamp): (&[u8], u32),
+    is_foreign: bool,
+    catalog: &Catalog,
+    filters: &Filters,
+) -> Result<Statement> {
     let (query, text) = (Query::decode(body)?, Query::text(body));
     let database = String::from_utf8_lossy(query.database);
     let database = Some(&*database).filter(|name| !name.is_empty());
@@ -32,20 +38,45 @@ pub(super) fn read_statement(body: &[u8], timestamp: u32, catalog: &Catalog, fil
     if plain.starts_with("XA ") {
         return Err(Error::unsupported("XA transactions"));
     }
+    if let Subject::Renames(pairs) = &subject
+        && let Some((old, new)) = filters.sort_renames(pairs).entering
+    {
+        return Err(Error::unsupported(format_args!(
+            "renaming '{old}', which a replication filter leaves out, to '{new}', which it does not; copy that table \
+             from the source, then skip the statement"
+        )));
+    }
     let (settings, for_rows) = (text.and(Query::settings(body, timestamp))?, plain.strip_suffix(" START TRANSACTION"));
-    let context = DdlContext::new(database, catalog, &settings);
+    let default_engine = if is_foreign { EngineName::Unnamed } else { EngineName::default() };
+    let context = DdlContext { default_engine, ..DdlContext::new(database, catalog, &settings) };
     let Some(mut ddl) = parse_once_or_done(for_rows.unwrap_or(&plain), context)? else { return Ok(Statement::Other) };
     source_session::check(&ddl, &readable, settings.sql_mode, body)?;
-    allow_for_done(&mut ddl, catalog)?;
-    if let Ddl::DropTables { names, .. } = &mut ddl {
-        names.retain(|name| filters.admits_table(name));
+    match &mut ddl {
+        Ddl::DropTables { names, .. } => names.retain(|name| filters.admits_table(name)),
+        Ddl::RenameTables { pairs } => *pairs = filters.sort_renames(pairs).kept,
+        Ddl::AlterTable(alteration) if is_foreign => check_numbering(alteration, catalog)?,
+        _ => {}
     }
+    allow_for_done(&mut ddl, catalog)?;
     let text = DdlText { sql: for_rows.unwrap_or(&readable).into(), database: database.map(Into::into), settings };
     Ok(match &ddl {
         Ddl::CreateTable { def, .. } if for_rows.is_some() && catalog.table(&def.name).is_ok() => Statement::Skipped,
         Ddl::CreateTable { .. } if for_rows.is_some() => Statement::CreateForRows(ddl, text),
         _ => Statement::Ddl(ddl, text),
     })
+}
+
+/// InnoDB numbers rows without a key as they were inserted, and its binlog has them as they were committed.
+fn check_numbering(alteration: &Alteration, catalog: &Catalog) -> Result<()> {
+    let mut scan = Scan::new(catalog.table(&alteration.from.name)?, View::COMMITTED, Access::Unordered, false);
+    if alteration.numbers_unordered_rows() && scan.next_row().is_some() && scan.next_row().is_some() {
+        return Err(Error::unsupported(format_args!(
+            "numbering the rows of '{}', which have no key: the source's binlog does not tell their order. Copy the \
+             table from the source, then skip the statement",
+            alteration.from.name
+        )));
+    }
+    Ok(())
 }
 
 /// An ALTER TABLE that fails here is read again without the clauses that are done. It must then change nothing.

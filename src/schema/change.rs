@@ -73,6 +73,12 @@ pub struct Alteration {
 }
 
 impl Alteration {
+    /// Whether a column becomes AUTO_INCREMENT where no key says in which order InnoDB keeps the rows.
+    pub fn numbers_unordered_rows(&self) -> bool {
+        let Self { from, to, reshape, .. } = self;
+        reshape.numbered_column(from, to).is_some() && from.primary_key.is_empty() && reshape.order.index.is_none()
+    }
+
     pub fn changes_nothing(&self) -> bool {
         let Self { from, to, reshape, .. } = self;
         *to == TableDef { first_auto_increment: to.first_auto_increment, ..from.clone() }
@@ -120,8 +126,14 @@ impl DdlSettings {
         Self { sql_mode: rules.mode(), time_zone: rules.zone().portable_name(now_us), server_collation, now_us }
     }
 
-    /// Leaves out a zone that makes no difference, as a MySQL replica may not know its name.
-    pub fn needed_for(self, ddl: &Ddl) -> Self {
+    /// Leaves out what makes no difference here. A MySQL replica may not know a zone's name, and checks dates that
+    /// the statement does not touch.
+    pub fn needed_for(mut self, ddl: &Ddl) -> Self {
+        let may_zero_dates =
+            !self.sql_mode.is_strict() && matches!(ddl, Ddl::AlterTable(it) if it.reshape.rebuilds(&it.from, &it.to));
+        if ddl.new_table().is_some() && !may_zero_dates {
+            self.sql_mode = self.sql_mode.allowing_zero_dates();
+        }
         let is_zoned = |def: &TableDef| {
             def.columns.iter().any(|column| column.default_now || matches!(column.ty, ColumnType::Timestamp { .. }))
         };

@@ -36,6 +36,8 @@ pub struct TableLabels {
     pub engine: EngineName,
     pub row_format: Option<String>,
     pub comment: String,
+    /// NDB's `DISK` or `MEMORY`.
+    pub storage: Option<String>,
 }
 
 /// There is one engine. A table keeps the name that it was given, so that its dump goes back where it came from.
@@ -45,12 +47,14 @@ pub enum EngineName {
     #[default]
     InnoDb,
     Ndb,
+    /// The default of a source that is not Epochline, which its binlog does not name.
+    Unnamed,
 }
 
 impl EngineName {
     pub fn name(self) -> &'static str {
         match self {
-            Self::InnoDb => "InnoDB",
+            Self::InnoDb | Self::Unnamed => "InnoDB",
             Self::Ndb => "ndbcluster",
         }
     }
@@ -81,6 +85,11 @@ pub struct Column {
     /// After DROP DEFAULT, a nullable column does not even default to NULL.
     #[serde(default)]
     pub lacks_default: bool,
+    /// NDB's `STORAGE` and `COLUMN_FORMAT`, which are only shown.
+    #[serde(default)]
+    pub storage: Option<String>,
+    #[serde(default)]
+    pub format: Option<String>,
 }
 
 impl Column {
@@ -98,6 +107,8 @@ impl Column {
             comment: String::new(),
             names_collation: false,
             lacks_default: false,
+            storage: None,
+            format: None,
         }
     }
 

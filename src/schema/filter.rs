@@ -1,5 +1,7 @@
 //! Which databases and tables are logged or applied, by MySQL's `binlog-*` and `replicate-*` rules.
 
+use std::collections::BTreeMap;
+
 use super::TableName;
 use crate::error::{Code, Error, Result};
 use crate::value::Collation;
@@ -29,7 +31,31 @@ impl FilterKind {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Filters([Vec<String>; 6]);
 
+/// The pairs of one statement's renames, as a filter sees them.
+pub struct Renames {
+    /// Those of tables that passed it before the statement.
+    pub kept: Vec<(TableName, TableName)>,
+    /// The first and the last name of a table that passes only afterwards, and of one that passed only before.
+    pub entering: Option<(TableName, TableName)>,
+    pub leaving: Option<(TableName, TableName)>,
+}
+
 impl Filters {
+    /// The names that a table has in between do not count, so a swap may use any.
+    pub fn sort_renames(&self, pairs: &[(TableName, TableName)]) -> Renames {
+        let (mut first_names, mut kept) = (BTreeMap::new(), Vec::new());
+        for (old, new) in pairs {
+            let first = first_names.remove(old).unwrap_or(old);
+            first_names.insert(new, first);
+            kept.extend(self.admits_table(first).then(|| (old.clone(), new.clone())));
+        }
+        let [entering, leaving] = [[false, true], [true, false]].map(|wanted| {
+            let mut moves = first_names.iter().map(|(&last, &first)| (first.clone(), last.clone()));
+            moves.find(|(first, last)| [first, last].map(|name| self.admits_table(name)) == wanted)
+        });
+        Renames { kept, entering, leaving }
+    }
+
     pub fn rules(&self, kind: FilterKind) -> &[String] {
         &self.0[kind as usize]
     }

@@ -19,6 +19,9 @@ pub struct Reshape {
     pub restarts_counter: bool,
     #[serde(default)]
     pub order: RowOrder,
+    /// Dates with a zero month or day become the zero date, also in columns that stay as they are.
+    #[serde(default)]
+    pub zeroes_dates: bool,
 }
 
 /// The order in which a column that becomes AUTO_INCREMENT numbers the rows.
@@ -79,7 +82,13 @@ impl Reshape {
     /// Leaves the rows as they are.
     pub fn none(def: &TableDef) -> Self {
         let sources = (0..def.columns.len()).map(Source::Column).collect();
-        Self { sources, settings: DdlSettings::default(), restarts_counter: false, order: RowOrder::default() }
+        Self {
+            sources,
+            settings: DdlSettings::default(),
+            restarts_counter: false,
+            order: RowOrder::default(),
+            zeroes_dates: false,
+        }
     }
 
     /// Whether one that was read from a file fits these tables.
@@ -111,6 +120,20 @@ impl Reshape {
         let is_converted =
             |(at, new): (usize, &Column)| self.origin(at, from).is_some_and(|old| !keeps_fields(old, new));
         to.columns.iter().enumerate().any(is_converted)
+    }
+
+    /// Whether MySQL has to copy the rows, where it cannot work in place.
+    pub fn rebuilds(&self, from: &TableDef, to: &TableDef) -> bool {
+        let numbered = self.numbered_column(from, to).map(|column| &self.sources[column]);
+        self.converts(from, to)
+            || (to.primary_key.is_empty() && !from.primary_key.is_empty())
+            || matches!(numbered, Some(Source::Column(_)))
+    }
+
+    /// Whether a column's fields pass unchanged.
+    fn passes(&self, old: &Column, new: &Column) -> bool {
+        keeps_fields(old, new)
+            && !(self.zeroes_dates && matches!(new.ty, ColumnType::Date | ColumnType::DateTime { .. }))
     }
 
     /// Refuses the conversions in which ALTER TABLE on MySQL does not give what an INSERT of the value would.
@@ -155,7 +178,7 @@ impl Reshape {
         let is_kept = |(&old, &new): (&usize, &usize)| {
             let (before, after) = (&from.columns[old], &to.columns[new]);
             self.sources[new] == Source::Column(old)
-                && keeps_fields(before, after)
+                && self.passes(before, after)
                 && before.nullable == after.nullable
                 && self.numbered_column(from, to) != Some(new)
         };
@@ -269,7 +292,7 @@ impl<'a> Reshaper<'a> {
             if self.numbered_column == Some(position) {
                 let is_added = matches!(source, Source::Fill(_));
                 builder.push(Some(self.number(old, new, field.filter(|_| !is_added))?));
-            } else if field.map_or(new.nullable, |_| keeps_fields(old, new)) {
+            } else if field.map_or(new.nullable, |_| reshape.passes(old, new)) {
                 builder.push(field);
             } else {
                 builder.push(Some(self.convert_field(old, new, field)?));

@@ -1,16 +1,20 @@
 //! DDL in a session.
 
+use std::cell::OnceCell;
+
+use super::admin;
 use super::session::Session;
 use crate::accounts::{Access, Privileges};
 use crate::error::{Code, Error, Result};
 use crate::mysql::Outcome;
-use crate::schema::{Alteration, Ddl, DdlSettings, Source, TableDef, TableName};
+use crate::schema::{Alteration, Ddl, DdlSettings, TableDef, TableName};
 use crate::syntax::{self, DdlContext, Definitions};
-use crate::txn::{Catalog, DdlText, Issuer, TxnOptions};
+use crate::txn::{Catalog, DdlText, Issuer, TxnOptions, system};
 use crate::value::Collation;
 
-/// The catalog, but a statement's errors tell nothing about what its issuer may not see.
-struct Seen<'a>(&'a Catalog, &'a Access);
+/// The catalog, but a statement's errors tell nothing about what its issuer may not see. It notes the table
+/// that the statement copies.
+struct Seen<'a>(&'a Catalog, &'a Access, OnceCell<TableName>);
 
 impl Definitions for Seen<'_> {
     fn database_collation(&self, name: &str) -> Result<Collation> {
@@ -22,7 +26,7 @@ impl Definitions for Seen<'_> {
     }
 
     fn check_copy(&self, name: &TableName) -> Result<()> {
-        self.1.check_table(Privileges::SELECT, name)
+        self.1.check_table(Privileges::SELECT, self.2.get_or_init(|| name.clone()))
     }
 }
 
@@ -31,16 +35,23 @@ impl Session {
     pub(super) fn parse_ddl(&self, sql: &str, database: Option<&str>) -> Result<Option<(Ddl, DdlText)>> {
         let (catalog, variables) = (self.services.engine.catalog(), &self.variables);
         let settings = DdlSettings::of(self.environment.rules(false), variables.server_collation);
+        let seen = Seen(&catalog, &self.login.access, OnceCell::new());
         let context = DdlContext {
             database,
-            definitions: &Seen(&catalog, &self.login.access),
+            definitions: &seen,
             settings: &settings,
             default_engine: variables.default_engine,
             may_be_done: false,
         };
         let Some((ddl, sql)) = syntax::parse_ddl_to_log(sql, context)? else { return Ok(None) };
-        let settings = settings.needed_for(&ddl);
-        Ok(Some((ddl, DdlText { sql, database: database.map(Into::into), settings })))
+        let is_logged = |model: &TableName| {
+            !system::is_system_database(&model.database)
+                && self.services.engine.switches.filters.lock().admits_table(model)
+        };
+        let text = seen.2.get().and_then(|model| written_out(&ddl, &catalog, is_logged(model)));
+        let text =
+            text.unwrap_or(DdlText { sql, database: database.map(Into::into), settings: settings.needed_for(&ddl) });
+        Ok(Some((ddl, text)))
     }
 
     pub(super) async fn change_schema(&mut self, ddl: Ddl, text: DdlText) -> Result<Outcome> {
@@ -77,8 +88,9 @@ impl Session {
         match &ddl {
             Ddl::DropDatabase { name, .. } if self.database.as_ref() == Some(name) => self.database = None,
             Ddl::AlterTable(alteration) if !alteration.only_renames => {
-                let table =
-                    engine.catalog().table(&alteration.to.name).ok().filter(|_| rewrites_rows(alteration)).cloned();
+                // Where MySQL cannot work in place, it reports the rows that it copied.
+                let Alteration { from, to, reshape, .. } = &**alteration;
+                let table = engine.catalog().table(&to.name).ok().filter(|_| reshape.rebuilds(from, to)).cloned();
                 affected_rows = table.map_or(0, |table| table.row_count_estimate());
                 info = format!("Records: {affected_rows}  Duplicates: 0  Warnings: 0");
             }
@@ -88,10 +100,15 @@ impl Session {
     }
 }
 
-/// Where MySQL cannot work in place, it reports the rows that it copied.
-fn rewrites_rows(Alteration { from, to, reshape, .. }: &Alteration) -> bool {
-    let numbered = reshape.numbered_column(from, to).map(|column| &reshape.sources[column]);
-    reshape.converts(from, to)
-        || (to.primary_key.is_empty() && !from.primary_key.is_empty())
-        || matches!(numbered, Some(Source::Column(_)))
+/// A CREATE TABLE ... LIKE with the definition written out, as a filter may keep the model from a replica.
+/// `None` if a replica `has_model` and the text would not give quite the same table.
+fn written_out(ddl: &Ddl, catalog: &Catalog, has_model: bool) -> Option<DdlText> {
+    let Ddl::CreateTable { def, if_not_exists } = ddl else { return None };
+    let (sql, condition) = (admin::create_table_sql(def), if *if_not_exists { " IF NOT EXISTS" } else { "" });
+    let sql =
+        format!("CREATE TABLE{condition}{} ENGINE={}", sql.strip_prefix("CREATE TABLE")?, def.labels.engine.name());
+    let text = DdlText::new(sql, Some(def.name.database.clone()));
+    let context = DdlContext::new(Some(&def.name.database), catalog, &text.settings);
+    let (read, sql) = syntax::parse_ddl_to_log(&text.sql, context).ok()??;
+    (read == *ddl || !has_model).then_some(DdlText { sql, ..text })
 }

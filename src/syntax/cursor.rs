@@ -67,7 +67,12 @@ impl<'a> Cursor<'a> {
 
     /// Has the binlog say `text` in place of the token that was just taken.
     pub fn log_last_as(&mut self, text: &'static str) {
-        self.replaced.push((self.tokens[self.position - 1], text));
+        self.log_as(self.position - 1, text);
+    }
+
+    /// As `log_last_as`, for a token after all that were replaced so far.
+    pub fn log_as(&mut self, position: usize, text: &'static str) {
+        self.replaced.push((self.tokens[position], text));
     }
 
     /// Keeps the tokens taken since `start` out of the binlog.

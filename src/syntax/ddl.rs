@@ -177,10 +177,10 @@ impl<'a> Parser<'a> {
 
     fn create_index(&mut self, kind: KeyKind) -> Result<Ddl> {
         let index = self.cursor.identifier()?;
-        ddl_key::index_type(&mut self.cursor)?;
+        let type_at = ddl_key::index_type(&mut self.cursor)?;
         self.cursor.expect("ON")?;
         let name = self.table_name()?;
-        let keys = vec![ddl_key::parts_and_options(&mut self.cursor, kind, Some(index))?];
+        let keys = vec![ddl_key::parts_and_options(&mut self.cursor, kind, Some(index), type_at)?];
         self.alteration(&name, Clauses { keys, ..Clauses::default() }, true)
     }
 

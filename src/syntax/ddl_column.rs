@@ -1,6 +1,7 @@
 //! Column definitions. They are resolved last, because the table's collation comes after them in the text.
 
 use super::cursor::Cursor;
+use super::ddl_options::{STORAGES, check_ndb_settings, label};
 use super::ddl_type::{CollationChoice, TypeSpec};
 use crate::error::{Code, Error, Result};
 use crate::schema::{Column, DdlSettings, KeyKind, KeySpec};
@@ -30,6 +31,8 @@ pub(super) struct ColumnSpec {
     /// The digits after the point of ON UPDATE CURRENT_TIMESTAMP.
     on_update: Option<u8>,
     comment: String,
+    storage: Option<String>,
+    format: Option<String>,
     auto_increment: bool,
     primary: bool,
     unique: bool,
@@ -50,12 +53,14 @@ impl ColumnSpec {
             default: None,
             on_update: None,
             comment: String::new(),
+            storage: None,
+            format: None,
             auto_increment: serial,
             primary: false,
             unique: serial,
         };
         while spec.accept_attribute(cursor)? {}
-        cursor.refuse("", &["CHECK", "CONSTRAINT", "REFERENCES", "INVISIBLE", "COLUMN_FORMAT", "STORAGE"])?;
+        cursor.refuse("", &["CHECK", "CONSTRAINT", "REFERENCES", "INVISIBLE"])?;
         if cursor.sees("AS") || cursor.sees("GENERATED") {
             return Err(Error::unsupported("generated columns"));
         }
@@ -79,6 +84,11 @@ impl ColumnSpec {
                 let message = format!("Comment for field '{}' is too long (max = {MAX_COMMENT_CHARS})", self.name);
                 return Err(Error::new(Code::COLUMN_COMMENT_TOO_LONG, message));
             }
+            check_ndb_settings(&self.comment)?;
+        } else if cursor.accept("STORAGE") {
+            self.storage = label(cursor, STORAGES)?;
+        } else if cursor.accept("COLUMN_FORMAT") {
+            self.format = label(cursor, &["FIXED", "DYNAMIC"])?;
         } else if cursor.accept("AUTO_INCREMENT") {
             self.auto_increment = true;
             self.nullable = Some(false);
@@ -122,6 +132,8 @@ impl ColumnSpec {
             on_update_now: self.on_update.is_some(),
             is_boolean: self.ty.is_boolean,
             comment: self.comment.clone(),
+            storage: self.storage.clone(),
+            format: self.format.clone(),
             names_collation: self.collation.is_given(),
             ..Column::new(&self.name, self.ty.resolve(&self.name, self.collation.resolve(table_collation)?)?)
         };

@@ -1,6 +1,7 @@
 //! Key definitions, as CREATE TABLE, CREATE INDEX and ALTER TABLE spell them.
 
 use super::cursor::Cursor;
+use super::ddl_options::check_ndb_settings;
 use crate::error::{Code, Error, Result};
 use crate::schema::{KeyKind, KeyPart, KeySpec};
 
@@ -23,42 +24,54 @@ pub(super) fn accept_key(cursor: &mut Cursor) -> Result<Option<KeySpec>> {
         return Ok(None);
     };
     let name = optional_name(cursor)?.or(constraint_name);
-    index_type(cursor)?;
-    parts_and_options(cursor, kind, name).map(Some)
+    let types = index_type(cursor)?;
+    parts_and_options(cursor, kind, name, types).map(Some)
 }
 
 fn optional_name(cursor: &mut Cursor) -> Result<Option<String>> {
     cursor.sees_identifier().then(|| cursor.identifier()).transpose()
 }
 
-/// Either type gives an ordered index, which answers all that a hash index can.
-pub(super) fn index_type(cursor: &mut Cursor) -> Result<bool> {
-    let given = cursor.accept_any(&["USING", "TYPE"]);
-    if given && !cursor.accept_any(&["HASH", "BTREE"]) {
+/// Either type gives an ordered index, which answers all that a hash index can. Returns the position of its name.
+pub(super) fn index_type(cursor: &mut Cursor) -> Result<Option<usize>> {
+    let given = cursor.accept_any(&["USING", "TYPE"]).then(|| cursor.position());
+    if given.is_some() && !cursor.accept_any(&["HASH", "BTREE"]) {
         return Err(cursor.unsupported("USING"));
     }
     Ok(given)
 }
 
-/// `(column, ...)` and the options after it.
-pub(super) fn parts_and_options(cursor: &mut Cursor, kind: KeyKind, name: Option<String>) -> Result<KeySpec> {
+/// `(column, ...)` and the options after it. `type_at` is from an `index_type` before them.
+pub(super) fn parts_and_options(
+    cursor: &mut Cursor,
+    kind: KeyKind,
+    name: Option<String>,
+    mut type_at: Option<usize>,
+) -> Result<KeySpec> {
     cursor.expect("(")?;
-    let mut key = KeySpec { kind, name, parts: cursor.list(key_part)?, comment: String::new() };
+    let mut is_ordered = false;
+    let parts = cursor.list(|cursor| key_part(cursor, &mut is_ordered))?;
+    let mut key = KeySpec { kind, name, parts, comment: String::new() };
     cursor.expect(")")?;
     loop {
+        // InnoDB refuses a hash index with an order.
+        if let Some(position) = type_at.take().filter(|_| is_ordered) {
+            cursor.log_as(position, "BTREE");
+        }
+        type_at = index_type(cursor)?;
         if cursor.accept("COMMENT") {
             key.comment = comment(cursor, MAX_INDEX_COMMENT_CHARS, Code::INDEX_COMMENT_TOO_LONG)?;
         } else if cursor.accept("KEY_BLOCK_SIZE") {
             cursor.accept("=");
             cursor.number::<u64>()?;
-        } else if !index_type(cursor)? && !cursor.accept("VISIBLE") {
+        } else if type_at.is_none() && !cursor.accept("VISIBLE") {
             cursor.refuse("index option", &["INVISIBLE", "WITH PARSER", "ENGINE_ATTRIBUTE"])?;
             return Ok(key);
         }
     }
 }
 
-fn key_part(cursor: &mut Cursor) -> Result<KeyPart> {
+fn key_part(cursor: &mut Cursor, is_ordered: &mut bool) -> Result<KeyPart> {
     if cursor.sees("(") {
         return Err(Error::unsupported("keys on expressions"));
     }
@@ -70,16 +83,15 @@ fn key_part(cursor: &mut Cursor) -> Result<KeyPart> {
     if prefix_chars == Some(0) {
         return Err(Error::new(Code::EMPTY_PREFIX, format!("Key part '{column}' length cannot be 0")));
     }
+    *is_ordered |= cursor.sees("ASC") || cursor.sees("DESC");
     let descending = !cursor.accept("ASC") && cursor.accept("DESC");
     Ok(KeyPart { column, prefix_chars, descending })
 }
 
-/// The string after COMMENT. Those that NDB reads as settings are refused.
+/// The string after COMMENT.
 pub(super) fn comment(cursor: &mut Cursor, max_chars: usize, too_long: Code) -> Result<String> {
     let comment = cursor.string()?;
-    if let Some(setting) = ["NDB_TABLE=", "NDB_COLUMN="].iter().find(|setting| comment.contains(**setting)) {
-        return Err(Error::unsupported(format_args!("{setting} in a comment")));
-    }
+    check_ndb_settings(&comment)?;
     if comment.chars().count() > max_chars {
         return Err(Error::new(too_long, format!("Comment is too long (max = {max_chars})")));
     }

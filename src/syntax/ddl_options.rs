@@ -21,16 +21,24 @@ const HINTS: &[&str] = &[
     "STATS_SAMPLE_PAGES",
 ];
 const ROW_FORMATS: &[&str] = &["DYNAMIC", "COMPACT", "COMPRESSED", "REDUNDANT", "FIXED"];
-/// They have no transactions, or keep their rows elsewhere.
-const OTHER_ENGINES: &str = "MyISAM MEMORY HEAP CSV ARCHIVE BLACKHOLE MERGE MRG_MYISAM FEDERATED";
+pub(super) const STORAGES: &[&str] = &["DISK", "MEMORY"];
+/// They have no transactions.
+const OTHER_ENGINES: &str = "MyISAM MEMORY HEAP CSV ARCHIVE";
+/// They keep their rows elsewhere or nowhere, so no other engine can stand in.
+const ROWLESS_ENGINES: &str = "BLACKHOLE MERGE MRG_MYISAM FEDERATED";
+/// What NDB reads in a comment after NDB_TABLE= or NDB_COLUMN=. They say where and how rows are kept, not which.
+const NDB_SETTINGS: &str =
+    "NOLOGGING READ_BACKUP FULLY_REPLICATED PARTITION_BALANCE MAX_BLOB_PART_SIZE BLOB_INLINE_SIZE";
 
 #[derive(Default)]
 pub(super) struct TableOptions {
     pub collation: CollationChoice,
     pub auto_increment: Option<u64>,
     engine: Option<EngineName>,
+    is_substituted: bool,
     comment: Option<String>,
     row_format: Option<Option<String>>,
+    storage: Option<String>,
 }
 
 impl TableOptions {
@@ -44,23 +52,24 @@ impl TableOptions {
             found
         };
         if option(&["ENGINE"]) {
-            match find_engine(&cursor.word_or_string()?) {
+            let name = cursor.word_or_string()?;
+            match find_engine(&name) {
                 Ok(engine) => self.engine = Some(engine),
-                Err(error) if mode.has(SqlMode::NO_ENGINE_SUBSTITUTION) => return Err(error),
-                Err(_) => {}
+                Err(error) if mode.has(SqlMode::NO_ENGINE_SUBSTITUTION) || is_any(ROWLESS_ENGINES, &name) => {
+                    return Err(error);
+                }
+                Err(_) => self.is_substituted = true,
             }
         } else if option(&["AUTO_INCREMENT"]) {
             self.auto_increment = Some(cursor.number::<u64>()?.max(1));
         } else if option(&["COMMENT"]) {
             self.comment = Some(ddl_key::comment(cursor, MAX_COMMENT_CHARS, Code::TABLE_COMMENT_TOO_LONG)?);
         } else if option(&["ROW_FORMAT"]) {
-            let format = ROW_FORMATS.iter().find(|format| cursor.accept(format));
-            match format {
-                None => cursor.expect("DEFAULT")?,
-                Some(&"DYNAMIC") => {}
-                Some(_) => cursor.log_last_as("DEFAULT"),
+            let format = label(cursor, ROW_FORMATS)?;
+            if format.as_ref().is_some_and(|format| format != "DYNAMIC") {
+                cursor.log_last_as("DEFAULT");
             }
-            self.row_format = Some(format.map(|&format| format.into()));
+            self.row_format = Some(format);
         } else if option(&["KEY_BLOCK_SIZE"]) {
             cursor.number::<u64>()?;
             cursor.log_last_as("0");
@@ -70,10 +79,15 @@ impl TableOptions {
             }
         } else if option(&["ENCRYPTION"]) {
             no_encryption(cursor)?;
+        } else if cursor.accept("STORAGE") {
+            if cursor.sees("DEFAULT") {
+                return Err(cursor.syntax_error());
+            }
+            self.storage = label(cursor, STORAGES)?;
         } else if cursor.accept("DEFAULT") {
             return self.collation.accept_option(cursor)?.then_some(true).ok_or_else(|| cursor.syntax_error());
         } else {
-            let elsewhere = ["TABLESPACE", "DATA DIRECTORY", "INDEX DIRECTORY", "STORAGE", "COMPRESSION", "UNION"];
+            let elsewhere = ["TABLESPACE", "DATA DIRECTORY", "INDEX DIRECTORY", "COMPRESSION", "UNION"];
             cursor.refuse("the table option", &elsewhere)?;
             return self.collation.accept_option(cursor);
         }
@@ -83,20 +97,47 @@ impl TableOptions {
     pub fn apply(&self, def: &mut TableDef) -> Result<()> {
         def.collation = self.collation.resolve(def.collation)?;
         def.first_auto_increment = self.auto_increment.unwrap_or(def.first_auto_increment);
-        def.labels.engine = self.engine.unwrap_or(def.labels.engine);
+        let is_named = self.is_substituted && def.labels.engine == EngineName::Unnamed;
+        def.labels.engine = self.engine.unwrap_or(if is_named { EngineName::InnoDb } else { def.labels.engine });
+        def.labels.storage = self.storage.clone().or(def.labels.storage.take());
         self.comment.iter().for_each(|comment| def.labels.comment.clone_from(comment));
         self.row_format.iter().for_each(|format| def.labels.row_format.clone_from(format));
         Ok(())
     }
 }
 
+/// One of `words`, or `None` for DEFAULT.
+pub(super) fn label(cursor: &mut Cursor, words: &[&str]) -> Result<Option<String>> {
+    match words.iter().find(|word| cursor.accept(word)) {
+        Some(&word) => Ok(Some(word.into())),
+        None => cursor.expect("DEFAULT").map(|()| None),
+    }
+}
+
+fn is_any(names: &str, name: &str) -> bool {
+    names.split(' ').any(|known| known.eq_ignore_ascii_case(name))
+}
+
+/// Refuses the settings in a comment that may change what a table holds, such as RonDB's TTL.
+pub(super) fn check_ndb_settings(comment: &str) -> Result<()> {
+    let lists = ["NDB_TABLE=", "NDB_COLUMN="].into_iter().filter_map(|lead| Some((lead, comment.split_once(lead)?.1)));
+    for (lead, rest) in lists {
+        let settings = rest.split(char::is_whitespace).next().unwrap_or_default().split_terminator(',');
+        let mut names = settings.map(|setting| setting.split_once('=').map_or(setting, |(name, _)| name));
+        if let Some(name) = names.find(|name| !is_any(NDB_SETTINGS, name)) {
+            return Err(Error::unsupported(format_args!("{lead}{name:.64} in a comment")));
+        }
+    }
+    Ok(())
+}
+
 pub fn find_engine(name: &str) -> Result<EngineName> {
-    let is_any = |names: &str| names.split(' ').any(|known| known.eq_ignore_ascii_case(name));
+    let is_any = |names: &str| is_any(names, name);
     if is_any("InnoDB") {
         Ok(EngineName::InnoDb)
     } else if is_any("NDB NDBCLUSTER") {
         Ok(EngineName::Ndb)
-    } else if is_any(OTHER_ENGINES) {
+    } else if is_any(OTHER_ENGINES) || is_any(ROWLESS_ENGINES) {
         Err(Error::unsupported(format_args!("ENGINE={name}")))
     } else {
         Err(Error::new(Code::UNKNOWN_ENGINE, format!("Unknown storage engine '{name:.64}'")))

@@ -8,7 +8,7 @@ use crate::schema::{
     Column, DdlSettings, KeyKind, KeyPart, KeyRef, KeySpec, PRIMARY, Reshape, RowOrder, Source, TableDef, same_name,
     wrong_index_name,
 };
-use crate::value::{Collation, ColumnType, Members};
+use crate::value::{Collation, ColumnType, Members, SqlMode};
 
 /// A column of the new table.
 #[derive(Clone)]
@@ -67,7 +67,15 @@ pub(super) fn redefine(from: &TableDef, mut clauses: Clauses, settings: &DdlSett
     };
     let sources = slots.iter().zip(&to.columns).map(source).collect::<Result<_>>()?;
     let restarts_counter = clauses.options.auto_increment.is_some();
-    let mut reshape = Reshape { sources, settings: settings.clone(), restarts_counter, order: RowOrder::default() };
+    let mut reshape = Reshape {
+        sources,
+        settings: settings.clone(),
+        restarts_counter,
+        order: RowOrder::default(),
+        zeroes_dates: false,
+    };
+    let mode = settings.sql_mode;
+    reshape.zeroes_dates = !mode.is_strict() && mode.has(SqlMode::NO_ZERO_IN_DATE) && reshape.rebuilds(from, &to);
     reshape.check_conversions(from, &to)?;
     if reshape.numbered_column(from, &to).is_some() {
         reshape.order = RowOrder::of(from)?;

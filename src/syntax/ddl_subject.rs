@@ -8,6 +8,8 @@ use crate::schema::{Filters, TableName};
 pub enum Subject {
     Database(String),
     Tables(Vec<TableName>),
+    /// Old and new names, of RENAME TABLE or of an ALTER TABLE that renames.
+    Renames(Vec<(TableName, TableName)>),
     /// A trigger, a routine or an event of this database.
     Program(String),
     /// It changes neither rows nor definitions, as SAVEPOINT and ANALYZE TABLE.
@@ -20,6 +22,10 @@ impl Subject {
         match self {
             Self::Database(name) | Self::Program(name) => filters.admits_database_statement(name),
             Self::Tables(names) => names.iter().any(|name| filters.admits_table(name)),
+            Self::Renames(pairs) => {
+                let renames = filters.sort_renames(pairs);
+                !renames.kept.is_empty() || renames.entering.is_some()
+            }
             Self::Nothing | Self::Other => current_database.is_none_or(|name| filters.admits_database(name)),
         }
     }
@@ -38,7 +44,7 @@ pub fn subject(sql: &str, current_database: Option<&str>) -> Subject {
 
 fn read(cursor: &mut Cursor, current_database: Option<&str>) -> Result<Subject> {
     let table = |cursor: &mut Cursor| cursor.table_reference()?.qualify(current_database);
-    let is_truncate = cursor.sees("TRUNCATE");
+    let [is_truncate, is_rename, is_alter] = ["TRUNCATE", "RENAME", "ALTER TABLE"].map(|verb| cursor.sees(verb));
     cursor.advance();
     cursor.accept_any(&["TEMPORARY", "UNIQUE", "FULLTEXT", "SPATIAL"]);
     if cursor.accept_any(&["OR REPLACE", "ALGORITHM", "DEFINER", "SQL SECURITY"]) {
@@ -60,7 +66,19 @@ fn read(cursor: &mut Cursor, current_database: Option<&str>) -> Result<Subject> 
         while cursor.accept_any(&[",", "TO"]) {
             tables.push(table(cursor)?);
         }
-        Ok(Subject::Tables(tables))
+        // The word is reserved, so it is a name only after a dot. The last clause wins.
+        while is_alter && !cursor.at_end() {
+            if cursor.accept("RENAME") && !cursor.accept_any(&["COLUMN", "INDEX", "KEY"]) {
+                cursor.accept_any(&["TO", "AS", "="]);
+                tables.splice(1.., [table(cursor)?]);
+            } else if !cursor.accept(". RENAME") {
+                cursor.advance();
+            }
+        }
+        Ok(match tables.as_chunks() {
+            (pairs, []) if is_rename || is_alter => Subject::Renames(pairs.iter().cloned().map(Into::into).collect()),
+            _ => Subject::Tables(tables),
+        })
     } else {
         cursor.expect("INDEX")?;
         while !cursor.at_end() && !cursor.accept("ON") {
@@ -78,10 +96,13 @@ mod tests {
     fn names_are_found_in_statements_that_are_not_supported() {
         let tables =
             |names: &[(&str, &str)]| Subject::Tables(names.iter().map(|it| TableName::new(it.0, it.1)).collect());
+        let renamed = || Subject::Renames(vec![(TableName::new("d", "a"), TableName::new("e", "b"))]);
         for (sql, expected) in [
             ("CREATE TABLE IF NOT EXISTS t (g GEOMETRY)", tables(&[("d", "t")])),
             ("create fulltext index i on e.t (c)", tables(&[("e", "t")])),
-            ("RENAME TABLE a TO e.b", tables(&[("d", "a"), ("e", "b")])),
+            ("RENAME TABLE a TO e.b", renamed()),
+            ("ALTER TABLE a RENAME KEY i TO j, ADD g GEOMETRY, RENAME c, RENAME AS e.b", renamed()),
+            ("ALTER TABLE d.rename RENAME COLUMN a TO b", tables(&[("d", "rename")])),
             ("TRUNCATE t", tables(&[("d", "t")])),
             ("ALTER SCHEMA CHARSET latin1", Subject::Database("d".into())),
             ("DROP DATABASE IF EXISTS e", Subject::Database("e".into())),

@@ -117,7 +117,7 @@ fn refusals_name_the_feature() {
     for (sql, feature) in [
         ("CREATE TABLE t (a INT KEY) ENGINE=MyISAM", "ENGINE=MyISAM"),
         ("CREATE TABLE t (a INT KEY) PARTITION BY HASH (a)", "PARTITION"),
-        ("CREATE TABLE t (a INT KEY) COMMENT 'NDB_TABLE=NOLOGGING=1'", "NDB_TABLE"),
+        ("CREATE TABLE t (a INT KEY) COMMENT 'NDB_TABLE=NOLOGGING=1,TTL=9@a'", "NDB_TABLE=TTL"),
         ("CREATE TABLE t (a INT KEY, b GEOMETRY)", "GEOMETRY"),
         ("CREATE TABLE t (a INT KEY CHECK (a > 0))", "CHECK"),
         ("CREATE TABLE t (a INT KEY DEFAULT (1 + 1))", "DEFAULT"),

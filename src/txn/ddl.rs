@@ -9,19 +9,19 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::ddl_log;
 use super::ddl_plan::{Planner, table_changed};
 use super::locks::Patience;
 use super::redo::format::Logging;
 use super::succession::Succession;
 use super::{Catalog, Engine, Sealed, Transaction, TxnOptions};
 use crate::error::{Code, Error, Result};
-use crate::mysql::quote_identifier;
 use crate::runtime;
-use crate::schema::{DatabaseDef, Ddl, DdlSettings, Filters, Reshape, TableDef, TableId, TableName};
+use crate::schema::{DatabaseDef, Ddl, DdlSettings, Reshape, TableDef, TableId};
 use crate::stamp::{HybridClock, Stamp};
-use crate::store::{Access, Forgotten, Scan, Table, TxnState, View};
-use crate::suma::{LoggedDdl, Survivors};
-use crate::syntax::{self, Subject};
+use crate::store::{Forgotten, Table, TxnState};
+use crate::suma::LoggedDdl;
+use crate::syntax;
 use crate::value::{Collation, Rules, SqlMode};
 
 /// A DDL statement as its issuer wrote it.
@@ -194,22 +194,6 @@ impl Engine {
     }
 }
 
-/// All rows of the table that a TRUNCATE leaves, if it leaves any.
-fn survivors(table: &Table) -> Option<Survivors> {
-    let mut scan = Scan::new(table, View::COMMITTED, Access::Unordered, false);
-    let images: Vec<_> = std::iter::from_fn(|| Some(scan.next_row()?.image.to_vec())).collect();
-    (!images.is_empty()).then(|| Survivors { id: table.schema.id, def: table.def().clone(), images })
-}
-
-/// A DROP TABLE without the tables that a filter keeps from replicas, if it names any.
-fn narrowed_drop(ddl: &Ddl, subject: &Subject, filters: &Filters) -> Option<String> {
-    let (Ddl::DropTables { names, if_exists }, Subject::Tables(written)) = (ddl, subject) else { return None };
-    let quoted = |name: &TableName| format!("{}.{}", quote_identifier(&name.database), quote_identifier(&name.table));
-    let kept: Vec<_> = names.iter().filter(|name| filters.admits_table(name)).map(quoted).collect();
-    let condition = if *if_exists { "IF EXISTS " } else { "" };
-    (1..written.len()).contains(&kept.len()).then(|| format!("DROP TABLE {condition}{}", kept.join(", ")))
-}
-
 impl Transaction {
     /// Commits a schema change together with `sealed`, the applier's status rows.
     pub async fn commit_schema_change(
@@ -270,7 +254,8 @@ impl Transaction {
             });
         }
         let (DdlText { sql, database, settings }, origin, stamp) = (text, issuer.origin, record.truncated);
-        let sql = narrowed_drop(ddl, &subject, &filters).unwrap_or(sql);
+        let narrowed = (logging == Logging::Logged).then(|| ddl_log::narrowed(ddl, &subject, &filters));
+        let sql = narrowed.transpose()?.flatten().unwrap_or(sql);
         record.logged = (logging == Logging::Logged).then_some(LoggedDdl {
             sql,
             database,
@@ -285,8 +270,9 @@ impl Transaction {
         for copier in copiers {
             copier.finish(&self.state).await?;
         }
-        if let Some(logged) = record.logged.as_mut().filter(|logged| logged.stamp.is_some()) {
-            logged.survivors = successions.first().and_then(|succession| survivors(&succession.to));
+        let replaced = dropped_tables(&old, &record.changes).next();
+        if let (Some(logged), Some(replaced), Some(succession)) = (&mut record.logged, replaced, successions.first()) {
+            logged.survivors = ddl_log::rows_to_repeat(ddl, replaced, &succession.to)?;
         }
 
         let lsn = self.commit_sealed(&sealed, Some(&record)).await?;

@@ -9,6 +9,7 @@ mod clock;
 mod commit;
 mod cut;
 mod ddl;
+mod ddl_log;
 mod ddl_plan;
 mod engine;
 mod horizon;

@@ -57,6 +57,11 @@ impl SqlMode {
         self.has(Self::STRICT_TRANS_TABLES) || self.has(Self::STRICT_ALL_TABLES)
     }
 
+    /// TRADITIONAL goes too, as it would bring the two back.
+    pub fn allowing_zero_dates(self) -> Self {
+        Self(self.0 & !(Self::NO_ZERO_DATE.0 | Self::NO_ZERO_IN_DATE.0 | Self::TRADITIONAL.0))
+    }
+
     pub fn parse(list: &str) -> Result<Self> {
         let mut bits = 0;
         for name in list.trim_end().split(',').filter(|name| !name.is_empty()) {

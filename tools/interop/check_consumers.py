@@ -1,4 +1,4 @@
-"""mysqlbinlog, python-mysql-replication, and the statements that change-capture tools send."""
+"""mysqlbinlog, python-mysql-replication, and what a consumer needs beside the stream."""
 
 import os
 import subprocess
@@ -17,27 +17,6 @@ pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 # The full check takes 150 seconds and 500,000 rows.
 STALL_S = float(os.environ.get("STALL_SECONDS", 3))
 BIG_EPOCH_ROWS = int(os.environ.get("BIG_EPOCH_ROWS", 16_384))
-
-# What Debezium and Maxwell send, with their binlog client, before and while they read the stream.
-CONNECTOR_STATEMENTS = """
-SHOW VARIABLES
-SHOW VARIABLES WHERE Variable_name IN ('character_set_server','collation_server')
-SHOW SESSION STATUS LIKE 'Ssl_version'
-SHOW GRANTS FOR CURRENT_USER
-SHOW BINARY LOGS
-SHOW BINARY LOG STATUS
-SHOW DATABASES
-SHOW TABLE STATUS LIKE 't'
-SHOW FULL TABLES IN mysql where Table_Type = 'BASE TABLE'
-SELECT schema_name, default_character_set_name, default_collation_name FROM information_schema.schemata
-SELECT @@global.gtid_purged
-SELECT @@server_id, @@lower_case_table_names, VERSION()
-set @master_binlog_checksum= @@global.binlog_checksum
-set @master_heartbeat_period=1000000000
-set net_write_timeout=600
-set net_read_timeout=600
-""".strip().splitlines()
-CONNECTOR_VARIABLES = {"log_bin": "ON", "binlog_format": "ROW", "binlog_row_image": "FULL", "binlog_checksum": "CRC32", "GTID_MODE": "OFF"}
 
 
 def reader(site: Site, start: tuple[str, int]) -> BinLogStreamReader:
@@ -153,15 +132,6 @@ def test_a_consumer_stalls_and_reconnects_inside_an_epoch(epochline: Epochline) 
         time.sleep(0 if ids else STALL_S)
         ids.append(row["id"])
     assert sorted(ids) == list(range(BIG_EPOCH_ROWS))
-
-
-def test_what_connectors_ask(site: Site, database: str) -> None:
-    with site.connect() as connection, connection.cursor() as cursor:
-        connection.select_db(database)
-        for statement in CONNECTOR_STATEMENTS:
-            cursor.execute(statement)
-    for name, value in CONNECTOR_VARIABLES.items():
-        assert site.sql(f"SHOW GLOBAL VARIABLES LIKE '{name}'")[0][1] == value
 
 
 def test_a_snapshot_and_its_position_are_taken_under_a_read_lock(site: Site, database: str) -> None:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import pytest
 from programs import EPOCHLINE, stock
 from sites import Epochline, MySQL, Site
-from workload import DDL_FORMS, assert_catches_up, change_rows_of_every_type, definitions, swap_unique_values
+from workload import DDL_FORMS, assert_catches_up, change_rows_of_every_type, contents, definitions, stopping_error, swap_unique_values
 
 
 @contextmanager
@@ -20,13 +20,6 @@ def following(replica: Site, mysql: MySQL) -> Iterator[None]:
     finally:
         mysql.connection = mysql.connect()
         mysql.sql("DROP DATABASE d")
-
-
-def stopping_error(replica: Site, source: Site) -> tuple[int, str]:
-    with pytest.raises(RuntimeError):
-        replica.wait_for(source.position())
-    status = replica.replica_status()
-    return status["Last_SQL_Errno"], status["Last_SQL_Error"]
 
 
 @pytest.mark.parametrize(
@@ -117,6 +110,31 @@ def test_views_and_programs_of_an_ignored_database(mysql: MySQL) -> None:
         mysql.sql("DROP VIEW d.v")
         replica.wait_for(mysql.position())
         assert ("d",) not in replica.sql("SHOW DATABASES")
+
+
+@pytest.mark.parametrize("entering", ["ALTER TABLE x_t ADD v INT, RENAME TO new", "RENAME TABLE b TO x_old, x_t TO b"])
+def test_renames_across_a_filter(mysql: MySQL, entering: str) -> None:
+    with Epochline(EPOCHLINE, 2, "--replicate-wild-ignore-table=d.x%") as replica, following(replica, mysql):
+        script = """
+            CREATE TABLE a (id INT); CREATE TABLE b LIKE a; CREATE TABLE x_a LIKE a; INSERT INTO a VALUES (1);
+            RENAME TABLE a TO x_swap, x_a TO x_t, b TO a, x_swap TO b; ALTER TABLE a RENAME x_gone;
+        """
+        stock("mysql", mysql, "d", stdin=script)
+        replica.wait_for(mysql.position())
+        assert contents(replica, "d") == {"b": ((1,),), "x_gone": ()}
+        stock("mysql", mysql, "d", stdin=entering)
+        number, message = stopping_error(replica, mysql)
+        assert number == 1235 and "'d.x_t', which a replication filter leaves out" in message
+
+
+@pytest.mark.parametrize(("setting", "option"), [("sql_mode = ''", "ENGINE=BLACKHOLE"), ("default_storage_engine = BLACKHOLE", "")])
+def test_rows_that_the_source_does_not_keep(mysql: MySQL, epochline: Epochline, setting: str, option: str) -> None:
+    with following(epochline, mysql):
+        stock("mysql", mysql, "d", stdin="SET sql_mode = ''; CREATE TABLE kept (id INT) ENGINE=MyISAM; INSERT INTO kept VALUES (1)")
+        assert_catches_up(epochline, mysql, "d")
+        stock("mysql", mysql, "d", stdin=f"SET {setting}; CREATE TABLE t (id INT) {option}; INSERT INTO t VALUES (1)")
+        number, message = stopping_error(epochline, mysql)
+        assert number == 1235 and "BLACKHOLE" in message
 
 
 def test_a_restart_needs_no_file_that_the_replica_has_passed(mysql: MySQL, epochline: Epochline) -> None:

@@ -1,4 +1,4 @@
-"""A stock MySQL replica, with its parallel workers, follows Epochline."""
+"""A stock MySQL replica, 8.4 or 9 and with its parallel workers, follows Epochline."""
 
 import time
 from collections.abc import Iterator
@@ -10,19 +10,26 @@ from sites import Epochline, MySQL, Site
 from workload import DDL_FORMS, assert_catches_up, change_rows_of_every_type, definitions, swap_unique_values
 
 
+@pytest.fixture(params=["mysql", "mysql_9"])
+def replica(request: pytest.FixtureRequest) -> MySQL:
+    return request.getfixturevalue(request.param)
+
+
 @contextmanager
-def following(mysql: MySQL, source: Site, options: str = "SOURCE_CONNECT_RETRY=1") -> Iterator[None]:
+def following(replica: MySQL, source: Site, options: str = "SOURCE_CONNECT_RETRY=1") -> Iterator[None]:
     """Meanwhile `source` has the database `d`."""
-    mysql.sql("CHANGE REPLICATION FILTER REPLICATE_IGNORE_TABLE = (mysql.ndb_apply_status)")
-    mysql.follow(source)
-    mysql.sql(f"CHANGE REPLICATION SOURCE TO {options}")
-    mysql.sql("START REPLICA")
+    replica.sql("CHANGE REPLICATION FILTER REPLICATE_IGNORE_TABLE = (mysql.ndb_apply_status)")
+    replica.follow(source)
+    if replica.sql("SELECT @@gtid_mode") == (("ON",),):
+        options += ", ASSIGN_GTIDS_TO_ANONYMOUS_TRANSACTIONS=LOCAL"
+    replica.sql(f"CHANGE REPLICATION SOURCE TO {options}")
+    replica.sql("START REPLICA")
     source.sql("CREATE DATABASE d")
     try:
         yield
     finally:
         for statement in ("STOP REPLICA", "RESET REPLICA ALL", "DROP DATABASE IF EXISTS d"):
-            mysql.sql(statement)
+            replica.sql(statement)
 
 
 @pytest.mark.parametrize(
@@ -33,35 +40,35 @@ def following(mysql: MySQL, source: Site, options: str = "SOURCE_CONNECT_RETRY=1
         "--ndb-log-transaction-dependency --ndb-log-transaction-compression",
     ],
 )
-def test_every_type_and_unique_swaps(mysql: MySQL, flags: str) -> None:
-    with Epochline(EPOCHLINE, 2, "--time-between-epochs=10", *flags.split()) as source, following(mysql, source):
+def test_every_type_and_unique_swaps(replica: MySQL, flags: str) -> None:
+    with Epochline(EPOCHLINE, 2, "--time-between-epochs=10", *flags.split()) as source, following(replica, source):
         change_rows_of_every_type(source, "d", seed=len(flags))
         swap_unique_values(source, "d")
-        assert_catches_up(mysql, source, "d")
-        assert "ENGINE=InnoDB" in mysql.sql("SHOW CREATE TABLE d.keyed")[0][1]
+        assert_catches_up(replica, source, "d")
+        assert "ENGINE=InnoDB" in replica.sql("SHOW CREATE TABLE d.keyed")[0][1]
 
 
-def test_every_form_of_ddl_over_a_compressed_link(mysql: MySQL, epochline: Epochline) -> None:
-    with following(mysql, epochline, "SOURCE_COMPRESSION_ALGORITHMS='zstd'"):
+def test_every_form_of_ddl_over_a_compressed_link(replica: MySQL, epochline: Epochline) -> None:
+    with following(replica, epochline, "SOURCE_COMPRESSION_ALGORITHMS='zstd'"):
         stock("mysql", epochline, "d", stdin=DDL_FORMS)
-        assert_catches_up(mysql, epochline, "d")
-        assert definitions(mysql, "d") == definitions(epochline, "d")
-        assert [row[0] for row in epochline.sql("SHOW REPLICAS")] == [mysql.server_id]
+        assert_catches_up(replica, epochline, "d")
+        assert definitions(replica, "d") == definitions(epochline, "d")
+        assert [row[0] for row in epochline.sql("SHOW REPLICAS")] == [replica.server_id]
 
 
-def test_rules_stay_out_of_sight(mysql: MySQL, epochline: Epochline) -> None:
-    with following(mysql, epochline):
+def test_rules_stay_out_of_sight(replica: MySQL, epochline: Epochline) -> None:
+    with following(replica, epochline):
         epochline.sql("CREATE TABLE d.t (id INT PRIMARY KEY)")
         epochline.sql("CREATE TABLE IF NOT EXISTS mysql.ndb_replication (db VARBINARY(63) PRIMARY KEY) ENGINE=NDB")
         epochline.sql("INSERT INTO mysql.ndb_replication VALUES ('d', 'a', 0, 7, NULL)")
         epochline.position()
         for statement in ("BEGIN", "INSERT INTO d.t VALUES (1)", "DELETE FROM mysql.ndb_replication", "COMMIT"):
             epochline.sql(statement)
-        assert_catches_up(mysql, epochline, "d")
-        assert not mysql.sql("SHOW TABLES FROM mysql LIKE 'ndb_replication'")
+        assert_catches_up(replica, epochline, "d")
+        assert not replica.sql("SHOW TABLES FROM mysql LIKE 'ndb_replication'")
 
 
-def test_downstream_of_two_clusters_that_both_write(mysql: MySQL, epochline: Epochline) -> None:
+def test_downstream_of_two_clusters_that_both_write(replica: MySQL, epochline: Epochline) -> None:
     def concurrently(here: str, there: str, there_first: bool) -> None:
         for site in (epochline, peer):
             site.sql("STOP REPLICA")
@@ -71,13 +78,13 @@ def test_downstream_of_two_clusters_that_both_write(mysql: MySQL, epochline: Epo
             site.sql("START REPLICA")
         epochline.wait_for(peer.position())
         peer.wait_for(epochline.position())
-        assert_catches_up(mysql, epochline, "d")
+        assert_catches_up(replica, epochline, "d")
 
     with Epochline(EPOCHLINE, 3) as peer:
         epochline.follow(peer)
         peer.follow(epochline)
         peer.sql("START REPLICA")
-        with following(mysql, epochline):
+        with following(replica, epochline):
             epochline.sql("CREATE TABLE d.t (id INT PRIMARY KEY, v INT UNIQUE)")
             epochline.sql("INSERT INTO d.t VALUES (1, 1), (2, 2), (3, 3), (4, 4)")
             peer.wait_for(epochline.position())
@@ -89,37 +96,37 @@ def test_downstream_of_two_clusters_that_both_write(mysql: MySQL, epochline: Epo
             concurrently("INSERT INTO d.t VALUES (9, 9)", "TRUNCATE d.t", True)
 
 
-def test_a_gap_stops_it(mysql: MySQL, epochline: Epochline) -> None:
-    with following(mysql, epochline):
+def test_a_gap_stops_it(replica: MySQL, epochline: Epochline) -> None:
+    with following(replica, epochline):
         epochline.sql("CREATE TABLE d.t (id INT PRIMARY KEY)")
-        mysql.wait_for(epochline.position())
-        mysql.sql("STOP REPLICA")
+        replica.wait_for(epochline.position())
+        replica.sql("STOP REPLICA")
         for id, flags in enumerate([("--skip-log-bin",), ()]):
             epochline.kill()
             epochline.flags = flags
             epochline.start()
             epochline.sql(f"INSERT INTO d.t VALUES ({id})")
-        mysql.sql("START REPLICA")
+        replica.sql("START REPLICA")
         with pytest.raises(RuntimeError, match="LOST_EVENTS"):
-            mysql.wait_for(epochline.position(), 60)
-        mysql.sql("SET GLOBAL sql_replica_skip_counter = 1")
-        mysql.sql("START REPLICA")
-        mysql.wait_for(epochline.position())
-        assert mysql.sql("SELECT * FROM d.t") == ((1,),)
+            replica.wait_for(epochline.position(), 60)
+        replica.sql("SET GLOBAL sql_replica_skip_counter = 1")
+        replica.sql("START REPLICA")
+        replica.wait_for(epochline.position())
+        assert replica.sql("SELECT * FROM d.t") == ((1,),)
 
 
-def test_heartbeats_around_a_rotation(mysql: MySQL, epochline: Epochline) -> None:
+def test_heartbeats_around_a_rotation(replica: MySQL, epochline: Epochline) -> None:
     def connections() -> list[int]:
         return [row[0] for row in epochline.sql("SHOW PROCESSLIST")]
 
-    with following(mysql, epochline, "SOURCE_HEARTBEAT_PERIOD=0.02"):
+    with following(replica, epochline, "SOURCE_HEARTBEAT_PERIOD=0.02"):
         epochline.sql("CREATE TABLE d.t (id INT PRIMARY KEY)")
-        mysql.wait_for(epochline.position(), PATIENCE_S)
+        replica.wait_for(epochline.position(), PATIENCE_S)
         before = connections()
         for id in range(2):
             time.sleep(0.3)
             epochline.sql("FLUSH LOGS")
             time.sleep(0.3)
             epochline.sql(f"INSERT INTO d.t VALUES ({id})")
-        assert_catches_up(mysql, epochline, "d")
-        assert (connections(), mysql.replica_status()["Last_IO_Errno"]) == (before, 0)
+        assert_catches_up(replica, epochline, "d")
+        assert (connections(), replica.replica_status()["Last_IO_Errno"]) == (before, 0)

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterator
 
 import pytest
-from programs import EPOCHLINE, MYSQL_BIN
+from programs import EPOCHLINE, MYSQL_9_BIN, MYSQL_BIN
 from sites import Epochline, MySQL, Site
 
 MYSQL_FLAGS = (
@@ -14,9 +14,6 @@ MYSQL_FLAGS = (
     "--transaction-isolation=READ-COMMITTED",
     "--loose-mysql-native-password=ON",
     "--local-infile=ON",
-    # The defaults of MySQL 8.4, but not of 9.6.
-    "--gtid-mode=OFF",
-    "--enforce-gtid-consistency=OFF",
     # Each epoch writes its row there again, which InnoDB would take for a duplicate.
     "--replicate-ignore-table=mysql.ndb_apply_status",
 )
@@ -27,6 +24,13 @@ numbers = itertools.count(1)
 def mysql() -> Iterator[MySQL]:
     """Real MySQL with a binlog, as server 1. All checks share it, so each leaves it as it found it."""
     with MySQL(str(MYSQL_BIN / "mysqld"), 1, *MYSQL_FLAGS) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def mysql_9() -> Iterator[MySQL]:
+    """As `mysql`, in a version that has GTIDs on by default."""
+    with MySQL(str(MYSQL_9_BIN / "mysqld"), 1, *MYSQL_FLAGS) as server:
         yield server
 
 

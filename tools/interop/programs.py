@@ -8,6 +8,7 @@ from sites import PASSWORD, Site
 
 HOME = Path(os.environ["INTEROP_HOME"])
 MYSQL_BIN = Path(os.environ["MYSQL_PREFIX"]) / "bin"
+MYSQL_9_BIN = Path(os.environ["MYSQL_9_PREFIX"]) / "bin"
 EPOCHLINE = os.environ["EPOCHLINE"]
 # Only a failing check waits this long.
 PATIENCE_S = 600

@@ -5,6 +5,7 @@ import random
 from collections.abc import Callable
 from typing import Any
 
+import pytest
 from pymysql.converters import escape_string
 from sites import Site
 
@@ -82,6 +83,9 @@ ALTER TABLE b CONVERT TO CHARACTER SET utf8mb4;
 ALTER TABLE c DROP v;
 ALTER DATABASE CHARACTER SET latin1;
 RENAME TABLE c TO renamed; TRUNCATE renamed; DROP TABLE IF EXISTS gone, never;
+CREATE TABLE tuned (id INT COLUMN_FORMAT FIXED STORAGE MEMORY PRIMARY KEY, b BLOB COMMENT 'NDB_COLUMN=BLOB_INLINE_SIZE=900')
+    ENGINE=NDB STORAGE MEMORY COMMENT 'NDB_TABLE=READ_BACKUP=1,PARTITION_BALANCE=FOR_RP_BY_LDM';
+ALTER TABLE tuned ADD n INT COLUMN_FORMAT DYNAMIC;
 CREATE TABLE late (id INT PRIMARY KEY, v CHAR(1));
 INSERT INTO a (v) VALUES ('s'); UPDATE b SET note = 'é'; INSERT INTO renamed VALUES (); INSERT INTO late VALUES (1, 'x');
 """
@@ -142,3 +146,10 @@ def assert_catches_up(replica: Site, source: Site, database: str) -> None:
     expected = contents(source, database)
     assert any(expected.values())
     assert contents(replica, database) == expected
+
+
+def stopping_error(replica: Site, source: Site) -> tuple[int, str]:
+    with pytest.raises(RuntimeError):
+        replica.wait_for(source.position())
+    status = replica.replica_status()
+    return status["Last_SQL_Errno"], status["Last_SQL_Error"]

@@ -18,7 +18,8 @@ pub(super) fn create_table(def: &TableDef, next_auto_increment: u64, zone: &Zone
     let columns = def.columns.iter().map(|column| column_definition(column, def.collation, zone));
     let lines: Vec<_> = columns.chain(def.keys().into_iter().map(|key| key_definition(def, key))).collect();
     let (name, engine) = (quote_identifier(&def.name.table), def.labels.engine.name());
-    let mut sql = format!("CREATE TABLE {name} (\n  {}\n) ENGINE={engine}", lines.join(",\n  "));
+    let storage = def.labels.storage.as_ref().map(|place| format!(" /*!50100 STORAGE {place} */")).unwrap_or_default();
+    let mut sql = format!("CREATE TABLE {name} (\n  {}\n){storage} ENGINE={engine}", lines.join(",\n  "));
     if next_auto_increment > 1 && def.columns.iter().any(|column| column.auto_increment) {
         sql += &format!(" AUTO_INCREMENT={next_auto_increment}");
     }
@@ -64,6 +65,8 @@ fn column_definition(column: &Column, table_collation: Collation, zone: &Zone) -
     } else if matches!(column.ty, ColumnType::Timestamp { .. }) {
         sql += " NULL";
     }
+    sql.extend(column.storage.as_ref().map(|place| format!(" /*!50606 STORAGE {place} */")));
+    sql.extend(column.format.as_ref().map(|format| format!(" /*!50606 COLUMN_FORMAT {format} */")));
     match &column.default {
         _ if column.default_now => sql += &format!(" DEFAULT {}", column.now_name()),
         Some(field) if column.ty.is_blob() => sql += &format!(" DEFAULT ({})", default_literal(column.ty, field, zone)),
