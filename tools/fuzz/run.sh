@@ -4,6 +4,7 @@ set -euo pipefail
 cd "$(dirname "$0")"
 export PARSER=$1 SEED_FOLDER=$PWD/corpus/$1 TMPDIR=${TMPDIR:-/dev/shm}
 mkdir -p "$SEED_FOLDER"
+cp manifest.toml Cargo.toml
 [ -e Cargo.lock ] || cp ../../Cargo.lock . # The versions that the server is built with.
 
 # The dictionary: the harness's separator, extreme numbers, and the words that the server's source quotes.

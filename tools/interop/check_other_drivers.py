@@ -19,4 +19,4 @@ def test_node_mysql2(site: Site, database: str, user: str) -> None:
 
 def test_rust_mysql_async(site: Site, database: str, user: str) -> None:
     cargo = ["cargo", "run", "--quiet", "--locked", f"--manifest-path={HERE}/mysql_async/Cargo.toml", f"--target-dir={HOME}/cargo"]
-    assert run(*cargo, user, DATABASE_URL=url(site, database)) == "done\n"
+    assert run(*cargo, "--example=check", user, DATABASE_URL=url(site, database)) == "done\n"
