@@ -139,6 +139,29 @@ fn damaged_stream(problem: impl std::fmt::Display) -> io::Error {
     io::Error::other(format!("the server's stream is damaged: {problem}"))
 }
 
+/// An image as a server sends it.
+pub(super) struct ImageStream<'a> {
+    client: &'a mut Client,
+    decoder: ImageDecoder,
+}
+
+impl<'a> ImageStream<'a> {
+    pub async fn open(client: &'a mut Client) -> io::Result<(Self, Origin)> {
+        client.request_backup(FORMAT).await.map_err(io::Error::other)?;
+        let origin = serde_json::from_slice(&next_packet(client).await?.unwrap_or_default()).map_err(damaged_stream)?;
+        Ok((Self { client, decoder: ImageDecoder::default() }, origin))
+    }
+
+    /// The next record, as it came and decoded.
+    pub async fn next(&mut self) -> io::Result<Option<(Bytes, Part)>> {
+        match next_packet(self.client).await? {
+            Some(record) => Ok(Some((record.clone(), self.decoder.decode(record).map_err(damaged_stream)?))),
+            None if self.decoder.is_complete() => Ok(None),
+            None => Err(damaged_stream("it ends too soon")),
+        }
+    }
+}
+
 /// Takes a backup into a new or empty folder. `progress` sees the manifest as it grows.
 /// If this fails or is dropped, it leaves the folder empty.
 pub async fn download(client: &mut Client, folder: &Path, mut progress: impl FnMut(&Manifest)) -> io::Result<Manifest> {
@@ -149,13 +172,11 @@ pub async fn download(client: &mut Client, folder: &Path, mut progress: impl FnM
     create_empty(folder).map_err(about(folder))?;
     let mut image = ImageWriter::create(&folder.join(IMAGE_FILE))?;
 
-    client.request_backup(FORMAT).await.map_err(io::Error::other)?;
-    let origin: Origin =
-        serde_json::from_slice(&next_packet(client).await?.unwrap_or_default()).map_err(damaged_stream)?;
+    let (mut stream, origin) = ImageStream::open(client).await?;
     let mut manifest = Manifest { origin, ..Manifest::default() };
-    let (mut decoder, mut user_tables) = (ImageDecoder::default(), BTreeSet::new());
+    let mut user_tables = BTreeSet::new();
     let (mut asked, mut rests_until) = (Instant::now(), Instant::now());
-    while let Some(record) = next_packet(client).await? {
+    while let Some((record, part)) = stream.next().await? {
         let now = Instant::now();
         if now >= asked + REST {
             rests_until = now + RESTING_LASTS;
@@ -163,16 +184,13 @@ pub async fn download(client: &mut Client, folder: &Path, mut progress: impl FnM
         image.append(&record, if now < rests_until { UNSYNCED_BYTES.0 } else { UNSYNCED_BYTES.1 })?;
         manifest.image_bytes += record.len() as u64;
         manifest.file_bytes = image.tally().bytes;
-        match decoder.decode(record).map_err(damaged_stream)? {
+        match part {
             Part::Head(head) => user_tables.extend(head.tables.iter().map(|table| table.id)),
             Part::Rows { table, rows } if user_tables.contains(&table) => manifest.rows += rows.iter().count() as u64,
             Part::Rows { .. } | Part::Tombstones(_) | Part::End => {}
         }
         progress(&manifest);
         asked = Instant::now();
-    }
-    if !decoder.is_complete() {
-        return Err(damaged_stream("it ends too soon"));
     }
     image.finish()?;
     (manifest.file_bytes, manifest.file_crc32) = (image.tally().bytes, image.tally().crc.clone().finalize());

@@ -5,12 +5,19 @@
 //! engine as ordinary changes, and then applies the epochs that follow it in the source's binlog.
 
 mod binlog_file;
+mod copy;
 mod folder;
 mod load;
 mod manifest;
+mod mysql_snapshot;
 mod roll_forward;
+mod row_sql;
+mod unsent;
 
+pub use copy::{Copied, CopyJob};
 pub use folder::{Backup, download};
 pub use load::{Describe, load};
 pub use manifest::{FORMAT, Manifest, Origin};
+pub use mysql_snapshot::MYSQL_SYSTEM_DATABASES;
 pub use roll_forward::{Epochs, Target, roll_forward};
+pub use unsent::{Received, UnsentWriter};

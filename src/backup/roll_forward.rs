@@ -18,7 +18,7 @@ use crate::epoch::Epoch;
 use crate::replica::{Applier, Group};
 use crate::runtime::about;
 use crate::stamp::ADOPTED;
-use crate::txn::Engine;
+use crate::txn::{Engine, are_related};
 
 /// The last epoch to apply.
 #[derive(Clone, Copy, Debug)]
@@ -118,6 +118,10 @@ impl<'a> Epochs<'a> {
                 return Ok(None);
             }
         };
+        // Files from before a join are of no concern to a backup from after it.
+        if marker.history != self.history && are_related(marker.history, self.history) && marker.epoch <= self.reached {
+            return Ok(None);
+        }
         self.admit(&marker)?;
         self.is_done = matches!(target, Target::Epoch(last) if marker.epoch >= last.max(self.reached));
         match group {

@@ -156,6 +156,7 @@ impl Binlog {
         loop {
             let changes = subscription.next().await;
             let Some(writer) = &mut *self.writer.lock().await else { return };
+            or_halt(writer.follow_history(changes.epoch).await);
             or_halt(writer.log(&changes).await);
             or_halt(writer.index_if_empty(changes.epoch).await);
             subscription.acknowledge(changes.epoch);

@@ -16,6 +16,7 @@ mod full_disk;
 mod index_table;
 mod list;
 mod listing;
+mod mapped_definition;
 mod marker;
 mod notes;
 mod order;

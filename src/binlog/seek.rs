@@ -47,7 +47,7 @@ fn marker_in(event: &[u8], unpacker: &mut Unpacker) -> Result<Option<Marker>> {
 impl Binlog {
     /// Replaces the request's position if the reader has some of this history. An offset of 0 demands that it has.
     pub async fn seek(&self, request: &mut DumpRequest) -> Result<()> {
-        let history = self.config.identity.history;
+        let history = self.engine.history();
         let Some(Original { epoch, .. }) = request.after.iter().copied().find(|it| it.history == history) else {
             if request.after.is_empty() || request.offset != 0 {
                 return Ok(());

@@ -11,10 +11,10 @@ use crate::value::{ColumnType, Storage};
 const DEFAULT_COLLATION: u8 = 2;
 const PRIMARY_KEY_WITH_PREFIXES: u8 = 9;
 
-const JSON: u8 = 245;
-const ENUM: u8 = 247;
-const SET: u8 = 248;
-const STRING: u8 = 254;
+pub(super) const JSON: u8 = 245;
+pub(super) const ENUM: u8 = 247;
+pub(super) const SET: u8 = 248;
+pub(super) const STRING: u8 = 254;
 
 pub struct TableMap<'a> {
     pub id: u64,
@@ -28,15 +28,15 @@ pub struct TableMap<'a> {
 }
 
 /// What is `None` was left out, or does not apply to the type.
-struct MappedColumn<'a> {
+pub(super) struct MappedColumn<'a> {
     /// The type's number and its metadata.
-    ty: (u8, &'a [u8]),
-    storage: Storage,
-    nullable: bool,
-    name: Option<&'a [u8]>,
-    unsigned: Option<bool>,
-    collation: Option<u64>,
-    members: Option<Vec<&'a [u8]>>,
+    pub ty: (u8, &'a [u8]),
+    pub storage: Storage,
+    pub nullable: bool,
+    pub name: Option<&'a [u8]>,
+    pub unsigned: Option<bool>,
+    pub collation: Option<u64>,
+    pub members: Option<Vec<&'a [u8]>>,
 }
 
 /// One of the source's columns.
@@ -86,7 +86,7 @@ fn members<'a>(list: &mut Reader<'a>) -> Option<Vec<&'a [u8]>> {
     (0..list.varint().ok()?).map(|_| list.counted().ok()).collect()
 }
 
-fn numbers(bytes: &[u8]) -> Vec<u64> {
+pub(super) fn numbers(bytes: &[u8]) -> Vec<u64> {
     let mut list = Reader(bytes);
     std::iter::from_fn(|| list.varint().ok()).collect()
 }
@@ -141,11 +141,11 @@ impl<'a> TableMap<'a> {
         self.database == b"mysql" && self.table == b"ndb_apply_status"
     }
 
-    fn field(&self, tag: u8) -> &'a [u8] {
+    pub(super) fn field(&self, tag: u8) -> &'a [u8] {
         self.optional[usize::from(tag)]
     }
 
-    fn columns(&self) -> Result<Vec<MappedColumn<'a>>> {
+    pub(super) fn columns(&self) -> Result<Vec<MappedColumn<'a>>> {
         let [mut names, mut collations, mut sets, mut enums] =
             [COLUMN_NAMES, COLUMN_COLLATIONS, SET_MEMBERS, ENUM_MEMBERS].map(|tag| Reader(self.field(tag)));
         let mut signs =

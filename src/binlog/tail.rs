@@ -9,7 +9,7 @@ use super::{BinlogConfig, Marker, Query, Unpacker, origins};
 use crate::epoch::Epoch;
 use crate::runtime::{Segment, about};
 use crate::suma::EpochChanges;
-use crate::txn::Catalog;
+use crate::txn::{Catalog, are_related};
 
 /// A start verifies this much of the newest closed files, or as much as the data takes in memory.
 const MIN_VERIFIED_BYTES: u64 = 1 << 30;
@@ -23,6 +23,8 @@ pub struct Tail {
     pub(super) entries: Vec<Entry>,
     pub(super) last_logged: Epoch,
     pub(super) covered: Epoch,
+    /// That of the last file.
+    pub(super) history: Option<u128>,
     /// Where the last file's intact events end.
     first_bad_offset: usize,
 }
@@ -128,14 +130,17 @@ impl Tail {
                 listed.last_transaction_end = intact;
             }
             match (open.take(), marker.take()) {
-                (_, Some((marker, _))) if marker.history != history => {
+                (_, Some((marker, _))) if !are_related(marker.history, history) => {
                     return Err(io::Error::other("this binlog was written by another data folder; move it away"));
                 }
                 (Some(start), Some((marker, origins))) => {
                     (self.covered, self.last_logged) = (marker.epoch, marker.epoch);
                     self.entries.push(Entry { marker, origins, start, end });
                 }
-                (None, Some((opening, _))) => (self.covered, self.last_logged) = (opening.epoch, opening.previous),
+                (None, Some((opening, _))) => {
+                    (self.covered, self.last_logged) = (opening.epoch, opening.previous);
+                    self.history = Some(opening.history);
+                }
                 (_, None) => {}
             }
         }

@@ -98,13 +98,14 @@ pub(super) struct Writer {
 
 impl Writer {
     pub async fn start(
-        config: BinlogConfig,
+        mut config: BinlogConfig,
         tuning: Arc<BinlogTuning>,
         engine: Arc<Engine>,
         published: Arc<Published>,
         mut tail: Tail,
         backlog: Backlog,
     ) -> io::Result<Self> {
+        config.identity.history = tail.history.unwrap_or_else(|| engine.history());
         let space = Space { engine: engine.clone(), published: published.clone(), waits: false };
         let (mut number, mut gap) =
             (tail.list.last() + 1, backlog.has_gap.then_some("the source ran without a binlog"));
@@ -138,11 +139,13 @@ impl Writer {
         writer.list_open_file(None)?;
 
         for changes in &backlog.epochs {
+            writer.follow_history(changes.epoch).await?;
             writer.log(changes).await?;
         }
         if let Some(cause) = gap {
             (writer.covered, writer.last_logged) = (backlog.last_epoch, backlog.last_loggable);
-            writer.log_gap(cause).await?;
+            writer.log_gap(cause);
+            writer.rotate().await?;
         }
         writer.space.waits = true;
         Ok(writer)
@@ -246,8 +249,17 @@ impl Writer {
         self.index(Entry { marker, origins: Vec::new(), start: end, end }).await
     }
 
-    /// It has no marker: a parallel MySQL replica waits for ever if an event precedes the incident.
-    async fn log_gap(&mut self, cause: &str) -> io::Result<()> {
+    /// If a new history has begun by `epoch`, ends the old one with a GAP, at which all its readers stop.
+    pub async fn follow_history(&mut self, epoch: Epoch) -> io::Result<()> {
+        let renewed = self.engine.renewed_history(epoch).filter(|&history| history != self.config.identity.history);
+        let Some(history) = renewed else { return Ok(()) };
+        self.log_gap("the source's data was replaced by a copy of another's");
+        self.config.identity.history = history;
+        self.rotate().await
+    }
+
+    /// It ends its file. It has no marker: a parallel MySQL replica waits for ever if an event precedes the incident.
+    fn log_gap(&mut self, cause: &str) {
         let (file, own) = (&mut self.file, self.config.identity.server_id);
         file.transactions += 1;
         let order = [file.transactions - 1, file.transactions];
@@ -255,7 +267,6 @@ impl Writer {
         let lost = Original { history: self.config.identity.history, epoch: self.covered };
         file.events.event(kind::INCIDENT, own, 0, |body| control::incident(cause, lost, body));
         file.last_transaction_end = file.events.position();
-        self.rotate().await
     }
 
     pub async fn rotate(&mut self) -> io::Result<()> {

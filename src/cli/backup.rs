@@ -46,7 +46,10 @@ pub fn main(Arguments { url, folder, passwords }: Arguments) -> CliResult<()> {
     )?)
 }
 
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{} {noun}{}", HumanCount(count), if count == 1 { "" } else { "s" })
+}
+
 pub fn contents(manifest: &Manifest) -> String {
-    let counted = |count, noun| format!("{} {noun}{}", HumanCount(count), if count == 1 { "" } else { "s" });
     format!("{} in {}", counted(manifest.rows, "row"), counted(manifest.tables, "table"))
 }

@@ -4,14 +4,19 @@ mod backup;
 mod child;
 mod completions;
 mod demo;
+mod join;
+mod link;
 mod load;
 mod logging;
 mod password;
 mod progress;
-pub mod remote;
+mod promote;
+mod remote;
 mod restore;
 mod serve;
 mod status;
+mod site;
+mod switchover;
 mod target;
 mod verify;
 
@@ -43,6 +48,12 @@ pub enum Command {
     Restore(restore::Arguments),
     /// Compare two clusters while writes go on, and repair the second. Exits with 0 if equal, 1 if not, 2 if unsure
     Verify(verify::Arguments),
+    /// Fill an empty cluster from a live one or from MySQL, and start replicating
+    Join(join::Arguments),
+    /// Move the writes from a live primary to its replica, and reverse their roles
+    Switchover(switchover::Arguments),
+    /// Make a replica the primary when its source is dead
+    Promote(promote::Arguments),
 }
 
 pub fn main() -> ExitCode {
@@ -55,6 +66,9 @@ pub fn main() -> ExitCode {
         Command::Backup(arguments) => backup::main(arguments),
         Command::Restore(arguments) => restore::main(arguments),
         Command::Verify(arguments) => return verify::main(arguments),
+        Command::Join(arguments) => join::main(arguments),
+        Command::Switchover(arguments) => switchover::main(arguments),
+        Command::Promote(arguments) => promote::main(arguments),
     };
     match done {
         Ok(()) => ExitCode::SUCCESS,

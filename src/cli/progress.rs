@@ -5,6 +5,19 @@ use std::time::Duration;
 
 use indicatif::{HumanCount, ProgressBar, ProgressFinish, ProgressStyle};
 
+use crate::inert;
+
+/// Says what a command is about to do, or what its user should know.
+pub fn tell(line: impl std::fmt::Display) {
+    let _ = writeln!(std::io::stderr(), "{}", inert::text(&line.to_string()));
+}
+
+/// Prints a command's result on standard output: as JSON, or as a sentence.
+pub fn conclude(as_json: bool, json: serde_json::Value, sentence: &str) -> super::CliResult<()> {
+    let text = if as_json { inert::json(&json.to_string()).into_owned() } else { sentence.into() };
+    Ok(writeln!(std::io::stdout(), "{text}")?)
+}
+
 /// It is drawn only on a terminal.
 pub fn bar(label: &'static str, length: u64) -> ProgressBar {
     let style = ProgressStyle::with_template("{prefix} [{bar:20}] {elapsed:>3} {msg}").expect("the template is valid");

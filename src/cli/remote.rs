@@ -8,6 +8,7 @@ use std::time::Duration;
 use super::target;
 use crate::binlog::Position;
 use crate::error::{Code, Error, Result};
+use crate::inert;
 use crate::mysql::{Client, ConnectOptions, Rows};
 use crate::runtime;
 
@@ -47,7 +48,7 @@ pub fn address(host: &str, port: u16) -> String {
 
 /// Puts a server's address before an error's message.
 pub fn at(login: &ConnectOptions, error: Error) -> Error {
-    Error::new(error.code(), format!("{}: {}", address(&login.host, login.port), error.message()))
+    Error::new(error.code(), format!("{}: {}", address(&login.host, login.port), inert::text(error.message())))
 }
 
 impl fmt::Display for Remote {

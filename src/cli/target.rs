@@ -29,7 +29,7 @@ pub fn parse(url: &str, ask_password: impl FnOnce(&str) -> CliResult<String>) ->
 }
 
 /// The URL's parameters win over `options`, which come from a file.
-fn parse_with(
+pub fn parse_with(
     url: &str,
     mut options: Vec<(String, String)>,
     ask_password: impl FnOnce(&str) -> CliResult<String>,

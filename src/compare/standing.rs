@@ -35,7 +35,7 @@ impl Server<'_> {
         Standing {
             server_id: engine.server_id,
             uuid: self.uuid.into(),
-            history: engine.history,
+            history: engine.history(),
             log_filters: FilterRules::of(&engine.switches.filters.lock()),
             epoch,
             logged,

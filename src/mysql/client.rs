@@ -140,6 +140,19 @@ impl Client {
         self.receive_rows(text_row).await
     }
 
+    /// Sends a query that has a result, whose rows must all be read with [`Self::next_row`].
+    pub async fn begin_query(&mut self, sql: &str) -> Result<()> {
+        self.channel.set_read_bytes(DUMP_READ_BYTES);
+        self.request(opcode::QUERY, |out| out.extend_from_slice(sql.as_bytes())).await?;
+        let first = self.receive().await?;
+        self.receive_columns(column_count(&first)?).await.map(drop)
+    }
+
+    /// A row whose values [`Reader::text_cell`] reads, or `None` after the last.
+    pub async fn next_row(&mut self) -> Result<Option<BytesMut>> {
+        Ok(Some(self.receive().await?).filter(|packet| !is_eof(packet)))
+    }
+
     pub async fn prepare(&mut self, sql: &str) -> Result<Statement> {
         self.request(opcode::PREPARE, |out| out.extend_from_slice(sql.as_bytes())).await?;
         let packet = self.receive().await?;
@@ -236,8 +249,7 @@ impl Client {
         if let [marker::OK, rest @ ..] = &first[..] {
             return Ok(Rows { affected_rows: Reader(rest).varint()?, ..Rows::default() });
         }
-        let count = u16::try_from(Reader(&first).varint()?).map_err(|_| malformed("too many columns"))?;
-        let mut result = Rows { columns: self.receive_columns(count).await?, ..Rows::default() };
+        let mut result = Rows { columns: self.receive_columns(column_count(&first)?).await?, ..Rows::default() };
         loop {
             let packet = self.receive().await?;
             if is_eof(&packet) {
@@ -287,13 +299,24 @@ fn is_eof(packet: &[u8]) -> bool {
     packet.first() == Some(&marker::EOF) && packet.len() < 9
 }
 
+fn column_count(packet: &[u8]) -> Result<u16> {
+    let count = u16::try_from(Reader(packet).varint()?).ok();
+    count.filter(|&count| count > 0).ok_or_else(|| malformed("a result has no columns, or too many"))
+}
+
+impl<'a> Reader<'a> {
+    /// The next value of a row in the text protocol.
+    pub fn text_cell(&mut self) -> Result<Option<&'a [u8]>> {
+        match self.0.first() {
+            Some(&marker::NULL) => self.u8().map(|_| None),
+            _ => self.counted().map(Some),
+        }
+    }
+}
+
 fn text_row(packet: &[u8], columns: &[ColumnInfo]) -> Result<Vec<Option<Vec<u8>>>> {
     let mut reader = Reader(packet);
-    let mut value = || match reader.0.first() {
-        Some(&marker::NULL) => reader.u8().map(|_| None),
-        _ => reader.counted().map(|bytes| Some(bytes.to_vec())),
-    };
-    columns.iter().map(|_| value()).collect()
+    columns.iter().map(|_| Ok(reader.text_cell()?.map(<[u8]>::to_vec))).collect()
 }
 
 fn binary_row(packet: &[u8], columns: &[ColumnInfo]) -> Result<Vec<Option<Vec<u8>>>> {

@@ -210,7 +210,7 @@ impl Applier {
         let skips_duplicates = self.rules.skips(Code::DUPLICATE_ENTRY) && group.transactions() == 1;
         // What a restore has logged is old news to a server that has the original.
         let is_known =
-            |original: Original| Result::Ok(original.history == engine.history || self.ledger.has(original)?);
+            |original: Original| Result::Ok(original.history == engine.history() || self.ledger.has(original)?);
         let is_known = told.original.map_or(Ok(false), is_known)?;
         let written = async {
             if !*skips && !is_known {

@@ -128,7 +128,7 @@ pub struct Replica {
     pub(super) progressed: Notify,
     pub(super) relay: Relay,
     pub(super) engine: Arc<Engine>,
-    cores: Cores,
+    pub(super) cores: Cores,
     pub(super) folder: PathBuf,
     /// Held throughout each administration statement.
     tasks: tokio::sync::Mutex<Tasks>,

@@ -17,6 +17,7 @@ mod json_diff;
 mod keyless;
 mod lag;
 mod ledger;
+mod login;
 mod pass;
 mod place;
 mod receiver;

@@ -72,7 +72,7 @@ async fn send_image(engine: &Arc<Engine>, identity: Identity, responder: &mut Re
     let databases = cut.catalog.databases().filter(|database| database.name != system::DATABASE);
     let tables = databases.flat_map(|database| cut.catalog.tables(&database.name));
     let origin = Origin {
-        history: Uuid::from_u128(identity.history),
+        history: Uuid::from_u128(engine.history()),
         server_id: identity.server_id,
         server_version: SERVER_VERSION.into(),
         epoch: epoch.0,

@@ -131,6 +131,7 @@ impl Shared {
             let refused = |error| io::Error::other(format!("--{}: {error}", name.replace('_', "-")));
             admin.set(&mut admin.session_variables(), Scope::Global, name, Some(value)).map_err(refused)?;
         }
+        admin.apply_persisted()?;
         Ok(Arc::new(Self {
             services: Services::new(node.engine.clone(), admin),
             binlog: node.binlog.clone(),

@@ -315,6 +315,7 @@ impl Settings {
     }
 
     pub fn node_config(&self, datadir: PathBuf, history: u128, server_uuid: String, port: u16) -> NodeConfig {
+        let conflict_role = crate::sql::admin::persisted_conflict_role(&datadir).unwrap_or(self.conflict_role);
         NodeConfig {
             datadir,
             server_id: self.server_id,
@@ -339,7 +340,7 @@ impl Settings {
                 allow_batching: self.allow_batching,
                 batch_bytes: self.batch_bytes,
                 allow_skip_epoch: self.allow_skip_epoch,
-                conflict_role: self.conflict_role,
+                conflict_role,
                 net_timeout: Duration::from_secs(self.replica_net_timeout_s),
                 relay_log_space_limit: self.relay_log_bytes,
                 skip_start: self.skip_replica_start,

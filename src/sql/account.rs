@@ -7,6 +7,7 @@ use crate::accounts::Privileges;
 use crate::error::{Code, Error, Result};
 use crate::mysql::{Outcome, ResultSink};
 use crate::syntax::{AccountName, AccountStatement, Level};
+use crate::txn::ReadOnly;
 
 /// Of a statement, in SHOW PROCESSLIST without FULL.
 const SHORT_INFO_CHARS: usize = 100;
@@ -37,6 +38,8 @@ impl Session {
             }
             // Every change holds at once, so there is nothing to reload.
             AccountStatement::FlushPrivileges => self.login.access.check_any(Privileges::RELOAD)?,
+            // Accounts are not replicated, so a read-only replica needs its own.
+            _ if !self.variables.sql_log_bin && self.refused_from() == Some(ReadOnly::Super) => {}
             _ => self.check_writable()?,
         }
         self.commit().await?;

@@ -40,8 +40,12 @@ pub(super) fn admin(access: &Access, statement: &AdminStatement, current: Option
         AdminStatement::ChangeSource(_)
         | AdminStatement::ChangeFilters(_)
         | AdminStatement::StartReplica { .. }
+        | AdminStatement::StartReplicaUntil(_)
         | AdminStatement::StopReplica { .. } => P::SUPER | P::REPLICATION_SLAVE_ADMIN,
         AdminStatement::ResetReplica { .. } | AdminStatement::FlushEngineLogs | AdminStatement::FlushLogs => P::RELOAD,
+        AdminStatement::ForgetSource => P::RELOAD,
+        AdminStatement::CopyFromSource { .. } => P::SUPER,
+        AdminStatement::ResetPersist { .. } => P::SUPER | P::SYSTEM_VARIABLES_ADMIN,
         AdminStatement::PurgeLogs(_) => P::SUPER | P::BINLOG_ADMIN,
     })
 }

@@ -8,7 +8,7 @@ use super::session::{Session, set_names};
 use crate::error::{Code, Error, Result};
 use crate::mysql::{Outcome, ResultSink};
 use crate::schema::Ddl;
-use crate::syntax::statement::{Characteristics, Control, Setting};
+use crate::syntax::statement::{Characteristics, Control, Setting, Variable};
 use crate::syntax::{self, AccountStatement, AdminStatement, Encoding};
 use crate::txn::DdlText;
 use crate::value::{Collation, Datum, Value};
@@ -60,6 +60,9 @@ impl Session {
                     if scope == Scope::Global {
                         // No commit may appear after read_only has been set.
                         self.services.engine.settle_commits().await;
+                    }
+                    if matches!(variable, Variable::Persisted(_)) {
+                        Box::pin(self.services.admin.persist(name)).await?;
                     }
                 }
                 Err(name) => assigned.push((name.to_owned(), value.unwrap_or_default())),
@@ -138,6 +141,9 @@ impl Session {
             }
             AdminStatement::FlushTables { read_locked: Some(tables) } => {
                 self.control(&Control::LockTables(tables.iter().map(|table| (table.clone(), false)).collect())).await?;
+            }
+            AdminStatement::CopyFromSource { source, replaces } => {
+                return Box::pin(self.copy_from_source(source, *replaces, sink)).await;
             }
             _ => {}
         }

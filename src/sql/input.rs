@@ -50,7 +50,7 @@ pub fn system_variable(variable: &Variable) -> Result<(Scope, &str), &str> {
         Variable::User(name) => Err(name),
         Variable::System(name) => Ok((Scope::Default, name)),
         Variable::Session(name) => Ok((Scope::Session, name)),
-        Variable::Global(name) => Ok((Scope::Global, name)),
+        Variable::Global(name) | Variable::Persisted(name) => Ok((Scope::Global, name)),
     }
 }
 

@@ -18,6 +18,7 @@ mod call;
 mod cast;
 mod columns;
 mod command;
+mod copy;
 mod execute;
 mod function;
 mod hang_up;

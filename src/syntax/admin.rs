@@ -5,6 +5,7 @@ use super::admin_show::{self, Filter, Show};
 use super::admin_source::{self, SourceOptions};
 use super::admin_stream::{self, EventRange};
 use super::cursor::{Cursor, TableReference};
+use crate::epoch::Epoch;
 use crate::error::Result;
 use crate::schema::FilterKind;
 
@@ -22,6 +23,17 @@ pub enum AdminStatement {
     },
     ResetReplica {
         all: bool,
+    },
+    /// RESET REPLICA SOURCE: as with ALL, but `mysql.ndb_apply_status` keeps its rows.
+    ForgetSource,
+    StartReplicaUntil(Epoch),
+    CopyFromSource {
+        source: SourceOptions,
+        replaces: bool,
+    },
+    ResetPersist {
+        name: Option<String>,
+        if_exists: bool,
     },
     FlushEngineLogs,
     FlushLogs,
@@ -42,7 +54,7 @@ pub enum AdminStatement {
 
 const VERBS: &[&str] = &[
     "SHOW", "DESCRIBE", "DESC", "EXPLAIN", "CHANGE", "START", "STOP", "RESET", "FLUSH", "PURGE", "ANALYZE", "CHECK",
-    "OPTIMIZE", "REPAIR",
+    "OPTIMIZE", "REPAIR", "COPY",
 ];
 
 /// `None` if `sql` is no administration statement.
@@ -81,6 +93,19 @@ fn statement(cursor: &mut Cursor) -> Result<AdminStatement> {
             cursor.expect("REPLICATION SOURCE TO")?;
         }
         admin_source::options(cursor).map(AdminStatement::ChangeSource)
+    } else if cursor.accept("COPY") {
+        cursor.keep_secret();
+        cursor.expect("FROM SOURCE")?;
+        let replaces = cursor.accept("REPLACE");
+        Ok(AdminStatement::CopyFromSource { source: admin_source::options(cursor)?, replaces })
+    } else if cursor.accept("START REPLICA UNTIL SOURCE_EPOCH =") {
+        Ok(AdminStatement::StartReplicaUntil(Epoch(cursor.number()?)))
+    } else if cursor.accept("RESET REPLICA SOURCE") {
+        Ok(AdminStatement::ForgetSource)
+    } else if cursor.accept("RESET PERSIST") {
+        let if_exists = cursor.accept("IF EXISTS");
+        let name = (if_exists || cursor.sees_identifier()).then(|| cursor.identifier()).transpose()?;
+        Ok(AdminStatement::ResetPersist { name: name.map(|name| name.to_lowercase()), if_exists })
     } else if cursor.accept_any(&["START REPLICA", "START SLAVE"]) {
         cursor.keep_secret();
         let (receiver, applier) = threads(cursor)?;
@@ -112,7 +137,7 @@ fn statement(cursor: &mut Cursor) -> Result<AdminStatement> {
         admin_purge::purge(cursor).map(AdminStatement::PurgeLogs)
     } else {
         cursor.keep_secret();
-        cursor.refuse("", &["RESET BINARY LOGS", "RESET MASTER", "RESET PERSIST"])?;
+        cursor.refuse("", &["RESET BINARY LOGS", "RESET MASTER"])?;
         cursor.refuse("", &["START GROUP_REPLICATION", "STOP GROUP_REPLICATION"])?;
         cursor.advance();
         Err(cursor.syntax_error())

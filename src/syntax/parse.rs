@@ -65,7 +65,7 @@ impl SetParser<'_, '_> {
     const MAX_SETTINGS: usize = 1_000;
 
     fn settings(&mut self) -> Result<Vec<Setting<Expr>>> {
-        let unsupported = ["PERSIST", "PERSIST_ONLY", "ROLE", "DEFAULT ROLE", "CHARACTER SET", "CHARSET"];
+        let unsupported = ["PERSIST_ONLY", "ROLE", "DEFAULT ROLE", "CHARACTER SET", "CHARSET"];
         let mut settings = Vec::new();
         // A scope holds for the following names too.
         let mut scope: fn(String) -> Variable = Variable::Session;
@@ -78,6 +78,8 @@ impl SetParser<'_, '_> {
             }
             if self.lexer.accept("GLOBAL") {
                 scope = Variable::Global;
+            } else if self.lexer.accept("PERSIST") {
+                scope = Variable::Persisted;
             } else if self.lexer.accept("SESSION") || self.lexer.accept("LOCAL") {
                 scope = Variable::Session;
             }

@@ -178,7 +178,8 @@ pub(super) fn variable(sql: &[u8], token: Token, charset: Charset) -> Result<Var
         Some(system) => match system.split_once('.') {
             Some(("global", name)) => (Variable::Global, name),
             Some(("session" | "local", name)) => (Variable::Session, name),
-            Some(("persist" | "persist_only", _)) => return Err(Error::unsupported("SET PERSIST")),
+            Some(("persist", name)) => (Variable::Persisted, name),
+            Some(("persist_only", _)) => return Err(Error::unsupported("SET PERSIST_ONLY")),
             _ => (Variable::System, system),
         },
     };

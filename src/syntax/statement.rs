@@ -71,6 +71,8 @@ pub enum Variable {
     System(String),
     Session(String),
     Global(String),
+    /// A global one that is also stored.
+    Persisted(String),
 }
 
 #[derive(Debug)]

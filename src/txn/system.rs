@@ -15,6 +15,8 @@ pub const BINLOG_INDEX: TableId = 2;
 pub const SOURCES: TableId = 3;
 pub const RULES: TableId = 4;
 pub const CONFLICTS: TableId = 5;
+/// The one row of `history`, once there has been a copy.
+pub(super) const HISTORY: TableId = 6;
 pub(super) const FIRST_USER_TABLE: TableId = 1000;
 
 pub const DATABASE: &str = "mysql";
@@ -40,7 +42,7 @@ fn table(id: TableId, kind: TableKind, name: &str, columns: &[(&str, ColumnType)
     TableSchema::new(id, kind, def)
 }
 
-pub(super) fn tables() -> [TableSchema; 5] {
+pub(super) fn tables() -> [TableSchema; 6] {
     let apply_status =
         [("server_id", INT), ("epoch", BIGINT), ("log_name", NAME), ("start_pos", BIGINT), ("end_pos", BIGINT)];
     let binlog_index = [
@@ -58,12 +60,14 @@ pub(super) fn tables() -> [TableSchema; 5] {
         ("next_file", NAME),
     ];
     let sources = [("server_id", INT), ("history_high", BIGINT), ("history_low", BIGINT), ("channel", BIGINT)];
+    let history = [("id", INT), ("low_half", BIGINT), ("copy_mark", BIGINT)];
     [
         table(APPLY_STATUS, TableKind::ApplyStatus, "ndb_apply_status", &apply_status, &[0]),
         table(BINLOG_INDEX, TableKind::BinlogIndex, "ndb_binlog_index", &binlog_index, &[2, 7, 8]),
         table(SOURCES, TableKind::Internal, "epochline_sources", &sources, &[0]),
         rules(),
         conflicts(),
+        table(HISTORY, TableKind::Internal, "epochline_history", &history, &[0]),
     ]
 }
 
@@ -157,9 +161,9 @@ pub fn rows(engine: &Arc<Engine>, table: &Table) -> Vec<Vec<u8>> {
     std::iter::from_fn(|| scan.next_row().map(|row| row.image.to_vec())).collect()
 }
 
-/// Empties system tables in one transaction.
+/// Empties system tables in one transaction, which is not logged.
 pub async fn delete_all(engine: &Arc<Engine>, tables: &[TableId]) -> Result<()> {
-    let (mut txn, mut key) = (engine.begin(TxnOptions::default()), Vec::new());
+    let (mut txn, mut key) = (engine.begin(TxnOptions::default()).unlogged(), Vec::new());
     for &id in tables {
         let table = engine.catalog().system_table(id);
         for image in rows(engine, &table) {

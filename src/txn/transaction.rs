@@ -172,6 +172,12 @@ impl Transaction {
         &self.state
     }
 
+    /// Keeps its changes out of the binlog.
+    pub fn unlogged(mut self) -> Self {
+        self.options.log_bin = false;
+        self
+    }
+
     pub fn lock_wait(&self) -> Duration {
         self.options.lock_wait
     }

@@ -4,6 +4,7 @@ mod compare;
 mod conflicts;
 mod describe;
 mod figures;
+mod persisted;
 mod replication;
 pub(super) mod report;
 mod show;
@@ -17,6 +18,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+pub use persisted::persisted_conflict_role;
 pub use status::{Counter, Tally};
 pub use variables::{Scope, Variables, check_startup_value, startup_variables};
 pub use views::{is_information_schema, is_process_list, unknown_view, view_def};
@@ -50,6 +52,9 @@ pub struct Admin {
     replica: Option<Arc<Replica>>,
     checkpointer: Option<Arc<Checkpointer>>,
     settings: Vec<(&'static str, Value)>,
+    persistence: persisted::Persistence,
+    /// Held throughout COPY FROM SOURCE.
+    pub(super) copy_turn: tokio::sync::Mutex<()>,
     /// What a new session starts with; SET GLOBAL changes it.
     defaults: Mutex<Variables>,
     started: Instant,
@@ -70,6 +75,8 @@ impl Admin {
             binlog,
             replica,
             checkpointer: None,
+            persistence: Default::default(),
+            copy_turn: Default::default(),
             settings,
             defaults: Mutex::default(),
             started: Instant::now(),
@@ -114,7 +121,7 @@ impl Admin {
             AdminStatement::ShowBinlogEvents(ref range) => {
                 self.binlog_events(range, reader.variables.results_charset, sink).await?
             }
-            AdminStatement::FlushTables { .. } => {}
+            AdminStatement::FlushTables { .. } | AdminStatement::CopyFromSource { .. } => {}
             AdminStatement::FlushStatus => reader.tally.flush(),
             AdminStatement::FlushEngineLogs => self.checkpoint().await?,
             AdminStatement::ChangeSource(ref options) => self.change_source(options).await?,
@@ -126,6 +133,11 @@ impl Admin {
                 self.replica()?.stop(Threads { receiver, applier }).await;
             }
             AdminStatement::ResetReplica { all } => self.replica()?.reset(all).await?,
+            AdminStatement::ForgetSource => self.replica()?.forget_source().await?,
+            AdminStatement::StartReplicaUntil(epoch) => self.replica()?.start_until(epoch).await?,
+            AdminStatement::ResetPersist { ref name, if_exists } => {
+                self.reset_persisted(name.as_deref(), if_exists).await?
+            }
             AdminStatement::FlushLogs => self.flush_logs().await?,
             AdminStatement::PurgeLogs(ref purge) => self.purge_logs(purge).await?,
         }

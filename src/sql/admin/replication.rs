@@ -21,7 +21,7 @@ impl Admin {
         self.replica.as_ref()?.wait_for(&Position { file: file.to_owned(), offset }, timeout).await
     }
 
-    pub(super) fn replica(&self) -> Result<&Arc<Replica>> {
+    pub(in crate::sql) fn replica(&self) -> Result<&Arc<Replica>> {
         self.replica.as_ref().ok_or_else(|| Error::new(Code::NOT_A_REPLICA, "This server cannot be a replica"))
     }
 

@@ -120,7 +120,7 @@ impl Report {
     }
 
     /// Adds to a result whose columns have been sent.
-    pub(super) async fn send_rows(self, charset: Option<Charset>, sink: &mut impl ResultSink) -> Result<()> {
+    pub async fn send_rows(self, charset: Option<Charset>, sink: &mut impl ResultSink) -> Result<()> {
         let charset = charset.unwrap_or(Charset::Utf8mb4);
         for row in &self.rows {
             debug_assert_eq!(row.len(), self.columns.len());

@@ -47,6 +47,8 @@ pub(super) enum Home {
     },
     /// `ndb_applier_conflict_role`.
     ConflictRole,
+    /// Text that a subcommand leaves for its next run.
+    Note(fn(&Admin) -> &parking_lot::Mutex<String>),
     Replica {
         default: Reading,
         get: fn(&Tuning) -> Reading,
@@ -232,6 +234,9 @@ pub(super) const VARIABLES: &[Variable] = &[
     read_only("system_time_zone", |_| Text("UTC")),
     read_only("log_bin", |admin| Switch(admin.binlog.is_some())),
     read_only("ndb_log_bin", |admin| Switch(admin.binlog.is_some())),
+    read_only("epochline_history", |admin| Owned(format!("{:032x}", admin.engine.history()))),
+    read_only("epochline_copy_unfinished", |admin| Switch(admin.engine.holds_unfinished_copy())),
+    Variable { name: "epochline_switchover", scope: Scope::Global, home: Home::Note(|it| &it.persistence.switchover) },
     read_only("gtid_executed", |_| Text("")),
     read_only("gtid_purged", |_| Text("")),
     fixed_global("gtid_mode", Text("OFF")),

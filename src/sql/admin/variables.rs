@@ -44,6 +44,8 @@ pub struct Variables {
     /// At least 1, as is the offset.
     pub auto_increment_increment: u64,
     pub auto_increment_offset: u64,
+    /// Of the last SET PERSIST of those two that it has taken over.
+    pub numbering_version: u32,
     /// `ndb_log_exclusive_reads`.
     pub log_exclusive_reads: bool,
     /// Whether notes count as warnings.
@@ -94,6 +96,7 @@ impl Default for Variables {
             sql_mode: SqlMode::DEFAULT,
             auto_increment_increment: 1,
             auto_increment_offset: 1,
+            numbering_version: 0,
             log_exclusive_reads: false,
             sql_notes: true,
             foreign_key_checks: true,
@@ -145,6 +148,7 @@ impl Admin {
             return Ok(());
         }
         let Some(variable) = find(name) else { return self.setting(name).and_then(|_| read_only()) };
+        self.refresh_numbering(session);
         let global = scope == Scope::Global;
         let given = |value| Assignment { name: variable.name, value };
         match &variable.home {
@@ -176,6 +180,10 @@ impl Admin {
             }
             Home::Server { set, .. } => set(self, value.map_or(Ok(false), |value| given(value).switch())?),
             Home::ConflictRole => self.change_conflict_role(&value.map_or("NONE".into(), |value| value.to_string())),
+            Home::Note(cell) => {
+                *cell(self).lock() = value.map_or(Ok(String::new()), |value| given(value).text())?;
+                Ok(())
+            }
             Home::Replica { default, set, .. } => {
                 set(&self.replica()?.tuning, &given(value.unwrap_or_else(|| default.clone().into_value())))
             }
@@ -222,6 +230,7 @@ impl Admin {
             }
             Home::Server { get, .. } => Reading::Switch(get(self)),
             Home::ConflictRole => Reading::Text(self.conflict_role().name()),
+            Home::Note(cell) => Reading::Owned(cell(self).lock().clone()),
             Home::Replica { get, .. } => get(&self.replica()?.tuning),
         })
     }

@@ -48,6 +48,7 @@ impl Writer<'_> {
             left_out.map(|(column, _)| column).try_for_each(|column| check_default(column, rules))?;
         }
         let row_count = matches!(plan.source, RowSource::Values).then(|| rows.count() as u64);
+        self.session.services.admin.refresh_numbering(&mut self.session.variables);
         let (numbering, pacer) = (Numbering::new(&self.session.variables, row_count), Pacer::default());
         let mut progress = Progress { numbering, records: 0, inserted: 0, deleted: 0, met: 0, updated: 0, pacer };
         match &plan.source {

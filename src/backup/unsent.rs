@@ -1,0 +1,212 @@
+//! Picks from a binlog the transactions that another cluster lacks, and writes them as SQL for a person to review.
+
+use std::collections::{BTreeMap, HashMap};
+use std::io::{self, Write};
+
+use super::row_sql::{self, TableText};
+use crate::binlog::event::{HEADER_BYTES, Header, kind};
+use crate::binlog::{self, Marker, Notes, Query, RowsEvent, TableMap};
+use crate::epoch::Epoch;
+use crate::error::{Code, Error, Result};
+use crate::mysql::{quote_identifier, quote_string};
+use crate::replica::Group;
+use crate::schema::RowLayout;
+use crate::stamp::{Marks, Stamp};
+use crate::syntax::{self, Subject};
+use crate::txn::system::{self, StatusRow};
+
+const SESSION: &str = "SET NAMES utf8mb4, time_zone = '+00:00', sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO';";
+const INTRODUCTION: &str = "\
+-- Transactions that were committed on a server and never reached the cluster that replaced it, oldest first.
+-- Review them before you run any: the rows may have been changed since, and their keys given to others.";
+/// Changes that settle conflicts, or repeat another change. No client made them.
+const NOT_A_WRITE: Marks = Marks(Marks::CONFLICT_FLAGS.0 | Marks::GHOST.0 | Marks::HIDDEN.0 | Marks::ECHO.0);
+
+/// What the other cluster has of this binlog.
+pub struct Received {
+    /// The binlog's present history. An earlier one was dealt with when it ended.
+    pub history: u128,
+    /// All up to this epoch.
+    pub epoch: Epoch,
+    pub own_ids: Vec<u32>,
+    /// Its own, whose changes it has.
+    pub source_ids: Vec<u32>,
+    /// Its `mysql.ndb_apply_status`, for changes that came from third servers.
+    pub rows: Vec<StatusRow>,
+}
+
+pub struct UnsentWriter<W> {
+    received: Received,
+    out: W,
+    pub transactions: u64,
+    /// Whether epochs that the other cluster lacks are missing from the binlog too.
+    pub has_hole: bool,
+    /// Whether the last marker was of the present history. `None` before the first.
+    is_present: Option<bool>,
+    /// How far this server had come with each of the others.
+    applied: BTreeMap<u32, StatusRow>,
+    /// The stamp of the transaction that is being written.
+    open: Option<Stamp>,
+}
+
+/// An event's header, and its type and body once it is no longer hidden.
+fn open_event(event: &[u8]) -> Result<(Header, u8, &[u8])> {
+    let (header, body) = (Header::decode(event)?, &event[HEADER_BYTES..]);
+    let (kind, at) = binlog::unhide(body).filter(|_| header.kind == kind::IGNORABLE).unwrap_or((header.kind, 0));
+    Ok((header, kind, &body[at..]))
+}
+
+fn progress(row: &StatusRow) -> (Epoch, &str, u64) {
+    (row.epoch, &row.log_name, row.end_pos)
+}
+
+fn unwritable(error: io::Error) -> Error {
+    Error::new(Code::STORAGE, format!("Cannot write the SQL: {error}"))
+}
+
+impl<W: Write> UnsentWriter<W> {
+    pub fn new(received: Received, out: W) -> Self {
+        Self { received, out, transactions: 0, has_hole: false, is_present: None, applied: BTreeMap::new(), open: None }
+    }
+
+    pub fn finish(mut self) -> io::Result<W> {
+        self.end_transaction().map(|()| self.out)
+    }
+
+    /// Returns whether it is of the present history.
+    fn note_marker(&mut self, marker: &Marker) -> bool {
+        let is_present = marker.history == self.received.history;
+        let is_first = self.is_present.replace(is_present).is_none();
+        self.has_hole |= is_first && is_present && marker.previous > self.received.epoch;
+        is_present
+    }
+
+    /// Takes an event from between two transactions, with its checksum. A file's opening tells what came before it.
+    pub fn add_between(&mut self, event: &[u8]) -> Result<()> {
+        if Header::decode(event)?.kind == kind::IGNORABLE
+            && let Some(opening) = Marker::decode(&binlog::event::verified(event)?[HEADER_BYTES..])?
+        {
+            self.note_marker(&opening);
+        }
+        Ok(())
+    }
+
+    /// Takes the binlog's next transaction.
+    pub fn add(&mut self, group: &Group) -> Result<()> {
+        let events: Vec<_> = group.events.iter().map(|event| open_event(event)).collect::<Result<_>>()?;
+        let ignorable = events.iter().filter(|(_, kind, _)| *kind == kind::IGNORABLE);
+        let Some(marker) = ignorable.map(|(.., body)| Marker::decode(body)).next().transpose()?.flatten() else {
+            let is_gap = events.iter().any(|(_, kind, _)| *kind == kind::INCIDENT);
+            self.has_hole |= is_gap && self.is_present == Some(true);
+            return Ok(());
+        };
+        let is_present = self.note_marker(&marker);
+        // What a restore has logged is not this server's work.
+        if !is_present || marker.epoch <= self.received.epoch || marker.original.is_some() {
+            return Ok(());
+        }
+
+        let mut tables = HashMap::new();
+        for (.., body) in events.iter().filter(|(_, kind, _)| *kind == kind::TABLE_MAP) {
+            let map = TableMap::decode(body)?;
+            tables.insert(map.id, (TableText::new(&map)?, map.is_apply_status()));
+        }
+        let rows_of = |kind: u8, body| match kind {
+            kind::WRITE_ROWS | kind::UPDATE_ROWS | kind::DELETE_ROWS => {
+                let front = RowsEvent::decode(kind, body)?;
+                let (table, is_status) =
+                    tables.get(&front.table_id).ok_or_else(|| binlog::event::malformed("no table map"))?;
+                Result::Ok(Some((table, *is_status, table.changes(kind, &front, &body[front.images_at..])?)))
+            }
+            _ => Ok(None),
+        };
+        for &(_, kind, body) in &events {
+            let Some((table, true, changes)) = rows_of(kind, body)? else { continue };
+            let layout = RowLayout::new(&table.columns);
+            for change in changes.iter().filter(|change| change.after.iter().flatten().count() == table.columns.len()) {
+                let fields: Vec<_> = change.after.iter().map(|field| field.flatten().unwrap_or_default()).collect();
+                let row = StatusRow::decode(&layout, &system::image(&layout, &fields));
+                self.applied.insert(row.server_id, row);
+            }
+        }
+
+        let mut notes = Notes::default();
+        for &(header, kind, body) in &events {
+            if kind == kind::IGNORABLE {
+                notes = Notes::decode(body)?.unwrap_or(notes);
+            } else if kind == kind::QUERY && self.is_unsent(header.server_id, true) {
+                self.statement(&header, body, marker.epoch)?;
+            } else if let Some((table, false, changes)) = rows_of(kind, body)? {
+                for change in changes {
+                    let (marks, stamp) = notes.next_row()?;
+                    if !marks.has(NOT_A_WRITE) && self.is_unsent(header.server_id, false) {
+                        self.row(stamp, marker.epoch, &row_sql::statement(table, &change)).map_err(unwritable)?;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The status row of a third server comes with its rows, but not with its DDL, which lies beyond the last one.
+    fn is_unsent(&self, origin: u32, is_ddl: bool) -> bool {
+        let Received { own_ids, source_ids, rows, .. } = &self.received;
+        if own_ids.contains(&origin) || source_ids.contains(&origin) {
+            return own_ids.contains(&origin);
+        }
+        match (self.applied.get(&origin), rows.iter().find(|row| row.server_id == origin)) {
+            (Some(here), Some(there)) if is_ddl => progress(here) >= progress(there),
+            (Some(here), Some(there)) => progress(here) > progress(there),
+            (None, Some(_)) => !is_ddl,
+            (_, None) => true,
+        }
+    }
+
+    fn end_transaction(&mut self) -> io::Result<()> {
+        self.open.take().map_or(Ok(()), |_| writeln!(self.out, "COMMIT;"))
+    }
+
+    fn heading(&mut self, epoch: Epoch, when: impl std::fmt::Display) -> io::Result<()> {
+        self.end_transaction()?;
+        if self.transactions == 0 {
+            writeln!(self.out, "{INTRODUCTION}\n{SESSION}")?;
+        }
+        self.transactions += 1;
+        writeln!(self.out, "\n-- Epoch {epoch}, {when}")
+    }
+
+    fn row(&mut self, stamp: Stamp, epoch: Epoch, sql: &str) -> io::Result<()> {
+        if self.open != Some(stamp) {
+            self.heading(epoch, stamp)?;
+            self.open = Some(stamp);
+            writeln!(self.out, "BEGIN;")?;
+        }
+        writeln!(self.out, "{sql}")
+    }
+
+    fn statement(&mut self, header: &Header, body: &[u8], epoch: Epoch) -> Result<()> {
+        let (sql, database) = (Query::text(body)?, String::from_utf8_lossy(Query::decode(body)?.database));
+        let subject = syntax::subject(&sql, Some(&database));
+        // A backup logs a statement about a system database that changes nothing.
+        if ["BEGIN", "COMMIT"].contains(&&*sql)
+            || matches!(&subject, Subject::Database(name) if system::is_system_database(name))
+        {
+            return Ok(());
+        }
+        let settings = Query::settings(body, header.timestamp)?;
+        let [mode, zone] = [&settings.sql_mode.to_string(), &settings.time_zone].map(|text| quote_string(text));
+        let enters = match subject {
+            Subject::Tables(_) if !database.is_empty() => format!("USE {};\n", quote_identifier(&database)),
+            _ => String::new(),
+        };
+        // The statement may end in a comment.
+        let end = if sql.contains(['#', '-']) { "\n;" } else { ";" };
+        let time = jiff::Timestamp::from_second(header.timestamp.into()).unwrap_or_default();
+        let sql = sql.trim_end().trim_end_matches(';');
+        self.heading(epoch, time)
+            .and_then(|()| {
+                writeln!(self.out, "SET sql_mode = {mode}, time_zone = {zone};\n{enters}{sql}{end}\n{SESSION}")
+            })
+            .map_err(unwritable)
+    }
+}

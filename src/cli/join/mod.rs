@@ -1,0 +1,211 @@
+//! `epochline join`: fills a cluster from a live one, and makes it a replica or a peer.
+//!
+//! Nothing is remembered between runs. Each step looks at what the servers hold, so a run that was interrupted
+//! is simply made again. The target is read-only from before the copy until its return channel works.
+
+pub mod accounts;
+mod checks;
+mod peers;
+mod rescue;
+
+use std::env;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::backup::counted;
+use super::link::{Account, Link};
+use super::password::PasswordSource;
+use super::progress::{self, Display, tell};
+use super::remote::at;
+use super::site::{self, Site, Writers};
+use super::{CliResult, target};
+use crate::backup::Copied;
+use crate::epoch::Epoch;
+use crate::error::Result;
+use crate::mysql::{ConnectOptions, Reader};
+use crate::runtime::{self, Backend, Instant};
+
+const SOURCE_PASSWORD_VARIABLE: &str = "EPOCHLINE_SOURCE_PASSWORD";
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The cluster to fill: mysql://user@host:port, or several of its nodes with commas between
+    url: String,
+    /// The cluster or MySQL server to copy and follow. Its password may also be in EPOCHLINE_SOURCE_PASSWORD
+    #[arg(long, value_name = "URL[,URL]")]
+    source: String,
+    /// Let both write: set up the return channel, or a place in the source's circle, and auto-increment offsets
+    #[arg(long)]
+    both_ways: bool,
+    /// Replace the data that the cluster holds, after saving as SQL the transactions that the source lacks
+    #[arg(long)]
+    replace: bool,
+    /// Where to save them [default: unsent-SERVER_ID-EPOCH.sql]
+    #[arg(long, value_name = "FILE", requires = "replace")]
+    save: Option<PathBuf>,
+    /// Replace the data even if the binlog no longer holds all such transactions
+    #[arg(long, requires = "replace")]
+    accept_loss: bool,
+    /// Wait this long for servers that do not answer yet
+    #[arg(long, value_name = "SECONDS", default_value_t = 0)]
+    wait: u64,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    account: Account,
+    #[command(flatten)]
+    passwords: PasswordSource,
+}
+
+#[derive(Default)]
+struct Outcome {
+    /// With the time that it took.
+    copied: Option<(Copied, Duration)>,
+    saved: Option<rescue::Saved>,
+    numbering: Option<peers::Numbering>,
+    notes: Vec<String>,
+}
+
+pub fn main(arguments: Arguments) -> CliResult<()> {
+    arguments.account.check()?;
+    let (target, source) = (site::logins(&arguments.url, &arguments.passwords)?, source_logins(&arguments)?);
+    runtime::block_on(Backend::Epoll, async {
+        let interrupt = runtime::termination()?;
+        let work = async {
+            let patience = Duration::from_secs(arguments.wait);
+            let (mut target, source) =
+                (Site::connect(&target, patience).await?, Site::connect(&source, patience).await?);
+            let mut circle = vec![source];
+            let outcome = join(&arguments, &mut target, &mut circle).await?;
+            report(&arguments, &mut target, &circle[0], outcome).await
+        };
+        tokio::select! {
+            done = work => done,
+            () = interrupt => Err("interrupted; run the same command again to finish".into()),
+        }
+    })?
+}
+
+fn source_logins(arguments: &Arguments) -> CliResult<Vec<ConnectOptions>> {
+    let Ok(password) = env::var(SOURCE_PASSWORD_VARIABLE) else {
+        return site::logins(&arguments.source, &arguments.passwords);
+    };
+    let resolve =
+        |url: &String| target::parse_with(url, arguments.passwords.options("client")?, |_| Ok(password.clone()));
+    site::urls(&arguments.source).iter().map(resolve).collect()
+}
+
+/// `circle` has the source, and gains the other clusters that write.
+async fn join(arguments: &Arguments, target: &mut Site, circle: &mut Vec<Site>) -> CliResult<Outcome> {
+    let mut outcome = Outcome::default();
+    checks::servers(arguments, target, &mut circle[0]).await?;
+    let leads_to_target = arguments.both_ways && peers::walk_upstream(circle, target, &arguments.passwords).await?;
+    let is_joined = checks::state(arguments, target, circle, leads_to_target).await?;
+    let has_return = is_joined && leads_to_target;
+
+    if !is_joined {
+        target.admit(Writers::None).await?;
+        target.run("STOP REPLICA").await?;
+        if leads_to_target {
+            circle[0].run("STOP REPLICA").await?;
+        }
+        if arguments.replace {
+            outcome.saved = rescue::save(arguments, target, &mut circle[0], &mut outcome.notes).await?;
+        }
+        if leads_to_target {
+            circle[0].forget_source().await?;
+        }
+        target.forget_source().await?;
+    }
+    if arguments.both_ways {
+        // Before the copy, whose counters then cover all numbers that were handed out in the old way.
+        outcome.numbering = Some(peers::share_numbers(target, circle).await?);
+    }
+    let source = &mut circle[0];
+    if !is_joined {
+        outcome.notes.extend(checks::left_behind(source).await?);
+        let link = arguments.account.link(source, target.server_id).await?;
+        outcome.copied = Some(copy(target, source, &link, arguments.replace).await?);
+    }
+    // After the copy, as a grant needs its table.
+    outcome.notes.extend(accounts::copy(source, target).await);
+    if !has_return {
+        peers::give_roles(target, source, arguments.both_ways).await?;
+    }
+    tell(format_args!("Catching up with {source}"));
+    target.run("START REPLICA").await?;
+    if !has_return {
+        target.catch_up(source).await?;
+    }
+    if arguments.both_ways {
+        if !has_return {
+            peers::connect_back(&arguments.account, target, circle).await?;
+        }
+        peers::go_round(target, circle).await?;
+        target.admit(Writers::All).await?;
+    }
+    Ok(outcome)
+}
+
+async fn copy(target: &mut Site, source: &mut Site, link: &Link, replaces: bool) -> CliResult<(Copied, Duration)> {
+    link.allow_copy(source, true).await?;
+    tell(format_args!("Copying {source} to {target}"));
+    let (start, mut display) = (Instant::now(), Display::new("copying", "rows"));
+    let sql = format!("COPY FROM SOURCE {} {}", if replaces { "REPLACE" } else { "" }, link.options);
+    let read_progress = async {
+        let mut copied = Copied::default();
+        target.client.begin_query(&sql).await?;
+        while let Some(row) = target.client.next_row().await? {
+            let mut cells = Reader(&row);
+            let number = |_| str::from_utf8(cells.text_cell().ok()??).ok()?.parse().ok();
+            let [rows, estimated_rows, tables, epoch] = std::array::from_fn(number).map(Option::unwrap_or_default);
+            copied = Copied { rows, estimated_rows, tables, epoch: Epoch(epoch) };
+            display.show(rows, estimated_rows);
+        }
+        Result::Ok(copied)
+    };
+    let (copied, time) = (read_progress.await, start.elapsed());
+    // The connection may have been idle for longer than the source allows.
+    let revoked = async { source.reconnect().await.and(link.allow_copy(source, false).await) }.await;
+    let copied = copied.map_err(|error| {
+        format!("{}\nIt stays read-only. Remove the cause and run this command again", at(&target.login, error))
+    })?;
+    revoked.map(|()| (copied, time))
+}
+
+async fn report(arguments: &Arguments, target: &mut Site, source: &Site, outcome: Outcome) -> CliResult<()> {
+    let Outcome { copied, saved, numbering, notes } = outcome;
+    notes.iter().for_each(|note| tell(format_args!("note: {note}")));
+    let is_read_only = target.writers().await? != Writers::All;
+    let mut lines = Vec::new();
+    if let Some(saved) = &saved {
+        let count = counted(saved.transactions, "transaction");
+        lines.push(format!("Saved {count} that never reached {source} in {}.", saved.file.display()));
+    }
+    lines.push(match copied {
+        Some((it, time)) => {
+            format!("Copied {} in {} in {time:.1?}.", counted(it.rows, "row"), counted(it.tables, "table"))
+        }
+        None => "There was nothing to copy.".into(),
+    });
+    lines.push(match numbering {
+        Some(peers::Numbering { increment, offset }) => {
+            format!(
+                "{target} and {source} both take writes; {target} numbers rows from {offset} in steps of {increment}."
+            )
+        }
+        None => format!("{target} is a {}replica of {source}.", if is_read_only { "read-only " } else { "" }),
+    });
+    let copied = copied.map(|(it, time)| {
+        let epoch = (it.epoch != Epoch::NONE).then_some(it.epoch.0);
+        json!({ "rows": it.rows, "tables": it.tables, "epoch": epoch, "seconds": time.as_secs_f64() })
+    });
+    let json = json!({
+        "target": target.to_string(), "source": source.to_string(), "read_only": is_read_only,
+        "copied": copied, "saved": saved, "auto_increment": numbering, "notes": notes,
+    });
+    progress::conclude(arguments.json, json, &lines.join("\n"))
+}
