@@ -119,7 +119,10 @@ fn exact_form(column: &Column) -> String {
 fn append_field(column: &Column, text: &[u8], row: u64, rules: Rules, field: &mut Vec<u8>) -> Result<()> {
     let value = match column.ty {
         // No value that can be written stands for the member 0 of an ENUM.
-        ColumnType::Enum { .. } if text == b"0" => return Ok(column.ty.append_zero(field)),
+        ColumnType::Enum { .. } if text == b"0" => {
+            column.ty.append_zero(field);
+            return Ok(());
+        }
         ColumnType::Char { collation, .. }
         | ColumnType::Varchar { collation, .. }
         | ColumnType::Text { collation, .. } => Datum::Text(text.into(), collation),

@@ -14,6 +14,7 @@ fn under_load_no_acknowledged_write_is_lost_from_join_to_rejoin() {
     let file = folder.path().join("unsent.sql");
     let acknowledged = Load::during(vec![east.options().into(), west.options().into()], |load| {
         succeeds(join(&west, &east, &[]));
+        verify(&east, &west);
         for (from, to) in [(&east, &west), (&west, &east)] {
             load.goes_on();
             assert!(succeeds(switchover(from, to))["pause_ms"].is_u64());
@@ -32,6 +33,7 @@ fn under_load_no_acknowledged_write_is_lost_from_join_to_rejoin() {
         east.restart();
         fails(join(&east, &west, &[]), "holds data");
         succeeds(join(&east, &west, &["--replace", "--save", file.to_str().unwrap()]));
+        verify(&west, &east);
         load.goes_on();
     });
     east.catch_up(&west);

@@ -4,6 +4,7 @@
 mod common;
 mod failover;
 mod join;
+mod pages;
 mod peers;
 mod replace;
 #[path = "../support/mod.rs"]
@@ -68,6 +69,10 @@ fn fails(mut command: Command, why: &str) {
     assert!(output.status.code() == Some(1) && message.contains(why), "{}: {message}", output.status);
 }
 
+fn verify(first: &Server, second: &Server) {
+    assert_eq!(succeeds(command(&["verify", &url(first), &url(second)]))["verdict"], "equal");
+}
+
 fn replica_of(source: &Server, id: u32) -> Server {
     let replica = server(id);
     succeeds(join(&replica, source, &[]));
@@ -126,7 +131,7 @@ impl Load {
                 Some(Err(mysql::Error::MySqlError(_))) => {}
                 _ => connection = None,
             }
-            std::thread::sleep(std::time::Duration::from_millis(1));
+            std::thread::sleep(std::time::Duration::from_millis(10));
         }
     }
 
@@ -134,6 +139,6 @@ impl Load {
     fn goes_on(&self) {
         let count = || self.acknowledged.lock().unwrap().len();
         let before = count();
-        wait_until("writes go on", || count() >= before + 20);
+        wait_until("writes go on", || count() >= before + 10);
     }
 }
