@@ -6,6 +6,7 @@
 mod checked;
 mod cores;
 mod file;
+mod heap;
 mod net;
 mod ring;
 mod segment;
@@ -22,6 +23,7 @@ use tokio::sync::Notify;
 pub use checked::{load_checked, save_checked};
 pub use cores::{Backend, Cores, block_on};
 pub use file::{File, about, change_time_ns, sync_parent, write_atomically};
+pub use heap::release_free_memory;
 pub use net::{TcpListener, TcpStream};
 pub use ring::{Consumer, Producer, ring};
 pub use segment::{Segment, SegmentWriter};

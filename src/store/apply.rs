@@ -121,7 +121,7 @@ impl Fragment {
         by: Provenance,
         found: &mut Findings,
     ) {
-        let (live, mut merged) = (row.filter(|&id| self.rows[id].live), Vec::new());
+        let (live, mut merged) = (row.filter(|&id| self.rows[id].is_live()), Vec::new());
         let image = match (change.operation, &change.source.shape, live) {
             (Operation::Delete, _, None) if change.before.is_empty() => return,
             (Operation::Delete, ..) => {

@@ -6,9 +6,11 @@ use std::sync::Arc;
 use hashbrown::HashMap;
 
 use super::hash_index::HashIndex;
+use super::image::Image;
 use super::memory::{Memory, Meter};
 use super::ordered_index::OrderedIndex;
-use super::rows::{Row, Rows};
+use super::row::{Pedigree, Row};
+use super::rows::Rows;
 use super::versions::{Link, Undo, Versions};
 use super::{Blocker, Key, Lsn, RowId, RowRef, Tombstones, TxnState, View, WriterId};
 use crate::schema::{LogFormat, TableSchema};
@@ -47,12 +49,6 @@ pub enum UniqueCheck {
     Undecided(Blocker),
 }
 
-/// What the allocator sets aside for an image: its sizes lie up to an eighth apart.
-#[inline]
-fn allocation(image: &[u8]) -> usize {
-    (image.len() + image.len() / 16).next_multiple_of(8)
-}
-
 fn bits(mut mask: u64) -> impl Iterator<Item = usize> {
     std::iter::from_fn(move || {
         let bit = (mask != 0).then(|| mask.trailing_zeros() as usize)?;
@@ -66,7 +62,7 @@ impl Fragment {
         Self {
             rows: Rows::default(),
             versions: Versions::default(),
-            by_hash: HashIndex::new(),
+            by_hash: HashIndex::default(),
             by_primary_key: OrderedIndex::new(&schema.primary_key),
             indexes: schema.index_keys.iter().map(OrderedIndex::new).collect(),
             tombstones: Tombstones::default(),
@@ -83,7 +79,7 @@ impl Fragment {
 
     #[inline]
     fn report_memory(&mut self) {
-        const HASH_BYTES_PER_ROW: usize = 16;
+        const HASH_BYTES_PER_ROW: usize = 11;
         let indexes: usize = self.indexes.iter().map(|index| index.bytes).sum();
         let rows = self.rows.count() * (size_of::<Row>() + HASH_BYTES_PER_ROW);
         self.meter
@@ -95,7 +91,9 @@ impl Fragment {
     }
 
     #[inline]
-    fn add_slot(&mut self, key: Key, row: Row) -> RowId {
+    fn add_slot(&mut self, key: Key, image: &[u8]) -> RowId {
+        let row = Row::new(image);
+        self.version_bytes += row.image.footprint();
         let id = self.rows.add(row);
         self.by_hash.insert(key.hash, id);
         self.by_primary_key.add(key.bytes, id);
@@ -104,11 +102,11 @@ impl Fragment {
 
     /// Adds a row that every reader sees, to a table that nobody uses yet and that lacks the key.
     pub fn load(&mut self, key: Key, RowRef { image, gci, author }: RowRef, stamp: Stamp) {
-        let id = self.add_slot(key, Row { image: image.into(), gci, author, stamp, live: true, link: None });
+        let id = self.add_slot(key, image);
+        self.versions.packer.settle(&mut self.rows[id], Pedigree { gci, author, stamp });
         for (at, index) in self.indexes.iter_mut().enumerate() {
             index.add(self.schema.index_key_of(at, image, &mut self.scratch), id);
         }
-        self.version_bytes += allocation(image);
         self.report_memory();
     }
 
@@ -116,12 +114,13 @@ impl Fragment {
     pub(super) fn unload(&mut self, key: Key) {
         let Some(id) = self.find(key) else { return };
         let row = self.rows.remove(id);
+        self.versions.packer.forget(&row);
         for (at, index) in self.indexes.iter_mut().enumerate() {
             index.remove(self.schema.index_key_of(at, &row.image, &mut self.scratch), id);
         }
         self.by_hash.remove(key.hash, id);
         self.by_primary_key.remove(key.bytes, id);
-        self.version_bytes -= allocation(&row.image);
+        self.version_bytes -= row.image.footprint();
     }
 
     /// The memory of the rows, and of the indexes.
@@ -144,7 +143,7 @@ impl Fragment {
 
     /// The horizon by which a deleted row that still has its slot will be buried.
     pub(super) fn horizon_of(&self, id: RowId) -> Time {
-        self.rows[id].link.map_or(self.horizon, |link| self.versions[link.writer].state.committed().horizon)
+        self.rows[id].link().map_or(self.horizon, |link| self.versions[link.writer].state.committed().horizon)
     }
 
     /// The stamp of a claimed key's newest version, or of its delete.
@@ -179,7 +178,7 @@ impl Fragment {
     /// would build on. Otherwise it joins the key's queue, and must `leave_queue` when it is done trying.
     #[inline]
     pub fn claim(&mut self, writer: WriterId, key: Key, row: Option<RowId>) -> Result<Lsn, Blocker> {
-        let outcome = match row.and_then(|id| self.rows[id].link) {
+        let outcome = match row.and_then(|id| self.rows[id].link()) {
             None => Ok(0),
             Some(link) if link.writer == writer => return Ok(0),
             Some(link) => self.versions[link.writer].state.outcome(),
@@ -222,11 +221,14 @@ impl Fragment {
         by: Provenance,
     ) -> (RowId, u64) {
         let (id, before_image) = match row {
-            Some(id) => (id, Some(std::mem::replace(&mut self.rows[id].image, image.into()))),
-            None => (self.add_slot(key, Row { image: image.into(), ..Row::default() }), None),
+            Some(id) => {
+                let image = Image::new(image);
+                self.version_bytes += image.footprint();
+                (id, Some(std::mem::replace(&mut self.rows[id].image, image)))
+            }
+            None => (self.add_slot(key, image), None),
         };
-        self.version_bytes += allocation(image);
-        let before = before_image.as_deref().filter(|_| self.rows[id].live);
+        let before = before_image.as_deref().filter(|_| self.rows[id].is_live());
         let mut rekeyed = 0;
         for (at, (index, layout)) in self.indexes.iter_mut().zip(&self.schema.index_keys).enumerate() {
             if !before.is_some_and(|before| layout.same_fields(&self.schema.layout, before, image)) {
@@ -243,8 +245,8 @@ impl Fragment {
     pub fn delete(&mut self, writer: WriterId, id: RowId, by: Provenance) {
         let all_indexes = ((1u128 << self.indexes.len()) - 1) as u64;
         // The purge needs this image's keys, and by then the row may have been inserted again.
-        let before_image = (all_indexes != 0).then(|| self.rows[id].image.clone());
-        self.version_bytes += before_image.as_deref().map_or(0, allocation);
+        let before_image = (all_indexes != 0).then(|| Image::new(&self.rows[id].image));
+        self.version_bytes += before_image.as_ref().map_or(0, Image::footprint);
         self.record(writer, id, before_image, all_indexes, Some((false, by)));
     }
 
@@ -252,12 +254,9 @@ impl Fragment {
     #[inline]
     pub fn remove(&mut self, writer: WriterId, key: Key, row: Option<RowId>, image: &[u8], by: Provenance) {
         let id = match row {
-            Some(id) if self.rows[id].live => return self.delete(writer, id, by),
+            Some(id) if self.rows[id].is_live() => return self.delete(writer, id, by),
             Some(id) => id,
-            None => {
-                self.version_bytes += allocation(image);
-                self.add_slot(key, Row { image: image.into(), ..Row::default() })
-            }
+            None => self.add_slot(key, image),
         };
         self.record(writer, id, None, 0, Some((false, by)));
     }
@@ -272,7 +271,7 @@ impl Fragment {
     }
 
     pub(super) fn own_change(&self, writer: WriterId, id: RowId) -> Option<&Undo> {
-        self.rows[id].link.filter(|link| link.writer == writer).map(|link| self.versions.undo(link))
+        self.rows[id].link().filter(|link| link.writer == writer).map(|link| self.versions.undo(link))
     }
 
     pub fn has_written(&self, writer: WriterId, id: RowId) -> bool {
@@ -285,30 +284,32 @@ impl Fragment {
         &mut self,
         writer: WriterId,
         id: RowId,
-        before_image: Option<Box<[u8]>>,
+        before_image: Option<Image>,
         rekeyed: u64,
         write: Option<(bool, Provenance)>,
     ) {
         let row = &mut self.rows[id];
-        self.versions.settle(row);
-        let (live, by) = write.unwrap_or((row.live, Provenance { stamp: row.stamp, ..Provenance::LOCAL }));
+        let (before, before_link) = (self.versions.pedigree(row), row.link());
+        let (live, by) = write.unwrap_or((row.is_live(), Provenance::LOCAL));
         let undo = Undo {
             row: id,
             origin: by.origin,
             marks: by.marks,
+            stamp: by.stamp,
             wrote: write.is_some(),
             rekeyed,
             before_image,
-            before_live: row.live,
-            before_gci: row.gci,
-            before_author: row.author,
-            before_stamp: std::mem::replace(&mut row.stamp, by.stamp),
-            before_lsn: row.link.map_or(0, |link| self.versions[link.writer].state.commit_lsn()),
-            before_link: row.link,
+            before_live: row.is_live(),
+            before_gci: before.gci,
+            before_author: before.author,
+            before_stamp: before.stamp,
+            before_lsn: before_link.map_or(0, |link| self.versions[link.writer].state.commit_lsn()),
+            before_link,
         };
         let undos = &mut self.versions[writer].undos;
-        (row.live, row.link) = (live, Some(Link { writer, undo: undos.len() as u32 }));
+        let link = Link { writer, undo: undos.len() as u32 };
         undos.push(undo);
+        self.versions.packer.link(row, link, live);
         self.version_bytes += size_of::<Undo>();
         self.report_memory();
     }
@@ -322,32 +323,35 @@ impl Fragment {
     pub fn undo_last(&mut self, writer: WriterId) -> bool {
         let Some(undo) = self.versions[writer].undos.pop() else { return false };
         let row = &mut self.rows[undo.row];
-        for at in bits(if row.live { undo.rekeyed } else { 0 }) {
+        for at in bits(if row.is_live() { undo.rekeyed } else { 0 }) {
             self.indexes[at].remove(self.schema.index_key_of(at, &row.image, &mut self.scratch), undo.row);
         }
-        row.link = self.versions.link_before(&undo);
-        (row.live, row.gci, row.author) = (undo.before_live, undo.before_gci, undo.before_author);
-        row.stamp = undo.before_stamp;
+        let (earlier, before) = (self.versions.link_before(&undo), undo.before());
         if let Some(image) = undo.before_image {
-            self.version_bytes -= allocation(&std::mem::replace(&mut row.image, image));
+            self.version_bytes -= std::mem::replace(&mut row.image, image).footprint();
         }
         self.version_bytes -= size_of::<Undo>();
-        self.free_if_gone(undo.row);
+        match earlier {
+            Some(link) => self.versions.packer.link(row, link, undo.before_live),
+            None => self.unlink(undo.row, undo.before_live, before),
+        }
         self.report_memory();
         true
     }
 
+    /// For a row whose newest version every reader sees. A deleted one gives up its slot.
     #[inline]
-    fn free_if_gone(&mut self, id: RowId) {
-        if !self.rows[id].live && self.rows[id].link.is_none() {
-            let row = self.rows.remove(id);
-            self.version_bytes -= allocation(&row.image);
-            let key = Key::new(self.schema.primary_key_of(&row.image, &mut self.scratch));
-            self.by_hash.remove(key.hash, id);
-            self.by_primary_key.remove(key.bytes, id);
-            if self.schema.kind.is_replicated() {
-                self.tombstones.bury(key, row.stamp, self.horizon);
-            }
+    fn unlink(&mut self, id: RowId, is_live: bool, pedigree: Pedigree) {
+        if is_live {
+            return self.versions.packer.settle(&mut self.rows[id], pedigree);
+        }
+        let row = self.rows.remove(id);
+        self.version_bytes -= row.image.footprint();
+        let key = Key::new(self.schema.primary_key_of(&row.image, &mut self.scratch));
+        self.by_hash.remove(key.hash, id);
+        self.by_primary_key.remove(key.bytes, id);
+        if self.schema.kind.is_replicated() {
+            self.tombstones.bury(key, pedigree.stamp, self.horizon);
         }
     }
 
@@ -364,8 +368,9 @@ impl Fragment {
         let mut check = UniqueCheck::Free(0);
         self.indexes[index].scan((key, 0), Some((key, RowId::MAX)), false, |_, id| {
             let (row, UniqueCheck::Free(seen)) = (&self.rows[id], &check) else { return false };
-            let other = row.link.map(|link| &self.versions[link.writer].state).filter(|state| !Arc::ptr_eq(state, me));
-            let holds_key = row.live && self.schema.index_key_of(index, &row.image, &mut self.scratch) == key;
+            let other =
+                row.link().map(|link| &self.versions[link.writer].state).filter(|state| !Arc::ptr_eq(state, me));
+            let holds_key = row.is_live() && self.schema.index_key_of(index, &row.image, &mut self.scratch) == key;
             check = match other.map_or(Ok(0), TxnState::outcome) {
                 _ if Some(id) == except => return true,
                 Err(blocker) => UniqueCheck::Undecided(blocker),
@@ -427,18 +432,16 @@ impl Fragment {
     #[inline]
     fn purge_one(&mut self, link: Link) {
         let undo = self.versions.undo(link);
-        let (id, row) = (undo.row, &mut self.rows[undo.row]);
+        let (id, row) = (undo.row, &self.rows[undo.row]);
         if let Some(before) = undo.before_image.as_ref().filter(|_| undo.before_live) {
             for at in bits(undo.rekeyed) {
                 self.indexes[at].remove(self.schema.index_key_of(at, before, &mut self.scratch), id);
             }
         }
-        if row.link == Some(link) {
-            self.versions.settle(row);
-            row.link = None;
-            self.free_if_gone(id);
+        if row.link() == Some(link) {
+            self.unlink(id, row.is_live(), self.versions.pedigree_at(link));
         }
         let before_image = self.versions[link.writer].undos[link.undo as usize].before_image.take();
-        self.version_bytes -= size_of::<Undo>() + before_image.as_deref().map_or(0, allocation);
+        self.version_bytes -= size_of::<Undo>() + before_image.as_ref().map_or(0, Image::footprint);
     }
 }

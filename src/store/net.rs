@@ -51,12 +51,12 @@ impl Fragment {
         for at in undos {
             self.look_ahead(all, at, 256);
             let (mut undo, row) = (&all[at], &self.rows[all[at].row]);
-            if row.link != Some(Link { writer, undo: at as u32 }) || !undo.wrote {
+            if row.link() != Some(Link { writer, undo: at as u32 }) || !undo.wrote {
                 continue;
             }
             let provenance = |undo: &Undo, stamp: Stamp| Provenance { origin: undo.origin, marks: undo.marks, stamp };
             let (mut image, mut after, mut by) =
-                (&*row.image, row.live.then_some(&*row.image), provenance(undo, row.stamp));
+                (&*row.image, row.is_live().then_some(&*row.image), provenance(undo, undo.stamp));
             let last = by;
             loop {
                 image = undo.before_image.as_deref().unwrap_or(image);
@@ -92,7 +92,8 @@ impl Fragment {
     /// A claimed row without the writer's last changes. `is_undone` is given each one's position and marks.
     pub fn image_without(&self, writer: WriterId, id: RowId, is_undone: impl Fn(u32, Marks) -> bool) -> Option<&[u8]> {
         let row = &self.rows[id];
-        let (mut image, mut live, mut link) = (&row.image, row.live, row.link.filter(|link| link.writer == writer));
+        let (mut image, mut live, mut link) =
+            (&row.image, row.is_live(), row.link().filter(|link| link.writer == writer));
         while let Some(undo) =
             link.and_then(|link| Some(self.versions.undo(link)).filter(|undo| is_undone(link.undo, undo.marks)))
         {

@@ -16,6 +16,22 @@ trait Entry: Ord + Clone {
     fn visit<R>(&self, visit: impl FnOnce(&[u8], RowId) -> R) -> R;
 }
 
+/// A key of up to four bytes, padded as a [`Short`] is, above its row.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Tiny(u64);
+
+impl Entry for Tiny {
+    #[inline]
+    fn new(key: &[u8], row: RowId) -> Self {
+        Self(Short::new(key, row).key >> 32 << 32 | u64::from(row))
+    }
+
+    #[inline]
+    fn visit<R>(&self, visit: impl FnOnce(&[u8], RowId) -> R) -> R {
+        visit(&self.0.to_be_bytes()[..4], self.0 as RowId)
+    }
+}
+
 /// A key of up to eight bytes, padded with zeros. No key is a prefix of another, so the order holds.
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(C, packed(4))]
@@ -114,11 +130,12 @@ impl<E: Entry> Counted<E> {
 
 pub(super) struct OrderedIndex {
     width: Width,
-    /// About what the entries take, in leaves that are two thirds full.
+    /// About what the entries take, with their share of free places and inner nodes.
     pub bytes: usize,
 }
 
 enum Width {
+    Tiny(Counted<Tiny>),
     Short(Counted<Short>),
     Long(Counted<Long>),
 }
@@ -126,6 +143,7 @@ enum Width {
 impl OrderedIndex {
     pub fn new(key: &KeyLayout) -> Self {
         let width = match key.fixed_bytes() {
+            Some(..=4) => Width::Tiny(Counted::new()),
             Some(..=8) => Width::Short(Counted::new()),
             _ => Width::Long(Counted::new()),
         };
@@ -134,14 +152,16 @@ impl OrderedIndex {
 
     fn entry_bytes(&self, key: &[u8]) -> usize {
         match self.width {
-            Width::Short(_) => size_of::<Short>() * 3 / 2,
-            Width::Long(_) => size_of::<Long>() * 3 / 2 + key.len().next_multiple_of(16),
+            Width::Tiny(_) => size_of::<Tiny>() * 5 / 4,
+            Width::Short(_) => size_of::<Short>() * 5 / 4,
+            Width::Long(_) => size_of::<Long>() * 5 / 4 + key.len().next_multiple_of(16),
         }
     }
 
     pub fn add(&mut self, key: &[u8], row: RowId) {
         self.bytes += self.entry_bytes(key);
         match &mut self.width {
+            Width::Tiny(index) => index.add(key, row),
             Width::Short(index) => index.add(key, row),
             Width::Long(index) => index.add(key, row),
         }
@@ -150,6 +170,7 @@ impl OrderedIndex {
     pub fn remove(&mut self, key: &[u8], row: RowId) {
         self.bytes -= self.entry_bytes(key);
         match &mut self.width {
+            Width::Tiny(index) => index.remove(key, row),
             Width::Short(index) => index.remove(key, row),
             Width::Long(index) => index.remove(key, row),
         }
@@ -158,6 +179,7 @@ impl OrderedIndex {
     /// Visits the entries between two places while `visit` returns true. Keys may come with padding.
     pub fn scan(&self, from: Place, to: Option<Place>, reverse: bool, visit: impl FnMut(&[u8], RowId) -> bool) {
         match &self.width {
+            Width::Tiny(index) => index.scan(from, to, reverse, visit),
             Width::Short(index) => index.scan(from, to, reverse, visit),
             Width::Long(index) => index.scan(from, to, reverse, visit),
         }

@@ -2,41 +2,29 @@
 
 use std::ops::{Index, IndexMut};
 
-use super::versions::Link;
-use crate::epoch::Epoch;
-use crate::stamp::Stamp;
+use super::row::Row;
 
 pub type RowId = u32;
 
-/// The newest version of a row, committed or not. The default is a free slot.
-#[derive(Default)]
-pub(super) struct Row {
-    /// Kept after a delete, for its key, until no reader can need the row.
-    pub image: Box<[u8]>,
-    /// While `link` is set, these two still describe the version before the linked change.
-    pub gci: Epoch,
-    pub author: u8,
-    /// `PENDING` stands for the stamp of the linked change's commit.
-    pub stamp: Stamp,
-    pub live: bool,
-    /// The undo record of the last change, until every reader sees that change.
-    pub link: Option<Link>,
-}
-
-const CHUNK_ROWS: usize = 1 << 12;
+const CHUNK_ROWS: usize = 1 << 11;
 
 /// Grows a chunk at a time, so that no insert waits for a large copy.
 #[derive(Default)]
 pub(super) struct Rows {
     chunks: Vec<Vec<Row>>,
-    free: Vec<RowId>,
+    /// Each free slot names the next.
+    first_free: RowId,
+    free: RowId,
     slots: RowId,
 }
 
 impl Rows {
+    #[inline]
     pub fn add(&mut self, row: Row) -> RowId {
-        if let Some(id) = self.free.pop() {
-            self[id] = row;
+        if self.free > 0 {
+            let id = self.first_free;
+            (self.first_free, self.free) = (std::mem::replace(&mut self[id], row).next_free(), self.free - 1);
+            self.prefetch_slot(self.first_free);
             return id;
         }
         let id = self.slots;
@@ -49,9 +37,11 @@ impl Rows {
         id
     }
 
+    #[inline]
     pub fn remove(&mut self, id: RowId) -> Row {
-        self.free.push(id);
-        std::mem::take(&mut self[id])
+        let next = std::mem::replace(&mut self.first_free, id);
+        self.free += 1;
+        std::mem::replace(&mut self[id], Row::free(next))
     }
 
     /// One more than the highest id.
@@ -60,7 +50,7 @@ impl Rows {
     }
 
     pub fn count(&self) -> usize {
-        self.slots as usize - self.free.len()
+        (self.slots - self.free) as usize
     }
 
     #[inline]

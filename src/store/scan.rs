@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use hashbrown::HashMap;
 
-use super::rows::Row;
+use super::row::Row;
 use super::{RowId, RowRef, Table, View};
 use crate::epoch::Epoch;
 use crate::schema::KeyRange;
@@ -201,7 +201,7 @@ impl<'a> Scan<'a> {
         found.retain_mut(|found| {
             let (stored, entry) = (&fragment.rows[found.id], &keys[found.key.clone()]);
             let is_entry = |key: Option<&[u8]>| key.is_some_and(|key| entry.starts_with(key));
-            if stored.link.is_some() && seen_keys.get(&found.id).is_some_and(|key| !is_entry(key.as_deref())) {
+            if stored.link().is_some() && seen_keys.get(&found.id).is_some_and(|key| !is_entry(key.as_deref())) {
                 return false;
             }
             let (row, stamp) = fragment.versions.visible(stored, self.view);
@@ -209,7 +209,7 @@ impl<'a> Scan<'a> {
                 // The entry may belong to another version of the row.
                 let key = row.map(|row| fragment.schema.index_key_of(index, row.image, &mut fragment.scratch));
                 if !is_entry(key) {
-                    if stored.link.is_some_and(|link| fragment.versions.undo(link).before_link.is_some()) {
+                    if stored.link().is_some_and(|link| fragment.versions.undo(link).before_link.is_some()) {
                         seen_keys.insert(found.id, key.map(<[u8]>::to_vec));
                     }
                     return false;

@@ -5,7 +5,8 @@ use std::num::NonZeroU32;
 use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 
-use super::rows::Row;
+use super::image::Image;
+use super::row::{Packer, Pedigree, Row};
 use super::txn_state::UNCOMMITTED;
 use super::{Lsn, RowId, RowRef, TxnState, View};
 use crate::epoch::Epoch;
@@ -27,12 +28,14 @@ pub(super) struct Undo {
     /// The server that made the change; 0 for this one.
     pub origin: u32,
     pub marks: Marks,
+    /// `PENDING` stands for that of the commit.
+    pub stamp: Stamp,
     /// False if the row was only locked.
     pub wrote: bool,
     /// A bit for each secondary index whose key the change added, removed or replaced.
     pub rekeyed: u64,
     /// `None` if the change kept the image.
-    pub before_image: Option<Box<[u8]>>,
+    pub before_image: Option<Image>,
     pub before_live: bool,
     pub before_gci: Epoch,
     pub before_author: u8,
@@ -41,6 +44,13 @@ pub(super) struct Undo {
     pub before_lsn: Lsn,
     /// The change before this one. It may be purged, but only once every reader is past `before_lsn`.
     pub before_link: Option<Link>,
+}
+
+impl Undo {
+    #[inline]
+    pub fn before(&self) -> Pedigree {
+        Pedigree { gci: self.before_gci, author: self.before_author, stamp: self.before_stamp }
+    }
 }
 
 pub(super) struct Writer {
@@ -57,6 +67,7 @@ pub(super) struct Versions {
     free: Vec<(WriterId, Vec<Undo>)>,
     /// Committed writers whose undo lists wait for the readers that may need them.
     pub finished: VecDeque<WriterId>,
+    pub packer: Packer,
 }
 
 impl Versions {
@@ -112,42 +123,46 @@ impl Versions {
         })
     }
 
-    /// ROW_GCI64 and ROW_AUTHOR of the newest version.
+    /// Of the newest version.
+    #[inline(always)]
+    pub fn pedigree(&self, row: &Row) -> Pedigree {
+        row.link().map_or_else(|| self.packer.pedigree(row), |link| self.pedigree_at(link))
+    }
+
+    /// Of the version that a change made, or locked.
     #[inline]
-    pub fn gci_and_author(&self, row: &Row) -> (Epoch, u8) {
-        match row.link.map(|link| (link, self.undo(link))) {
-            Some((link, undo)) if undo.wrote => (self[link.writer].state.committed().epoch, u8::from(undo.origin != 0)),
-            _ => (row.gci, row.author),
+    pub fn pedigree_at(&self, link: Link) -> Pedigree {
+        let undo = self.undo(link);
+        if !undo.wrote {
+            return undo.before();
         }
+        let commit = self[link.writer].state.committed();
+        Pedigree { gci: commit.epoch, author: u8::from(undo.origin != 0), stamp: undo.stamp.or_commit(commit.stamp) }
     }
 
     /// Of the newest version.
     #[inline]
     pub fn stamp(&self, row: &Row) -> Stamp {
-        match row.link {
-            Some(link) if row.stamp == Stamp::PENDING => self[link.writer].state.committed().stamp,
-            _ => row.stamp,
-        }
-    }
-
-    /// Puts into the row what its link stands for, as that is about to be replaced.
-    #[inline]
-    pub fn settle(&self, row: &mut Row) {
-        ((row.gci, row.author), row.stamp) = (self.gci_and_author(row), self.stamp(row));
+        self.pedigree(row).stamp
     }
 
     #[inline]
     pub fn newest<'a>(&self, row: &'a Row) -> Option<RowRef<'a>> {
-        let (gci, author) = self.gci_and_author(row);
-        row.live.then_some(RowRef { image: &row.image, gci, author })
+        self.newest_with_stamp(row).0
+    }
+
+    #[inline(always)]
+    fn newest_with_stamp<'a>(&self, row: &'a Row) -> (Option<RowRef<'a>>, Stamp) {
+        let Pedigree { gci, author, stamp } = self.pedigree(row);
+        (row.is_live().then(|| RowRef { image: &row.image, gci, author }), stamp)
     }
 
     /// The version that `view` sees, if the row exists there, and the stamp of that version or of its delete.
-    #[inline]
+    #[inline(always)]
     pub fn visible<'a>(&'a self, row: &'a Row, view: View) -> (Option<RowRef<'a>>, Stamp) {
-        match row.link {
+        match row.link() {
             Some(link) if !view.sees(&self[link.writer].state) => self.older(row, link, view.lsn),
-            _ => (self.newest(row), self.stamp(row)),
+            _ => self.newest_with_stamp(row),
         }
     }
 
@@ -167,6 +182,16 @@ impl Versions {
 }
 
 impl WriterId {
+    #[inline]
+    pub(super) fn bits(self) -> u32 {
+        self.0.get()
+    }
+
+    #[inline]
+    pub(super) fn from_bits(bits: u32) -> Option<Self> {
+        NonZeroU32::new(bits).map(Self)
+    }
+
     fn slot(self) -> usize {
         self.0.get() as usize - 1
     }

@@ -9,7 +9,7 @@ use tokio::sync::Notify;
 
 use super::Engine;
 use crate::runtime;
-use crate::store::{Table, WriterId};
+use crate::store::{Lsn, Table, WriterId};
 
 const ROWS_PER_LATCH: usize = 256;
 const LATCHES_PER_TURN: usize = 16;
@@ -20,6 +20,24 @@ const PAUSE: Duration = Duration::from_millis(5);
 pub(super) struct Sweeper {
     tables: Mutex<Vec<Arc<Table>>>,
     needed: Notify,
+}
+
+/// Notices when commits have stopped. The allocator returns memory only while it is in use, so it must be told then.
+#[derive(Default)]
+struct Lull {
+    redo_end: Option<Lsn>,
+    quiet_checks: u32,
+}
+
+impl Lull {
+    const TIME: Duration = Duration::from_secs(1);
+
+    /// True twice, as one core frees what another has allocated.
+    fn has_begun(&mut self, redo_end: Lsn) -> bool {
+        let is_quiet = self.redo_end.replace(redo_end) == Some(redo_end);
+        self.quiet_checks = if is_quiet { self.quiet_checks.saturating_add(1) } else { 0 };
+        matches!(self.quiet_checks, 1 | 2)
+    }
 }
 
 impl Engine {
@@ -41,8 +59,13 @@ impl Engine {
 
     pub(super) async fn run_sweeper(self: Arc<Self>, partition: usize) {
         let sweeper = &self.sweepers[partition];
+        let mut lull = Lull::default();
         loop {
-            sweeper.needed.notified().await;
+            while runtime::timeout(Lull::TIME, sweeper.needed.notified()).await.is_err() {
+                if lull.has_begun(self.redo.appended()) {
+                    runtime::release_free_memory().await;
+                }
+            }
             runtime::sleep(PAUSE).await;
             let tables = std::mem::take(&mut *sweeper.tables.lock());
             for table in tables {
