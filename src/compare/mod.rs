@@ -22,13 +22,15 @@ use crate::mysql::Put;
 use crate::runtime;
 use crate::schema::{TableKind, TableName};
 use crate::store::Table;
-use crate::txn::{Catalog, Cut, Engine, Span, TxnOptions, system};
+use crate::txn::{Catalog, Cut, Engine, Snapshot, Span, TxnOptions, system};
 
 const MAX_STAGED_BYTES: usize = 1 << 30;
 
 /// What one session's COMPARE statements share.
 #[derive(Default)]
 pub struct Comparison {
+    /// Of the first pin. It keeps the rows deleted since, whose stamps hold off the repairs of later rounds.
+    anchor: Option<Snapshot>,
     pinned: Option<Cut>,
     span: Option<Span>,
     /// Of the last digest.
@@ -82,7 +84,10 @@ impl Comparison {
                 (self.pinned, self.span) = (None, None);
                 let cut = engine.cut_at_gci_end().await;
                 let standing = server.standing(Some(&cut)).await;
-                self.pinned = is_kept.then_some(cut);
+                if is_kept {
+                    self.anchor.get_or_insert_with(|| cut.snapshot.with_own(None));
+                    self.pinned = Some(cut);
+                }
                 Message::pack(&standing, &[])
             }
             Request::Settle { follows, flux } => {

@@ -68,7 +68,7 @@ impl Pair {
         }
     }
 
-    /// Waits until each has what the other has now. Lets go of the pins first, unless `pins` asks for new ones.
+    /// Waits until each has what the other has now. With `pins`, both keep that cut.
     pub async fn catch_up(&mut self, pins: bool) -> CliResult<[Standing; 2]> {
         let marks = self.standings(&Request::Pin { is_kept: pins }).await?;
         for side in 0..2 {
@@ -77,7 +77,7 @@ impl Pair {
         Ok(marks)
     }
 
-    /// Waits until the other side has all that `from` has logged. It keeps its pin meanwhile, and so its deleted rows.
+    /// Waits until the other side has all that `from` has logged.
     pub async fn deliver(&mut self, from: usize) -> CliResult<()> {
         let mark = self.sides[from].ask(&Request::Pin { is_kept: false }).await?;
         self.wait(1 - from, &mark).await
