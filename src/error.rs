@@ -2,10 +2,12 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// A MySQL error number.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Code(pub u16);
 
 macro_rules! codes {
@@ -45,6 +47,7 @@ codes! {
     DROP_MISSING_TABLE = 1051 "42S02",
     AMBIGUOUS_COLUMN = 1052 "23000",
     SHUTTING_DOWN = 1053 "08S01",
+    NODE_FAILURE = 1297 "HY000",
     UNKNOWN_COLUMN = 1054 "42S22",
     NOT_IN_GROUP_BY = 1055 "42000",
     GROUP_BY_AGGREGATE = 1056 "42000",
@@ -267,7 +270,7 @@ codes! {
 }
 
 /// Boxed, so that a `Result` on the hot path stays one word wide.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Error(Box<(Code, String)>);
 
 impl Error {

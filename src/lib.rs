@@ -6,6 +6,7 @@ pub mod accounts;
 pub mod backup;
 pub mod binlog;
 pub mod cli;
+pub mod cluster;
 pub mod compare;
 pub mod conflict;
 pub mod epoch;

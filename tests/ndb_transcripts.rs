@@ -1,6 +1,7 @@
 //! Plays the two-cluster transcripts in `tests/ndb`, and compares each answer with the one that NDB gave.
 //!
-//! A has server id 100 and B 200. Each replicates from the other, but applies only when told to.
+//! A has server id 100 and B 200. Each replicates from the other, but applies only when told to. They are lone
+//! servers, and then clusters of two data nodes each.
 //!
 //! ```text
 //! == NAME       starts a case: an empty database `t` and an empty mysql.ndb_replication on both
@@ -15,12 +16,14 @@
 //! A statement that fails answers `error NUMBER`, indented.
 
 mod common;
+mod support;
 
 use std::collections::BTreeMap;
 
 use common::{Server, error_code};
 use mysql::prelude::Queryable;
 use mysql::{Conn, Row};
+use support::nodes::Nodes;
 
 const FLAGS: [&str; 5] = [
     "--ndb-log-transaction-id",
@@ -33,15 +36,25 @@ const FLAGS: [&str; 5] = [
 const NOT_COMPARED: [&str; 3] = ["last_", "detect_iter", "row_conflict"];
 
 struct Site {
+    /// A cluster's sessions and replicas use its follower, so that all they do crosses between its nodes.
     server: Server,
+    _other_nodes: Option<Nodes>,
     session: Conn,
     baseline: BTreeMap<String, u64>,
 }
 
 impl Site {
-    fn start(server_id: u32) -> Self {
+    fn lone(server_id: u32) -> Self {
         let server = Server::start(server_id, &FLAGS);
-        Self { session: server.connect(), server, baseline: BTreeMap::new() }
+        Self { session: server.connect(), server, _other_nodes: None, baseline: BTreeMap::new() }
+    }
+
+    /// The transcripts name one server id for each side: that of the node whose binlog is read.
+    fn of_nodes(server_id: u32) -> Self {
+        let mut nodes = Nodes::start(server_id, &["data", "data", "arbiter"], &[&FLAGS[..], &[Nodes::STEADY]].concat());
+        nodes.hand_over();
+        let server = nodes.servers.remove(0);
+        Self { session: server.connect(), server, _other_nodes: Some(nodes), baseline: BTreeMap::new() }
     }
 
     #[track_caller]
@@ -146,7 +159,12 @@ impl Pair {
 }
 
 fn play(transcript: &str) {
-    let mut pair = Pair([100, 200].map(Site::start));
+    for start in [Site::lone, Site::of_nodes] {
+        play_on(Pair([100, 200].map(start)), transcript);
+    }
+}
+
+fn play_on(mut pair: Pair, transcript: &str) {
     for case in transcript.split("\n== ").skip(1) {
         let (name, mut lines) = case.split_once('\n').map(|(name, rest)| (name, rest.lines().peekable())).unwrap();
         pair.begin();

@@ -17,6 +17,15 @@ pub struct Need {
     pub table: TableName,
 }
 
+/// Who has logged in, as one node tells another.
+#[derive(serde::Serialize, serde::Deserialize)]
+pub struct Credential {
+    pub(super) id: u64,
+    pub(super) name: AccountName,
+    pub host: String,
+    pub(super) tls: Option<TlsFacts>,
+}
+
 #[derive(Clone)]
 pub struct Access {
     pub(super) accounts: Arc<Accounts>,
@@ -64,6 +73,10 @@ impl Access {
             None => Arc::make_mut(&mut account).grants = Grants::default(),
         }
         self.version.set(version);
+    }
+
+    pub fn credential(&self) -> Credential {
+        Credential { id: self.account().id, name: self.name(), host: self.host.clone(), tls: self.tls.clone() }
     }
 
     /// CURRENT_USER.

@@ -4,7 +4,7 @@
 //! disk first. A session's [`Access`] keeps its own account and looks it up again when the roster's
 //! version has moved, so a check costs one atomic load and a REVOKE holds from the next statement.
 //!
-//! Accounts belong to one server: they are in neither the binlog nor a backup.
+//! Accounts belong to one server, or one cluster of nodes: they are in neither the binlog nor a backup.
 
 mod access;
 mod describe;
@@ -25,10 +25,11 @@ use crate::error::{Code, Error, Result};
 use crate::mysql::Secret;
 use crate::runtime;
 pub use crate::syntax::Privileges;
-pub use access::{Access, Need};
+use crate::syntax::Transport;
+pub use access::{Access, Credential, Need};
 pub use describe::accounts_table;
 pub use roster::Account;
-use roster::Roster;
+pub use roster::Roster;
 
 pub const ROOT: &str = "root";
 const FILE: &str = "accounts.json";
@@ -59,8 +60,23 @@ impl Accounts {
         Arc::new(Self { roster: Mutex::new(Arc::new(roster)), version: 0.into(), turn: Default::default(), file })
     }
 
-    fn roster(&self) -> Arc<Roster> {
+    pub fn roster(&self) -> Arc<Roster> {
         self.roster.lock().clone()
+    }
+
+    /// Saves nothing: a node that takes its leader's accounts has them in its data.
+    pub fn replace_all(&self, mut roster: Arc<Roster>) {
+        Arc::make_mut(&mut roster).keep_secrets_of(&self.roster());
+        let _previous = std::mem::replace(&mut *self.roster.lock(), roster);
+        self.version.fetch_add(1, Ordering::Release);
+    }
+
+    /// The access of a client that has logged in on another node.
+    pub fn access(self: &Arc<Self>, Credential { id, name, host, tls }: Credential) -> Access {
+        // The first check looks the account up, and finds no privileges if it is gone.
+        let (secret, grants) = Default::default();
+        let account = Account { id, name, secret, transport: Transport::Plain, locked: false, grants };
+        Access::new(self.clone(), Arc::new(account), host, tls)
     }
 
     /// Read it before the roster that it is to stand for.
@@ -97,8 +113,7 @@ impl Accounts {
                 Error::new(code, format!("Cannot save the accounts: {error}"))
             })?;
         }
-        let _previous = std::mem::replace(&mut *self.roster.lock(), roster);
-        self.version.fetch_add(1, Ordering::Release);
+        self.replace_all(roster);
         Ok(())
     }
 }

@@ -22,7 +22,7 @@ pub struct Account {
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(super) struct Roster {
+pub struct Roster {
     last_id: u64,
     #[serde(serialize_with = "as_list", deserialize_with = "from_list")]
     accounts: ByName,
@@ -57,6 +57,17 @@ impl Roster {
 
     pub fn put(&mut self, account: Account) -> &mut Account {
         Arc::make_mut(self.accounts.entry(account.name.clone()).insert_entry(Arc::new(account)).into_mut())
+    }
+
+    /// A secret that has been proved once is quick to check, which its stored form is not.
+    pub fn keep_secrets_of(&mut self, old: &Self) {
+        let stored = |secret: &Secret| serde_json::to_vec(secret).ok();
+        for (name, account) in &mut self.accounts {
+            let was = old.get(name).filter(|was| !Arc::ptr_eq(&was.secret, &account.secret));
+            if let Some(was) = was.filter(|was| stored(&was.secret) == stored(&account.secret)) {
+                Arc::make_mut(account).secret = was.secret.clone();
+            }
+        }
     }
 
     pub fn remove(&mut self, name: &AccountName) -> Option<Account> {

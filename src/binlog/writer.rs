@@ -212,6 +212,10 @@ impl Writer {
     }
 
     pub async fn log(&mut self, changes: &EpochChanges) -> io::Result<()> {
+        // A binlog that a follower begins may begin inside an epoch, and then begins after it.
+        if changes.epoch <= self.covered && changes.original.is_none() {
+            return Ok(());
+        }
         self.covered = changes.epoch;
         let Some(entry) = self.append_transaction(changes, self.last_logged).await? else { return Ok(()) };
         for sequel in sequels(changes) {

@@ -1,5 +1,7 @@
 //! NDB's nine conflict functions: their names, and the programs that they and the default rule compile to.
 
+use serde::{Deserialize, Serialize};
+
 use crate::stamp::Marks;
 use crate::store::Operand::{
     After, Before, ChangeStamp, DroppedTombstones, MaxReplicatedEpoch, RowGci, RowStamp, Stored,
@@ -35,7 +37,7 @@ const NAMES: [(&str, Function); 9] = [
 ];
 
 /// `ndb_applier_conflict_role`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Role {
     #[default]
     None,

@@ -71,6 +71,11 @@ impl Channel {
         self.tls.as_ref().map(Tls::facts)
     }
 
+    /// Bytes that only the two ends of this TLS session know. Empty without TLS.
+    pub fn session_binding(&self) -> Vec<u8> {
+        self.tls.as_ref().map(Tls::session_binding).unwrap_or_default()
+    }
+
     pub fn upstream(&self) -> Upstream {
         Upstream::of(self.tls.as_ref())
     }

@@ -2,6 +2,8 @@
 
 use bytes::BufMut;
 
+use serde::{Deserialize, Serialize};
+
 use super::codec::{Put, Reader};
 use crate::error::Result;
 use crate::value::{DateTime, Time};
@@ -81,7 +83,7 @@ pub mod column_flag {
     pub const NUM: u16 = 0x8000;
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ColumnInfo {
     pub database: String,
     pub table: String,
@@ -146,7 +148,7 @@ impl Layout {
 }
 
 /// One value of a result.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Cell<'a> {
     Null,
     Int(i64),
@@ -184,7 +186,7 @@ pub trait ResultSink {
 }
 
 /// What a statement without a result set reports.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Outcome {
     pub affected_rows: u64,
     pub last_insert_id: u64,

@@ -22,8 +22,7 @@ mod secret;
 mod temporal;
 mod tls;
 
-use channel::Channel;
-pub use channel::MAX_ALLOWED_PACKET;
+pub use channel::{Channel, MAX_ALLOWED_PACKET};
 pub use client::{Client, ConnectOptions, Rows, Statement};
 pub use column::{Cell, ColumnInfo, Outcome, ResultSink, column_flag, type_code};
 pub use command::Command;

@@ -12,6 +12,8 @@ use std::collections::BTreeMap;
 use bytes::BufMut;
 use smallvec::SmallVec;
 
+use serde::{Deserialize, Serialize};
+
 use super::MAX_ALLOWED_PACKET;
 use super::codec::{Put, Reader, malformed};
 use super::column::{Layout, type_code};
@@ -21,7 +23,7 @@ use crate::value::{DateTime, Time};
 
 const UNSIGNED: u8 = 0x80;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Param<'a> {
     Null,
     Int(i64),

@@ -13,6 +13,7 @@ use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_na
 use rustls::crypto::{self, WebPkiSupportedAlgorithms};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
+use rustls::server::danger::ClientCertVerifier;
 use rustls::server::{ParsedCertificate, WebPkiClientVerifier};
 use rustls::{
     ClientConfig, ClientConnection, Connection, DigitallySignedStruct, ProtocolVersion, RootCertStore, ServerConfig,
@@ -119,16 +120,26 @@ impl TlsAcceptor {
             }
             None => Ok(WebPkiClientVerifier::no_client_auth()),
         };
+        Self::of((chain, key), verifier.map_err(io::Error::other)?).map_err(|error| files.unusable(error))
+    }
+
+    /// With a certificate that nobody vouches for, where the ends prove themselves in another way.
+    pub fn anonymous() -> io::Result<Self> {
+        let made = rcgen::generate_simple_self_signed(Vec::new()).map_err(io::Error::other)?;
+        let key = PrivateKeyDer::Pkcs8(made.signing_key.serialize_der().into());
+        Self::of((vec![made.cert.into()], key), WebPkiClientVerifier::no_client_auth()).map_err(io::Error::other)
+    }
+
+    fn of((chain, key): Identity, verifier: Arc<dyn ClientCertVerifier>) -> Result<Self, rustls::Error> {
         let builder = ServerConfig::builder_with_provider(provider())
-            .with_safe_default_protocol_versions()
-            .map_err(io::Error::other)?
-            .with_client_cert_verifier(verifier.map_err(io::Error::other)?);
-        let mut config = builder.with_single_cert(chain, key).map_err(|error| files.unusable(error))?;
+            .with_safe_default_protocol_versions()?
+            .with_client_cert_verifier(verifier);
+        let mut config = builder.with_single_cert(chain, key)?;
         config.send_tls13_tickets = 0;
         Ok(Self(Arc::new(config)))
     }
 
-    pub(super) fn begin(&self) -> io::Result<Connection> {
+    pub fn begin(&self) -> io::Result<Connection> {
         Ok(ServerConnection::new(self.0.clone()).map_err(io::Error::other)?.into())
     }
 }
@@ -141,7 +152,7 @@ pub struct TlsOptions {
 
 impl TlsOptions {
     /// Reads the files, so it blocks.
-    pub(super) fn begin(&self, host: &str) -> io::Result<Connection> {
+    pub fn begin(&self, host: &str) -> io::Result<Connection> {
         let authorities = if self.mode >= TlsMode::VerifyCa { self.files.authorities()? } else { None };
         if self.mode >= TlsMode::VerifyCa && authorities.is_none() {
             return Err(io::Error::other("the server's certificate cannot be checked without a CA file"));
@@ -222,9 +233,9 @@ impl ServerCertVerifier for Verifier {
 }
 
 /// What was agreed for a connection.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct TlsFacts {
-    pub version: &'static str,
+    pub version: String,
     pub cipher: String,
     /// The other end showed a certificate that passed.
     pub is_certified: bool,
@@ -293,6 +304,14 @@ impl Tls {
         }
     }
 
+    /// The channel binding of RFC 9266.
+    pub fn session_binding(&self) -> Vec<u8> {
+        let connection = &self.records.borrow().connection;
+        connection
+            .export_keying_material(vec![0; 32], b"EXPORTER-Channel-Binding", Some(&[]))
+            .expect("the handshake is over")
+    }
+
     pub fn facts(&self) -> TlsFacts {
         let connection = &self.records.borrow().connection;
         let cipher = connection.negotiated_cipher_suite().and_then(|suite| suite.suite().as_str()).unwrap_or_default();
@@ -301,7 +320,8 @@ impl Tls {
                 "TLSv1.2"
             } else {
                 "TLSv1.3"
-            },
+            }
+            .into(),
             cipher: cipher.replace("TLS13_", "TLS_"),
             is_certified: connection.peer_certificates().is_some(),
         }

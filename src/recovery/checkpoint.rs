@@ -25,9 +25,17 @@ pub struct Checkpointer {
     engine: Arc<Engine>,
     binlog: Option<Arc<Binlog>>,
     folder: PathBuf,
-    min_redo_bytes: u64,
+    limits: RedoLimits,
     /// Held while a checkpoint is taken.
     last: tokio::sync::Mutex<Last>,
+}
+
+#[derive(Clone, Copy)]
+pub struct RedoLimits {
+    /// The least between two checkpoints.
+    pub min_bytes: u64,
+    /// How much from before the checkpoint is kept for other nodes to catch up from.
+    pub kept_bytes: u64,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -42,10 +50,10 @@ impl Checkpointer {
         engine: Arc<Engine>,
         binlog: Option<Arc<Binlog>>,
         folder: PathBuf,
-        min_redo_bytes: u64,
+        limits: RedoLimits,
         last: Last,
     ) -> Arc<Self> {
-        Arc::new(Self { engine, binlog, folder, min_redo_bytes, last: last.into() })
+        Arc::new(Self { engine, binlog, folder, limits, last: last.into() })
     }
 
     /// Takes a checkpoint whenever one is due.
@@ -65,7 +73,7 @@ impl Checkpointer {
     }
 
     fn due_bytes(&self, last: &Last) -> u64 {
-        self.min_redo_bytes.max(last.checkpoint_bytes)
+        self.limits.min_bytes.max(last.checkpoint_bytes)
     }
 
     pub async fn take(self: &Arc<Self>) -> io::Result<()> {
@@ -84,6 +92,7 @@ impl Checkpointer {
         last.closed_redo_bytes += open_bytes;
 
         let (written, epoch) = (self.write_image(&cut, &draft, self.due_bytes(last)).await, cut.epoch);
+        let last_commit = cut.place.epoch;
         drop(cut);
         let is_logged = async {
             let bytes = written?;
@@ -92,6 +101,8 @@ impl Checkpointer {
                 let flushed = binlog.unless_disk_full(binlog.flush()).await;
                 flushed.map_err(|error| io::Error::new(io::ErrorKind::StorageFull, error.message()))?;
             }
+            // A takeover may yet disown what is not settled, and an image cannot be taken apart.
+            self.engine.wait_until_settled(last_commit).await;
             io::Result::Ok(bytes)
         };
         // After a failed write or sync the draft proves nothing, and its space may be what the binlog waits for.
@@ -100,7 +111,7 @@ impl Checkpointer {
         std::fs::rename(&draft, &path).map_err(runtime::about(&path))?;
         runtime::off_core(move || runtime::sync_parent(&path)).await?;
         *last = Last { checkpoint_bytes: bytes, closed_redo_bytes: 0 };
-        for path in files::outdated(&self.folder, number)? {
+        for path in files::outdated(&self.folder, number, self.limits.kept_bytes)? {
             self.remove_gently(&path, self.due_bytes(last)).await?;
         }
         tracing::info!("checkpoint {number} holds epoch {epoch} in {bytes} bytes, and took {:.1?}", started.elapsed());
@@ -111,7 +122,8 @@ impl Checkpointer {
     async fn write_image(&self, cut: &Cut, path: &Path, due_bytes: u64) -> io::Result<u64> {
         let file = File::open(path)?;
         file.set_size(0)?;
-        let (mut encoder, mut pace, mut bytes) = (ImageEncoder::new(cut), Pace::new(&self.engine), 0);
+        let (mut encoder, mut pace, mut bytes) =
+            (ImageEncoder::with_rows_of(cut, |_| true), Pace::new(&self.engine), 0);
         while let Some(record) = encoder.next_record() {
             let (began, length) = (Instant::now(), record.len() as u64);
             file.write(vec![record.into()], bytes).await?;

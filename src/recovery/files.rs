@@ -26,10 +26,17 @@ pub(super) fn numbers(folder: &Path, kind: &str) -> io::Result<Vec<u32>> {
     Ok(numbers)
 }
 
-/// The files that checkpoint `number` has made needless, and any unfinished checkpoint.
-pub(super) fn outdated(folder: &Path, number: u32) -> io::Result<Vec<PathBuf>> {
+/// The files that checkpoint `number` has made needless, and any unfinished checkpoint. The newest
+/// `kept_bytes` of redo are spared.
+pub(super) fn outdated(folder: &Path, number: u32, mut kept_bytes: u64) -> io::Result<Vec<PathBuf>> {
     let mut paths: Vec<_> = [folder.join(DRAFT)].into_iter().filter(|draft| draft.exists()).collect();
-    for kind in [CHECKPOINT, REDO] {
+    let mut first_kept = number;
+    while let Ok(file) = std::fs::metadata(path(folder, REDO, first_kept.wrapping_sub(1)))
+        && let Some(left) = kept_bytes.checked_sub(file.len().max(1))
+    {
+        (first_kept, kept_bytes) = (first_kept - 1, left);
+    }
+    for (kind, number) in [(CHECKPOINT, number), (REDO, first_kept)] {
         let older = numbers(folder, kind)?.into_iter().filter(|&older| older < number);
         paths.extend(older.map(|older| path(folder, kind, older)));
     }

@@ -24,7 +24,7 @@ use crate::stamp::{Stamp, Time};
 use crate::store::{Access, Scan, Table, Version};
 use crate::txn::redo::format;
 pub use crate::txn::redo::format::{FRAME_BYTES, record_bytes};
-use crate::txn::{Cut, system};
+use crate::txn::{Cut, Place, system};
 
 const MAGIC: &[u8] = b"EPLIMAGE";
 const VERSION: u32 = 2;
@@ -44,6 +44,9 @@ pub struct ImageHead {
     /// No stamp in the image is later.
     #[serde(default)]
     pub clock: Time,
+    /// Of its last commit.
+    #[serde(default)]
+    pub place: Place,
     /// System databases and tables are left out; the rows of system tables are not.
     pub databases: Vec<DatabaseDef>,
     pub tables: Vec<TableImage>,
@@ -67,8 +70,14 @@ pub struct ImageEncoder<'a> {
 }
 
 impl<'a> ImageEncoder<'a> {
+    /// For a backup: without the accounts and passwords that a cluster's nodes share.
     pub fn new(cut: &'a Cut) -> Self {
-        let mut tables: Vec<&Table> = cut.catalog.all_tables().map(|table| &**table).collect();
+        Self::with_rows_of(cut, |table| table.schema.id != system::SHARED)
+    }
+
+    pub fn with_rows_of(cut: &'a Cut, is_wanted: impl Fn(&Table) -> bool) -> Self {
+        let mut tables: Vec<&Table> =
+            cut.catalog.all_tables().map(|table| &**table).filter(|it| is_wanted(it)).collect();
         tables.reverse();
         Self { cut, tables, reading: None, records: 0, has_ended: false }
     }
@@ -95,6 +104,7 @@ impl<'a> ImageEncoder<'a> {
         let head = ImageHead {
             epoch: *epoch,
             last_loggable: *last_loggable,
+            place: self.cut.place,
             next_table_id: catalog.next_id(),
             clock: self.cut.snapshot.engine().clock_time(),
             databases: catalog

@@ -34,37 +34,11 @@ impl Loader {
         let new = || (commit, Batches::new(table));
         let (last_commit, batches) = self.pending.entry((commit.epoch, table.schema.id)).or_insert_with(new);
         *last_commit = commit;
-        let mut source = Source { buffer: bytes.clone(), ..Source::default() };
-        let mut changes = Changes::new(bytes);
-        let is_row = |image: &[u8]| table.layout().measure(image) == Some(image.len());
-        for (by, change) in &mut changes {
-            let (operation, image, key) = match change {
-                Change::Update { before, .. } if !is_row(&bytes[before.clone()]) => return None,
-                Change::DeleteKey { .. } if for_binlog => return None,
-                Change::Write { after } | Change::Update { after, .. } => (Operation::Write, after, None),
-                Change::Delete { before } => (Operation::Delete, before, None),
-                Change::DeleteKey { key } => (Operation::Delete, 0..0, Some(&bytes[key])),
-            };
-            let row = &bytes[image.clone()];
-            let key = match key {
-                Some(key) => key,
-                None if is_row(row) => table.schema.primary_key_of(row, &mut self.key),
-                None => return None,
-            };
-            let images = if operation == Operation::Delete {
-                Images { before: image, after: 0..0 }
-            } else {
-                Images { before: 0..0, after: image }
-            };
-            let stamp = Some(by.stamp.or_commit(commit.stamp)).filter(|stamp| stamp.time <= crate::stamp::MAX_TIME)?;
-            source.origin = by.origin;
-            batches.push(operation, key, &source, images, stamp);
-            self.rows += 1;
-        }
+        self.rows += sort_changes(batches, bytes, commit, for_binlog, &mut self.key)?;
         if self.rows >= ROUND_ROWS {
             self.flush();
         }
-        changes.is_finished().then_some(())
+        Some(())
     }
 
     pub fn flush(&mut self) {
@@ -78,6 +52,45 @@ impl Loader {
             });
         }
     }
+}
+
+/// Adds a redo record's changes to their batches, and counts them.
+pub(super) fn sort_changes(
+    batches: &mut Batches,
+    bytes: &Bytes,
+    commit: Commit,
+    for_binlog: bool,
+    key_buffer: &mut Vec<u8>,
+) -> Option<usize> {
+    let (table, mut rows) = (batches.table.clone(), 0);
+    let mut source = Source { buffer: bytes.clone(), ..Source::default() };
+    let mut changes = Changes::new(bytes);
+    let is_row = |image: &[u8]| table.layout().measure(image) == Some(image.len());
+    for (by, change) in &mut changes {
+        let (operation, image, key) = match change {
+            Change::Update { before, .. } if !is_row(&bytes[before.clone()]) => return None,
+            Change::DeleteKey { .. } if for_binlog => return None,
+            Change::Write { after } | Change::Update { after, .. } => (Operation::Write, after, None),
+            Change::Delete { before } => (Operation::Delete, before, None),
+            Change::DeleteKey { key } => (Operation::Delete, 0..0, Some(&bytes[key])),
+        };
+        let row = &bytes[image.clone()];
+        let key = match key {
+            Some(key) => key,
+            None if is_row(row) => table.schema.primary_key_of(row, key_buffer),
+            None => return None,
+        };
+        let images = if operation == Operation::Delete {
+            Images { before: image, after: 0..0 }
+        } else {
+            Images { before: 0..0, after: image }
+        };
+        let stamp = Some(by.stamp.or_commit(commit.stamp)).filter(|stamp| stamp.time <= crate::stamp::MAX_TIME)?;
+        source.origin = by.origin;
+        batches.push(operation, key, &source, images, stamp);
+        rows += 1;
+    }
+    changes.is_finished().then_some(rows)
 }
 
 fn in_parallel<T: Send>(partitions: usize, work: impl Fn(usize) -> T + Sync) -> Vec<T> {

@@ -4,9 +4,12 @@
 //! binlog lacks. Damage stops it there, with the folder untouched. Only then is a torn tail cut off.
 
 mod checkpoint;
+mod copy;
 mod files;
 pub mod image;
 mod loader;
+mod reader;
+mod repeat;
 mod replay;
 mod tombstones;
 
@@ -16,8 +19,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bytes::Bytes;
-pub use checkpoint::{Checkpointer, Last};
+pub use checkpoint::{Checkpointer, Last, RedoLimits};
+pub use copy::{Copy, has_data, want_copy};
 use files::{CHECKPOINT, REDO};
+pub use reader::RedoReader;
+pub use repeat::{Repeated, Repeater};
 use replay::Replay;
 
 use crate::binlog::Backlog;
@@ -26,7 +32,7 @@ use crate::runtime::{self, File, Segment};
 use crate::stamp::Time;
 use crate::txn::redo::format::{FIRST_RECORD_AT, Header, Record};
 use crate::txn::redo::{Durability, Redo};
-use crate::txn::{Catalog, Engine, EngineConfig, GCI_LEASE, Resumption};
+use crate::txn::{Catalog, Engine, EngineConfig, GCI_LEASE, Lineage, Place, Resumption};
 
 pub struct Restart<'a> {
     pub folder: &'a Path,
@@ -34,6 +40,19 @@ pub struct Restart<'a> {
     pub data_memory: u64,
     /// How far the binlog goes, if there is one to go on with.
     pub binlog_covers: Option<Epoch>,
+    pub membership: Option<&'a Membership>,
+}
+
+/// What a node of a cluster reads its folder by.
+#[derive(Clone, Debug)]
+pub struct Membership {
+    pub lineage: Lineage,
+    /// The first is the one that stamps carry.
+    pub server_ids: Vec<u32>,
+    /// A binlog server has only the schema and the system tables.
+    pub keeps_rows: bool,
+    /// As in `RedoLimits`.
+    pub kept_redo_bytes: u64,
 }
 
 /// What a data folder holds.
@@ -50,6 +69,8 @@ pub struct Recovered {
     unproven: Vec<(PathBuf, Range<u64>)>,
     clock: Time,
     horizon: Time,
+    last_place: Place,
+    kept_redo_bytes: u64,
 }
 
 fn map(path: &Path) -> io::Result<Bytes> {
@@ -64,7 +85,7 @@ fn refusal(path: &Path) -> impl FnOnce(String) -> io::Error {
 pub fn read(restart: Restart) -> io::Result<Recovered> {
     let folder = restart.folder;
     let (checkpoint, redo_files) = (files::numbers(folder, CHECKPOINT)?.pop(), files::numbers(folder, REDO)?);
-    let mut replay = Replay::new(Catalog::new(restart.partitions, restart.data_memory), restart.binlog_covers);
+    let mut replay = Replay::new(Catalog::new(restart.partitions, restart.data_memory), &restart);
     let (first, mut last_checkpoint) = (checkpoint.unwrap_or(1), Last::default());
     if let Some(number) = checkpoint {
         let path = files::path(folder, CHECKPOINT, number);
@@ -103,8 +124,22 @@ pub fn read(restart: Restart) -> io::Result<Recovered> {
             false => stopped = Some((path, end.offset)),
         }
     }
-    let (clock, horizon, (catalog, backlog)) = (replay.clock, replay.horizon, replay.finish());
-    Ok(Recovered { folder: folder.into(), catalog, backlog, last_checkpoint, first, header, unproven, clock, horizon })
+    let (clock, horizon, last_place) = (replay.clock, replay.horizon, replay.last_place);
+    let (folder, (catalog, backlog)) = (folder.into(), replay.finish());
+    let kept_redo_bytes = restart.membership.map_or(0, |membership| membership.kept_redo_bytes);
+    Ok(Recovered {
+        folder,
+        catalog,
+        backlog,
+        last_checkpoint,
+        first,
+        header,
+        unproven,
+        clock,
+        horizon,
+        last_place,
+        kept_redo_bytes,
+    })
 }
 
 impl Recovered {
@@ -130,11 +165,14 @@ impl Recovered {
 
         let unused = files::numbers(folder, REDO)?.into_iter().rev().take_while(|&number| number > header.number);
         let unused = unused.map(|number| files::path(folder, REDO, number));
-        unused.chain(files::outdated(folder, self.first)?).try_for_each(|path| files::remove(&path))?;
+        unused
+            .chain(files::outdated(folder, self.first, self.kept_redo_bytes)?)
+            .try_for_each(|path| files::remove(&path))?;
         let redo = Redo::resume(file, header, durability);
         let from = Resumption {
             first_gci,
             last_loggable: self.backlog.last_loggable,
+            last_place: self.last_place,
             clock: self.clock,
             horizon: self.horizon,
         };

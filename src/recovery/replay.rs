@@ -4,19 +4,23 @@ use bytes::Bytes;
 
 use super::image::{self, ImageDecoder, ImageHead, Part, Tombstones};
 use super::loader::{self, Loader};
+use super::{Membership, Restart};
 use crate::binlog::Backlog;
 use crate::epoch::Epoch;
+use crate::schema::TableKind;
 use crate::stamp::Time;
 use crate::store::{Commit, Lsn};
 use crate::suma::{EpochChanges, Piece};
 use crate::txn::redo::format::{FIRST_RECORD_AT, Logging, Record};
-use crate::txn::{Catalog, SchemaChange, SchemaRecord};
+use crate::txn::{Catalog, Place, SchemaChange, SchemaRecord};
 
 pub struct Replay {
     catalog: Catalog,
     loader: Loader,
     binlog_covers: Option<Epoch>,
+    membership: Option<Membership>,
     backlog: Backlog,
+    pub last_place: Place,
     /// Gives the commit order.
     commits: Lsn,
     /// The latest stamp's time, and the last commit's horizon.
@@ -32,11 +36,13 @@ pub struct FileEnd {
 }
 
 impl Replay {
-    pub fn new(catalog: Catalog, binlog_covers: Option<Epoch>) -> Self {
+    pub fn new(catalog: Catalog, restart: &Restart) -> Self {
         Self {
             loader: Loader::new(catalog.partitions()),
             catalog,
-            binlog_covers,
+            binlog_covers: restart.binlog_covers,
+            membership: restart.membership.cloned(),
+            last_place: Place::default(),
             backlog: Backlog::default(),
             commits: 0,
             clock: 0,
@@ -88,6 +94,7 @@ impl Replay {
             self.catalog.admits(&change).then(|| self.catalog.apply(&change))?;
         }
         self.catalog.raise_next_id(head.next_table_id);
+        self.last_place = head.place;
         self.clock = head.clock.min(crate::stamp::MAX_TIME);
         // Redo no longer has these epochs, so if the binlog lacks one, it is gone.
         self.backlog.has_gap = self.binlog_covers.is_some_and(|covered| head.last_loggable > covered);
@@ -103,13 +110,25 @@ impl Replay {
             match record {
                 Record::End if records.is_empty() => return Ok(FileEnd { offset: at as u64, is_closed: true }),
                 Record::Commit(commit) => {
+                    let (is_local, lineage) =
+                        (records.iter().any(Record::is_local), self.membership.as_ref().map(|it| &it.lineage));
+                    // A node's own commits lie in no epoch of its cluster.
+                    let (is_aside, is_disowned) = (
+                        is_local && lineage.is_some(),
+                        !is_local && lineage.is_some_and(|it| !it.holds(commit.into())),
+                    );
                     self.commits += 1;
-                    for record in records.drain(..) {
+                    for record in records.drain(..).filter(|_| !is_disowned) {
                         let replayed = self.replay(log, record, commit);
                         replayed.map_err(|problem| format!("damaged at offset {end}: the transaction {problem}"))?;
                     }
-                    (end, self.backlog.last_epoch) = (at as u64, commit.epoch);
-                    (self.clock, self.horizon) = (self.clock.max(commit.stamp.time), commit.horizon);
+                    (end, self.clock) = (at as u64, self.clock.max(commit.stamp.time));
+                    if !is_aside && !is_disowned {
+                        (self.backlog.last_epoch, self.horizon) = (commit.epoch, commit.horizon);
+                    }
+                    if !is_local && !is_disowned {
+                        self.last_place = self.last_place.max(commit.into());
+                    }
                 }
                 record => records.push(record),
             }
@@ -125,7 +144,11 @@ impl Replay {
             Record::Changes { table, logging, format, entries } => {
                 let table = self.catalog.table_by_id(table).ok_or("changes an unknown table")?.clone();
                 let (changes, lsn) = (log.slice_ref(entries), self.commits);
-                self.loader.add(&table, &changes, commit, logging.reaches_binlog()).ok_or("holds a malformed row")?;
+                if table.kind() != TableKind::User || self.membership.as_ref().is_none_or(|it| it.keeps_rows) {
+                    self.loader
+                        .add(&table, &changes, commit, logging.reaches_binlog())
+                        .ok_or("holds a malformed row")?;
+                }
                 if let Some(unlogged) = self.note_logging(logging, commit) {
                     let passive = logging == Logging::Passive;
                     unlogged.partitions[0].push(Piece {
@@ -152,6 +175,7 @@ impl Replay {
             Record::Restored(original) => {
                 self.backlog.epochs.iter_mut().for_each(|epoch| epoch.original = Some(original))
             }
+            Record::Receipt(_) => {}
             Record::Commit(_) | Record::End => return Err("has no commit".into()),
         }
         Ok(())

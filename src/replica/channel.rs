@@ -9,6 +9,8 @@ use std::time::{Duration, SystemTime};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot, watch};
 
+use serde::{Deserialize, Serialize};
+
 use super::ledger::Ledger;
 use super::place::Place;
 use super::relay::Relay;
@@ -69,7 +71,7 @@ impl Default for Tuning {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Threads {
     pub receiver: bool,
     pub applier: bool,
@@ -125,6 +127,10 @@ pub struct Replica {
     pub(super) config: ReplicaConfig,
     pub(super) settings: Mutex<Option<Settings>>,
     pub(super) progress: Mutex<ReplicaStatus>,
+    /// Those to start if this node takes over.
+    pub(super) handed_threads: Mutex<Threads>,
+    /// The applier was started with UNTIL.
+    pub(super) is_bounded: AtomicBool,
     pub(super) progressed: Notify,
     pub(super) relay: Relay,
     pub(super) engine: Arc<Engine>,
@@ -167,6 +173,8 @@ impl Replica {
             server_id,
             settings: settings.clone().into(),
             progress: Mutex::default(),
+            handed_threads: Threads::BOTH.into(),
+            is_bounded: false.into(),
             progressed: Notify::new(),
             relay: Relay::new(&folder, config.relay_log_space_limit)?,
             config,
@@ -175,12 +183,14 @@ impl Replica {
             folder,
             tasks: Default::default(),
         });
-        if let Some(settings) = settings {
-            // A missing status row is reported by START REPLICA.
-            let applied = Ledger::load(&replica.engine, settings.channel).place().unwrap_or_default();
-            replica.move_to(settings.resume_from(applied));
-        }
+        settings.into_iter().for_each(|settings| replica.resume(settings));
         Ok(replica)
+    }
+
+    pub(super) fn resume(&self, settings: Settings) {
+        // A missing status row is reported by START REPLICA.
+        let applied = Ledger::load(&self.engine, settings.channel).place().unwrap_or_default();
+        self.move_to(settings.resume_from(applied));
     }
 
     fn move_to(&self, place: Place) {
@@ -267,6 +277,7 @@ impl Replica {
 
         if threads.applier && !self.progress.lock().applier_running {
             Task::stop(&mut tasks.applier).await;
+            self.is_bounded.store(until.is_some(), Relaxed);
             self.report(|status| (status.applier_running, status.applier_error) = (true, None));
             let (replica, settings) = (self.clone(), settings.clone());
             tasks.applier =

@@ -13,6 +13,7 @@ mod channel;
 mod dependent;
 mod failover;
 mod group;
+mod handover;
 mod json_diff;
 mod keyless;
 mod lag;

@@ -59,6 +59,26 @@ async fn run_jobs(mut jobs: mpsc::UnboundedReceiver<Job>) {
     }
 }
 
+fn start_thread(
+    name: String,
+    cpu: Option<core_affinity::CoreId>,
+    backend: Backend,
+) -> io::Result<mpsc::UnboundedSender<Job>> {
+    let (inbox, jobs) = mpsc::unbounded_channel();
+    let (report, started) = std::sync::mpsc::channel();
+    std::thread::Builder::new().name(name.clone()).stack_size(STACK_BYTES).spawn(move || {
+        if let Some(cpu) = cpu.filter(|&cpu| !core_affinity::set_for_current(cpu)) {
+            tracing::warn!("could not pin {name} to CPU {}", cpu.id);
+        }
+        let served = block_on(backend, async {
+            let _ = report.send(Ok(()));
+            run_jobs(jobs).await
+        });
+        let _ = report.send(served);
+    })?;
+    started.recv().map_err(io::Error::other)?.map(|()| inbox)
+}
+
 /// A handle on the cores. Their threads end, dropping their tasks, when the last clone is gone.
 #[derive(Clone)]
 pub struct Cores {
@@ -88,22 +108,14 @@ impl Cores {
                 let allowed: Vec<usize> = allowed.iter().map(|cpu| cpu.id).collect();
                 return Err(io::Error::other(format!("this process may not run on CPU {id}, only on {allowed:?}")));
             }
-            let (inbox, jobs) = mpsc::unbounded_channel::<Job>();
-            let (report, started) = std::sync::mpsc::channel();
-            std::thread::Builder::new().name(format!("core-{core}")).stack_size(STACK_BYTES).spawn(move || {
-                if !core_affinity::set_for_current(cpu) {
-                    tracing::warn!("could not pin core {core} to CPU {id}");
-                }
-                let served = block_on(backend, async {
-                    let _ = report.send(Ok(()));
-                    run_jobs(jobs).await
-                });
-                let _ = report.send(served);
-            })?;
-            started.recv().map_err(io::Error::other)??;
-            inboxes.push(inbox);
+            inboxes.push(start_thread(format!("core-{core}"), Some(cpu), backend)?);
         }
         Ok(Self { inboxes: inboxes.into() })
+    }
+
+    /// One thread that runs wherever a CPU is free, for work that must not wait behind a busy core.
+    pub fn unpinned(name: &str) -> io::Result<Self> {
+        Ok(Self { inboxes: [start_thread(name.into(), None, Backend::Epoll)?].into() })
     }
 
     /// Cores without threads. The caller runs each future in a `LocalSet` of its own.

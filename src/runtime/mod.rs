@@ -120,6 +120,20 @@ pub fn halt(what: &str, error: std::io::Error) -> ! {
     std::process::exit(1)
 }
 
+/// Runs this program again in the same process, as if after `kill -9`. The calling thread must not be pinned.
+pub fn restart(why: &'static str) -> ! {
+    use std::os::unix::process::CommandExt;
+    if let Some(machine) = sim::machine() {
+        machine.restart(why);
+    }
+    tracing::warn!("starting again: {why}");
+    // The program's file may have been replaced, and then only the kernel's link still leads to it.
+    let program = std::env::current_exe().ok().filter(|path| path.exists()).unwrap_or("/proc/self/exe".into());
+    let error = std::process::Command::new(program).args(std::env::args_os().skip(1)).exec();
+    tracing::error!("cannot start again, so the server stops: {error}");
+    std::process::exit(1)
+}
+
 /// Asks the CPU to start loading `items` into its cache.
 #[inline(always)]
 pub fn prefetch<T>(items: &[T]) {

@@ -39,7 +39,13 @@ impl TcpListener {
 /// A connection that stays on the core that made it.
 ///
 /// Dropping a `read` or `write_all` future, say on a timeout, loses its bytes: drop the stream too.
-pub struct TcpStream(Inner);
+pub struct TcpStream(Inner, Ownership);
+
+#[derive(PartialEq)]
+enum Ownership {
+    Owned,
+    Released,
+}
 
 enum Inner {
     Uring(tokio_uring::net::TcpStream),
@@ -57,16 +63,27 @@ impl TcpStream {
 
     pub fn from_std(stream: std::net::TcpStream) -> io::Result<Self> {
         if let Some(machine) = sim::machine() {
-            return Ok(Self(Inner::Simulated(machine.adopt(stream))));
+            return Ok(Self(Inner::Simulated(machine.adopt(stream)), Ownership::Owned));
         }
         stream.set_nodelay(true)?;
         SockRef::from(&stream).set_keepalive(true)?;
         let backend = Backend::current();
         stream.set_nonblocking(backend == Backend::Epoll)?;
-        Ok(Self(match backend {
+        let inner = match backend {
             Backend::Uring => Inner::Uring(tokio_uring::net::TcpStream::from_std(stream)),
             Backend::Epoll => Inner::Epoll(tokio::net::TcpStream::from_std(stream)?),
-        }))
+        };
+        Ok(Self(inner, Ownership::Owned))
+    }
+
+    /// Frees the socket for another core.
+    pub fn into_std(mut self) -> io::Result<std::net::TcpStream> {
+        if let Inner::Simulated(socket) = &mut self.0 {
+            return socket.release();
+        }
+        let socket = self.fd().try_clone_to_owned()?;
+        self.1 = Ownership::Released;
+        Ok(socket.into())
     }
 
     /// Appends what has arrived to the spare capacity of `buffer`, which must have some.
@@ -125,7 +142,7 @@ impl TcpStream {
 impl Drop for TcpStream {
     fn drop(&mut self) {
         // An abandoned ring operation is not cancelled, and would keep the socket open.
-        if !matches!(self.0, Inner::Simulated(_)) {
+        if !matches!(self.0, Inner::Simulated(_)) && self.1 == Ownership::Owned {
             let _ = SockRef::from(&self.fd()).shutdown(Shutdown::Both);
         }
     }

@@ -22,6 +22,7 @@ pub trait Machine {
     fn pause(&self) -> Wait<'_, ()>;
     /// Takes the place of ending the process.
     fn halt(&self, what: &str, error: &io::Error) -> !;
+    fn restart(&self, why: &'static str) -> !;
 
     /// `file` is about to need disk blocks up to `end`.
     fn claim_space(&self, file: &fs::File, end: u64) -> io::Result<()>;
@@ -42,6 +43,8 @@ pub trait Machine {
 pub trait Socket {
     fn read<'a>(&'a mut self, buffer: &'a mut BytesMut) -> Wait<'a, io::Result<usize>>;
     fn write_all<'a>(&'a mut self, buffer: &'a mut Vec<u8>) -> Wait<'a, io::Result<()>>;
+    /// Undoes `Machine::adopt`.
+    fn release(&mut self) -> io::Result<net::TcpStream>;
 }
 
 thread_local!(static MACHINE: RefCell<Option<Rc<dyn Machine>>> = const { RefCell::new(None) });

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
+
 use super::TableName;
 use crate::error::{Code, Error, Result};
 use crate::value::Collation;
@@ -28,7 +30,7 @@ impl FilterKind {
 }
 
 /// For each kind its rules: a database, `database.table`, or a LIKE pattern for that.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Filters([Vec<String>; 6]);
 
 /// The pairs of one statement's renames, as a filter sees them.

@@ -17,6 +17,7 @@ use super::statements::Statements;
 use super::{backup, dump, login};
 use crate::accounts::{Accounts, Privileges};
 use crate::binlog::{Binlog, DumpRequest, Identity, Registration};
+use crate::cluster::Role;
 use crate::error::{Code, Error, Result};
 use crate::mysql::{Authenticator, Command, Credentials, Outcome, Responder, ResultSink, Stranger};
 use crate::runtime::{self, Instant, TcpStream};
@@ -106,6 +107,16 @@ async fn log_in_and_answer(shared: &Shared, socket: std::net::TcpStream, peer: S
     }
     let _ = runtime::timeout(FAREWELL_TIMEOUT, responder.flush()).await;
     ended
+}
+
+/// Heartbeats from a node that its cluster has left behind would keep a replica from turning to another.
+async fn while_in_touch(shared: &Shared, stream: impl Future<Output = Result<()>>) -> Result<()> {
+    let Some(cluster) = shared.services.cluster() else { return stream.await };
+    tokio::select! {
+        biased;
+        ended = stream => ended,
+        () = cluster.falls_behind() => Err(Error::new(Code::CONNECTION_LOST, "This node cannot serve")),
+    }
 }
 
 /// Nothing more can be sent.
@@ -206,14 +217,18 @@ impl Connection<'_> {
                     let request = DumpRequest { registration: self.registration.take(), ..request };
                     self.begin_stream("Binlog Dump");
                     let (binlog, access) = (self.shared.binlog.as_ref(), &self.session.login().access);
-                    return Box::pin(dump::stream(binlog, request, access, self.responder, self.activity.socket)).await;
+                    let stream = dump::stream(binlog, request, access, self.responder, self.activity.socket);
+                    return Box::pin(while_in_touch(self.shared, stream)).await;
                 }
                 Command::Backup { format } => {
                     self.require(Privileges::BACKUP_ADMIN)?;
+                    if self.shared.services.cluster().is_some_and(|cluster| cluster.config.role() != Role::Data) {
+                        return Err(Error::unsupported("a backup from a binlog server, which has no rows"));
+                    }
                     self.begin_stream("Backup");
                     let Shared { services, identity, binlog, .. } = self.shared;
                     let stream = backup::stream(&services.engine, *identity, binlog.as_ref(), format, self.responder);
-                    return Box::pin(stream).await;
+                    return Box::pin(while_in_touch(self.shared, stream)).await;
                 }
                 Command::Refused(error) => Err(error),
             };

@@ -27,6 +27,9 @@ pub struct Identity {
     /// Names this folder's sequence of epochs. A number of 128 random bits, which JSON cannot hold as such.
     pub history: Uuid,
     pub root_password: PasswordHash,
+    /// Its redo may hold commits that the cluster has disowned, which only the cluster can tell.
+    #[serde(default)]
+    pub is_in_cluster: bool,
 }
 
 pub struct DataFolder {
@@ -59,6 +62,15 @@ impl DataFolder {
             None => set_up(&path, password).map(|(identity, password)| (identity, Some(password)))?,
         };
         Ok(Self { path, identity, first_password, _lock: lock })
+    }
+
+    /// Makes it the folder of a node in a cluster with this history. Only the founder's root keeps its password.
+    pub fn enter_cluster(&mut self, history: Uuid) -> io::Result<()> {
+        if let Some(file) = self.option_file().filter(|_| history != self.identity.history) {
+            fs::remove_file(&file).map_err(about(&file))?;
+        }
+        (self.identity.history, self.identity.is_in_cluster) = (history, true);
+        save_checked(&self.path.join(IDENTITY_FILE), FORMAT, &self.identity)
     }
 
     /// The file that holds a generated password, unless there is none or the user has removed it.
@@ -106,6 +118,7 @@ fn set_up(folder: &Path, password: Option<&str>) -> io::Result<(Identity, String
         server_uuid: Uuid::new_v4(),
         history: Uuid::from_u128(rand::random()),
         root_password: PasswordHash::new(password.as_bytes()),
+        is_in_cluster: false,
     };
     save_checked(&folder.join(IDENTITY_FILE), FORMAT, &identity)?;
     Ok((identity, password))

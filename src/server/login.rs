@@ -32,6 +32,10 @@ pub async fn open_session(
         let message = "Connections using insecure transport are prohibited while --require_secure_transport=ON.";
         return Err(Error::new(Code::INSECURE_TRANSPORT, message));
     }
+    // A node that is cut off may have outdated accounts.
+    if let Some(cluster) = shared.services.cluster() {
+        cluster.route_after(0).await?;
+    }
     let account = shared.accounts.find(&client.user, peer).filter(|account| transport >= account.transport);
     let is_proven =
         shared.authenticator.verify(responder, client, account.as_ref().map(|it| it.secret.clone())).await?;

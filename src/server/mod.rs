@@ -17,6 +17,7 @@ mod node;
 mod options;
 mod reporting;
 mod restore;
+mod seated;
 mod settings;
 mod statements;
 
@@ -29,10 +30,11 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::sync::Semaphore;
 
 use crate::accounts::Accounts;
+use crate::cluster::{Cluster, Role};
 use crate::mysql::{AuthPlugin, Authenticator, Secret, TlsAcceptor};
 use crate::runtime::{self, Backend, Cores, TcpListener};
-use crate::sql::Services;
 use crate::sql::admin::{Admin, Scope};
+use crate::sql::{Seat, Services};
 use crate::value::Value;
 pub use connection::{Shared, serve};
 pub use datadir::{DataFolder, PASSWORD_VARIABLE, ROOT, client_command, new_password, write_option_file};
@@ -40,6 +42,7 @@ pub use metrics::{Metrics, Phase};
 pub use node::{LogOptions, Node, NodeConfig};
 pub use reporting::Reporting;
 pub use restore::{Restore, Restored, Stage, restore};
+pub use seated::{ClusterOptions, leave, take_part};
 pub use settings::Settings;
 
 /// The first line on standard output, followed by the address, once clients can connect.
@@ -61,6 +64,10 @@ pub fn run(mut settings: Settings) -> io::Result<()> {
     }
     let given_tls =
         (settings.ssl && settings.tls.cert.is_some()).then(|| TlsAcceptor::new(&settings.tls)).transpose()?;
+    let seat = seated::Reservation::new(&settings)?;
+    if settings.cluster.role() == Some(Role::Arbiter) {
+        return seat.expect("it has a role").arbitrate(&settings);
+    }
     let socket = TcpListener::bind(settings.address()).map_err(|error| {
         let address = settings.address();
         io::Error::new(error.kind(), format!("cannot listen on {address}: {error}; check --port and --bind-address"))
@@ -72,9 +79,16 @@ pub fn run(mut settings: Settings) -> io::Result<()> {
     let cpus = if settings.cpus.is_empty() { Cores::available_cpus() } else { settings.cpus.clone() };
     let cores = Cores::start(&cpus, backend)?;
 
-    let folder = DataFolder::open(&settings.datadir, password.as_deref())?;
+    let mut folder = DataFolder::open(&settings.datadir, password.as_deref())?;
+    let cluster = seat.map(|seat| seat.take(&settings, &mut folder, &cores, &metrics)).transpose()?;
+    if cluster.is_none() && folder.identity.is_in_cluster {
+        let why = "this is the data folder of a cluster's node; start it with its --node-id and --cluster, \
+                   or restore a backup to get a lone server";
+        return Err(runtime::about(&folder.path)(io::Error::other(why)));
+    }
     let (history, uuid) = (folder.identity.history.as_u128(), folder.identity.server_uuid.to_string());
-    let config = settings.node_config(folder.path.clone(), history, uuid, address.port());
+    let mut config = settings.node_config(folder.path.clone(), history, uuid, address.port());
+    config.membership = cluster.as_deref().map(Cluster::membership);
     let accounts = open_accounts(&folder, password.as_deref(), settings.reset_root)?;
     restore::take_over(&config)?;
     let node = runtime::block_on(Backend::Epoll, Node::start(config.clone(), &cores))??;
@@ -84,14 +98,19 @@ pub fn run(mut settings: Settings) -> io::Result<()> {
     } else {
         given_tls
     };
-    if let Some(password) = password.filter(|_| settings.reset_root) {
-        let secret = Secret::new(AuthPlugin::default(), password.as_bytes()).map_err(io::Error::other)?;
-        runtime::block_on(Backend::Epoll, accounts.reset_root(secret))?.map_err(io::Error::other)?;
-        tracing::warn!("'{ROOT}'@'%' has all privileges again, and the password in {PASSWORD_VARIABLE}");
+    let new_root = password.filter(|_| settings.reset_root).map(|it| Secret::new(AuthPlugin::default(), it.as_bytes()));
+    let mut new_root = new_root.transpose().map_err(io::Error::other)?;
+    if let Some(secret) = new_root.take_if(|_| cluster.is_none()) {
+        runtime::block_on(Backend::Epoll, reset_root(&accounts, secret))?.map_err(io::Error::other)?;
     }
-    let shared = Shared::new(&settings, &node, settings.globals(&config, &cpus, backend), accounts, tls)?;
+    let shared = Shared::new(&settings, &node, settings.globals(&config, &cpus, backend), accounts, tls, cluster)?;
+    take_part(&node, &shared, &cores, new_root)?;
 
     let served = runtime::block_on(Backend::Epoll, async {
+        if let Some(cluster) = shared.services.cluster() {
+            metrics.enter(Phase::WaitingForCluster);
+            cluster.ready().await;
+        }
         let (termination, listener) = (runtime::termination()?, TcpListener::from_std(socket)?);
         tracing::info!("serving {:?} on {address}, with {backend:?} on CPUs {cpus:?}", folder.path);
         if !address.ip().is_loopback() && !settings.require_secure_transport {
@@ -106,9 +125,10 @@ pub fn run(mut settings: Settings) -> io::Result<()> {
                 runtime::sleep(SHUTDOWN_GRACE).await;
             }
             never = listener::accept(listener, &cores, &shared) => never,
+            never = seated::report_readiness(&shared, &metrics) => match never {},
         }
         metrics.enter(Phase::Stopping);
-        let shutdown = cores.spawn(0, move || async move { node.shutdown().await });
+        let shutdown = cores.spawn(0, move || async move { leave(&node, &shared).await });
         let unfinished = |_| io::Error::other("gave up waiting for the disk; the next start recovers from the logs");
         runtime::timeout(SHUTDOWN_TIMEOUT, shutdown).await.map_err(unfinished)?.map_err(io::Error::other)
     })?;
@@ -124,6 +144,7 @@ impl Shared {
         globals: Vec<(&'static str, Value)>,
         accounts: Arc<Accounts>,
         tls: Option<TlsAcceptor>,
+        cluster: Option<Arc<Cluster>>,
     ) -> io::Result<Arc<Self>> {
         let admin = Admin::new(node.engine.clone(), node.binlog.clone(), Some(node.replica.clone()), globals)
             .with_checkpointer(node.checkpointer.clone());
@@ -133,7 +154,7 @@ impl Shared {
         }
         admin.apply_persisted()?;
         Ok(Arc::new(Self {
-            services: Services::new(node.engine.clone(), admin),
+            services: Services::seated(node.engine.clone(), admin, cluster.map(|it| Seat::new(it, accounts.clone()))),
             binlog: node.binlog.clone(),
             identity: node.identity,
             accounts,
@@ -143,6 +164,12 @@ impl Shared {
             statement_slots: Semaphore::new(settings.max_prepared_statements),
         }))
     }
+}
+
+async fn reset_root(accounts: &Accounts, secret: Secret) -> crate::error::Result<()> {
+    accounts.reset_root(secret).await?;
+    tracing::warn!("'{ROOT}'@'%' has all privileges again, and the password in {PASSWORD_VARIABLE}");
+    Ok(())
 }
 
 fn choose_backend(wanted: Option<Backend>) -> io::Result<Backend> {

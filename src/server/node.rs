@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use crate::binlog::{Binlog, BinlogConfig, Identity, Retention, Tail};
 use crate::conflict;
-use crate::recovery::{self, Checkpointer, Restart};
+use crate::recovery::{self, Checkpointer, Membership, RedoLimits, Restart};
 use crate::replica::{Replica, ReplicaConfig, Threads};
 use crate::runtime::Cores;
 use crate::schema::{Filters, LogFormat};
@@ -51,6 +51,8 @@ pub struct NodeConfig {
     pub log_empty_update: bool,
     pub log_options: LogOptions,
     pub replica: ReplicaConfig,
+    /// For a node of a cluster. It starts as a follower, with its channel stopped.
+    pub membership: Option<Membership>,
 }
 
 #[derive(Clone)]
@@ -75,7 +77,8 @@ impl Node {
         });
         let mut tail = binlog_config.as_ref().map(Tail::read).transpose()?;
         let log = LogPolicy {
-            binlog: binlog_config.is_some(),
+            // The redo of a node without a binlog feeds those that have one.
+            binlog: binlog_config.is_some() || config.membership.is_some(),
             replica_updates: config.log_replica_updates,
             apply_status: config.log_apply_status,
             format: config.log_format,
@@ -87,6 +90,7 @@ impl Node {
             partitions: cores.count(),
             data_memory: config.data_memory,
             binlog_covers: tail.as_ref().and_then(Tail::covered),
+            membership: config.membership.as_ref(),
         })?;
         if let Some((config, tail)) = binlog_config.as_ref().zip(tail.as_mut()) {
             tail.verify(config, &recovered.catalog, &recovered.backlog)?;
@@ -94,10 +98,15 @@ impl Node {
         Replica::verify(&config.datadir)?;
         // Nothing is damaged, so the folder may be changed from here on.
         let last_checkpoint = recovered.last_checkpoint;
-        let (engine, backlog) = recovered.open(
-            EngineConfig { server_id: config.server_id, history: config.history, log, buffer_limits },
+        let server_ids = config.membership.as_ref().map_or(vec![config.server_id], |it| it.server_ids.clone());
+        let (engine, mut backlog) = recovered.open(
+            EngineConfig { server_id: server_ids[0], history: config.history, log, buffer_limits },
             config.durability,
         )?;
+        engine.set_own_server_ids(server_ids);
+        if config.membership.is_some() {
+            engine.follow(std::mem::take(&mut backlog.epochs));
+        }
         let (switches, options) = (&engine.switches, config.log_options);
         switches.transaction_id.store(config.log_transaction_id, Relaxed);
         switches.empty_update.store(config.log_empty_update, Relaxed);
@@ -118,16 +127,16 @@ impl Node {
         binlog.iter().for_each(|binlog| binlog.tuning.compression_level.store(options.compression_level, Relaxed));
         let (epoch, global_checkpoint) = (config.time_between_epochs, config.time_between_global_checkpoints);
         engine.start(cores, Cadence { epoch, global_checkpoint });
-        let (folder, redo_bytes) = (config.datadir.clone(), config.checkpoint_redo_bytes);
-        let checkpointer = Checkpointer::new(engine.clone(), binlog.clone(), folder, redo_bytes, last_checkpoint);
+        let kept_bytes = config.membership.as_ref().map_or(0, |membership| membership.kept_redo_bytes);
+        let (folder, limits) =
+            (config.datadir.clone(), RedoLimits { min_bytes: config.checkpoint_redo_bytes, kept_bytes });
+        let checkpointer = Checkpointer::new(engine.clone(), binlog.clone(), folder, limits, last_checkpoint);
         let background = checkpointer.clone();
         cores.spawn(0, || background.run());
 
-        let skip_start = config.replica.skip_start;
         let replica = Replica::open(engine.clone(), cores.clone(), config.datadir, config.server_id, config.replica)?;
-        if !skip_start
-            && replica.status().is_some()
-            && let Err(error) = replica.start(Threads::BOTH).await
+        if config.membership.is_none()
+            && let Err(error) = replica.start_by_itself(true).await
         {
             tracing::error!("the replica does not start: {error}");
         }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::node::{LogOptions, NodeConfig};
 use super::options::{self, Definition, Kind, choice, number};
 use crate::binlog::Retention;
+use crate::cluster::Layout;
 use crate::conflict::Role;
 use crate::mysql::TlsFiles;
 use crate::replica::{ApplyRules, ReplicaConfig};
@@ -28,7 +29,8 @@ pub struct Settings {
     pub datadir: PathBuf,
     bind_address: Option<IpAddr>,
     port: u16,
-    server_id: u32,
+    server_id: Option<u32>,
+    pub cluster: super::ClusterOptions,
     /// Empty for all that the process may use.
     pub cpus: Vec<usize>,
     /// `None` for the best that is allowed.
@@ -104,8 +106,28 @@ const OPTIONS: &[Definition<Settings>] = &[
         "The IP address to listen on; * for every IPv4 address",
         |it, text| bind_address(text).map(|address| it.bind_address = Some(address)),
     ),
-    value(["server-id", "N", "1"], "Tells this server from the others that it replicates with", |it, text| {
-        number(text, 1..=MAX_SERVER_ID).map(|id| it.server_id = id)
+    value(["server-id", "N", ""], "Tells this server from those it replicates with; 1, or the node id", |it, text| {
+        number(text, 1..=MAX_SERVER_ID).map(|id| it.server_id = Some(id))
+    }),
+    value(["node-id", "N", ""], "Which node of --cluster this is", |it, text| {
+        number(text, 1..=Layout::MAX_ID.into()).map(|id| it.cluster.node_id = Some(id))
+    }),
+    value(["cluster", "ID=HOST:PORT/ROLE,...", ""], "All nodes; a role is data, binlog or arbiter", |it, text| {
+        text.parse().map(|layout| it.cluster.layout = Some(layout))
+    }),
+    value(["no-of-replicas", "N", "2"], "How many data nodes hold each row", |it, text| {
+        number(text, 1..=4).map(|count| it.cluster.replicas = count)
+    }),
+    value(["node-timeout", "MS", "800"], "The silence after which the other nodes go on without one", |it, text| {
+        number(text, 80..=600_000).map(|ms| it.cluster.timeout_ms = ms)
+    }),
+    value(
+        ["cluster-redo-keep-size", "SIZE", "2G"],
+        "Old redo kept for a returning node to catch up from",
+        |it, text| number(text, 0..=1 << 50).map(|bytes| it.cluster.kept_redo_bytes = bytes),
+    ),
+    switch("cluster-ssl", true, "Use TLS between nodes; --skip-cluster-ssl turns it off", |it, on| {
+        it.cluster.uses_tls = on
     }),
     value(["cpus", "LIST", ""], "The CPUs to pin a thread to, such as 0,2-5; all by default", |it, text| {
         cpu_list(text).map(|cpus| it.cpus = cpus)
@@ -293,6 +315,12 @@ impl Settings {
         if settings.log_options.origins && !(settings.log_replica_updates && settings.log_apply_status) {
             return Err("--ndb-log-orig needs --log-replica-updates and --ndb-log-apply-status".into());
         }
+        settings.cluster.check()?;
+        if settings.cluster.role() == Some(crate::cluster::Role::Binlog)
+            && !(settings.log_bin.is_some() && settings.ndb_log_bin)
+        {
+            return Err("a node with the role binlog cannot have --skip-log-bin".into());
+        }
         if settings.data_memory == 0 {
             let unknown = |error| format!("cannot tell how much memory there is ({error}); set --data-memory");
             settings.data_memory = runtime::memory_limit_bytes().map_err(unknown)? / 100 * DATA_MEMORY_PERCENT;
@@ -310,6 +338,10 @@ impl Settings {
         OPTIONS.iter().map(|it| (it.name, it.help, matches!(it.kind, Kind::Value { .. }))).chain([file])
     }
 
+    pub fn server_id(&self) -> u32 {
+        self.server_id.or(self.cluster.node_id).unwrap_or(1)
+    }
+
     pub(super) fn address(&self) -> SocketAddr {
         SocketAddr::new(self.bind_address.unwrap_or(Ipv4Addr::LOCALHOST.into()), self.port)
     }
@@ -318,7 +350,8 @@ impl Settings {
         let conflict_role = crate::sql::admin::persisted_conflict_role(&datadir).unwrap_or(self.conflict_role);
         NodeConfig {
             datadir,
-            server_id: self.server_id,
+            server_id: self.server_id(),
+            membership: None,
             history,
             durability: if self.commits_wait_for_disk { Durability::Disk } else { Durability::Epoch },
             time_between_epochs: Duration::from_millis(self.epoch_ms),
@@ -379,7 +412,7 @@ impl Settings {
             ("port", int(node.replica.report_port.into())),
             ("bind_address", Value::text(self.address().ip().to_string())),
             ("hostname", Value::text(rustix::system::uname().nodename().to_string_lossy())),
-            ("server_id", int(self.server_id.into())),
+            ("server_id", int(node.server_id.into())),
             ("server_uuid", Value::text(&node.replica.server_uuid)),
             ("cpus", Value::text(cpus.iter().map(usize::to_string).collect::<Vec<_>>().join(","))),
             ("io_backend", Value::text(if backend == Backend::Uring { "uring" } else { "epoll" })),

@@ -54,9 +54,11 @@ pub(super) fn admin(access: &Access, statement: &AdminStatement, current: Option
 fn show(access: &Access, show: &Show, current: Option<&str>) -> Result<()> {
     match show {
         Show::Replicas { .. } => access.check_any(P::REPLICATION_SLAVE),
-        Show::ReplicaStatus { .. } | Show::BinaryLogStatus | Show::BinaryLogs | Show::ConflictRules { .. } => {
-            access.check_any(P::SUPER | P::REPLICATION_CLIENT)
-        }
+        Show::ReplicaStatus { .. }
+        | Show::ClusterNodes
+        | Show::BinaryLogStatus
+        | Show::BinaryLogs
+        | Show::ConflictRules { .. } => access.check_any(P::SUPER | P::REPLICATION_CLIENT),
         Show::ListIn(_, database) => enters(access, choose_database(database.as_deref(), current)?),
         Show::CreateDatabase { name, .. } => enters(access, name),
         Show::ListOf(_, table) | Show::CreateTable { table } => match table.qualify(current)? {

@@ -60,6 +60,8 @@ impl Session {
                     if scope == Scope::Global {
                         // No commit may appear after read_only has been set.
                         self.services.engine.settle_commits().await;
+                        self.services.admin.note_changed_global(name);
+                        self.services.share().await?;
                     }
                     if matches!(variable, Variable::Persisted(_)) {
                         Box::pin(self.services.admin.persist(name)).await?;
@@ -109,8 +111,17 @@ impl Session {
         loop {
             return match self.parse_unplanned(sql, database.as_deref(), encoding)? {
                 Unplanned::OnlyComments => Ok(Outcome::default()),
-                Unplanned::Account(statement) => self.run_account(&statement, sink).await,
-                Unplanned::Admin(statement) => self.run_admin(&statement, database.as_deref(), sink).await,
+                Unplanned::Account(statement) => {
+                    let result = self.run_account(&statement, sink).await;
+                    self.services.share().await.and(result)
+                }
+                Unplanned::Admin(statement @ AdminStatement::Show(..)) => {
+                    self.run_admin(&statement, database.as_deref(), sink).await
+                }
+                Unplanned::Admin(statement) => {
+                    let result = self.run_admin(&statement, database.as_deref(), sink).await;
+                    self.services.share().await.and(result)
+                }
                 Unplanned::Ddl(ddl, text) => {
                     authorize::ddl(&self.login.access, &ddl)?;
                     self.check_writable()?;

@@ -50,6 +50,7 @@ impl Session {
                 let result = hang_up
                     .watch(pin!(writer.insert(insert, arguments, &mut params, &inputs, &environment, sink)))
                     .await;
+                result.iter().for_each(|(outcome, generated)| self.note_outcome(outcome, *generated));
                 let result = self.end_statement(result, savepoint).await;
                 if let RowSource::File(_) = insert.source {
                     // The client takes no answer before it has sent all of its file.
@@ -65,6 +66,7 @@ impl Session {
                 let (mut writer, context) =
                     (Writer { session: self, plan, table: &table }, plan.context(&params, &inputs, &environment));
                 let result = hang_up.watch(pin!(writer.change(change, &context))).await;
+                result.iter().for_each(|outcome| self.note_outcome(outcome, None));
                 return self.end_statement(result, savepoint).await;
             }
             Action::Explain(explanation) => explanation.send(self.variables.results_charset, sink),

@@ -32,9 +32,11 @@ mod plain;
 mod plan;
 pub mod processes;
 mod query;
+mod remote;
 mod row_comparison;
 mod scalar;
 mod schema_change;
+mod seat;
 mod select;
 mod session;
 mod shape;
@@ -46,6 +48,8 @@ mod write;
 use std::sync::Arc;
 
 pub use hang_up::HangUp;
+pub use remote::host;
+pub use seat::{Seat, Sharing};
 pub use session::{Login, Prepared, Session};
 
 use crate::txn::Engine;
@@ -56,10 +60,17 @@ pub struct Services {
     pub admin: admin::Admin,
     pub processes: Arc<processes::Processes>,
     named_locks: Arc<named_locks::NamedLocks>,
+    seat: Option<Seat>,
 }
 
 impl Services {
     pub fn new(engine: Arc<Engine>, admin: admin::Admin) -> Arc<Self> {
-        Arc::new(Self { engine, admin, processes: Arc::default(), named_locks: Arc::default() })
+        Self::seated(engine, admin, None)
+    }
+
+    /// With a `seat`, those of a cluster's node.
+    pub fn seated(engine: Arc<Engine>, mut admin: admin::Admin, seat: Option<Seat>) -> Arc<Self> {
+        admin.cluster = seat.as_ref().map(|seat| seat.cluster.clone());
+        Arc::new(Self { engine, admin, processes: Arc::default(), named_locks: Arc::default(), seat })
     }
 }

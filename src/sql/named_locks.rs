@@ -73,6 +73,10 @@ impl HeldLocks {
         Self { all, id, counts: HashMap::new() }
     }
 
+    pub fn holds_any(&self) -> bool {
+        !self.counts.is_empty()
+    }
+
     /// `patience` is for [`LockFunction::Get`].
     pub async fn call(&mut self, function: LockFunction, name: &Datum<'_>, patience: Duration) -> Result<Value> {
         let owner = || checked_name(name).map(|name| self.all.state.lock().owners.get(&name).copied());

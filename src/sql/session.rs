@@ -9,10 +9,12 @@ use super::cache::PlanKey;
 use super::named_locks::HeldLocks;
 use super::plan::{Action, Plan};
 use super::query::Explanation;
+use super::remote::{Forwarding, Work};
 use super::transactions::{Locked, TransactionState};
 use super::write::{Buffers, RowSource};
 use super::{HangUp, Services};
 use crate::accounts::Access;
+use crate::cluster::Receipt;
 use crate::error::{Code, Error, Result};
 use crate::mysql::{ColumnInfo, Outcome, Param, ResultSink};
 use crate::runtime;
@@ -56,7 +58,11 @@ pub struct Session {
     /// As last gathered.
     pub(super) process_rows: Vec<Vec<Value>>,
     pub(super) environment: Rc<Environment>,
-    template: Template,
+    pub(super) template: Template,
+    /// On a node that follows.
+    pub(super) forwarding: Option<Box<Forwarding>>,
+    /// On a twin: what goes with the statement's commit.
+    pub(super) receipt: Option<Receipt>,
 }
 
 /// A statement keeps the database and the character set that it was prepared with.
@@ -109,6 +115,8 @@ impl Session {
             hang_up: HangUp::default(),
             process_rows: Vec::new(),
             template: Template::default(),
+            forwarding: None,
+            receipt: None,
         })
     }
 
@@ -130,6 +138,7 @@ impl Session {
     }
 
     pub fn use_database(&mut self, name: &[u8]) -> Result<()> {
+        self.forwarding.iter_mut().for_each(|forwarding| forwarding.note_settings());
         self.select_database(&self.variables.client_charset.decode(name)?)
     }
 
@@ -149,6 +158,7 @@ impl Session {
     pub fn reset(&mut self) {
         self.rollback();
         (self.table_locks, self.script, self.comparison) = Default::default();
+        self.forwarding.iter_mut().for_each(|forwarding| forwarding.reset());
         self.variables = self.services.admin.session_variables();
         self.last_insert_id = 0;
         self.named_locks.release_all();
@@ -175,6 +185,11 @@ impl Session {
 
     pub async fn query(&mut self, sql: &[u8], sink: &mut impl ResultSink) -> Result<Outcome> {
         self.tally.count(Counter::Questions);
+        if self.may_be_elsewhere()
+            && let Some(result) = Box::pin(self.forward(Work::Query(sql), sink)).await
+        {
+            return result;
+        }
         let mut template = std::mem::take(&mut self.template);
         let result = self.query_with(sql, &mut template, sink).await;
         template.clear();
@@ -234,15 +249,30 @@ impl Session {
         Ok(Prepared { sql: sql.into(), database, encoding, plan, columns })
     }
 
+    /// A statement that was prepared on another node.
+    pub(super) fn recall(&self, sql: &[u8], database: Option<&str>, encoding: Encoding) -> Result<Prepared> {
+        let plan =
+            self.cached_plan(PlanKey { template: sql, database, encoding, full_group_by: self.has_full_group_by() })?;
+        Ok(Prepared { sql: sql.into(), database: database.map(Into::into), encoding, plan, columns: Vec::new() })
+    }
+
     pub async fn execute(
         &mut self,
         prepared: &mut Prepared,
         params: &[Param<'_>],
         sink: &mut impl ResultSink,
     ) -> Result<Outcome> {
-        self.environment.begin_statement();
         self.tally.count(Counter::Questions);
         self.tally.count(Counter::Execute);
+        if self.may_be_elsewhere() {
+            let Prepared { sql, database, encoding, .. } = prepared;
+            let work =
+                Work::Execute { sql, database: database.as_deref(), encoding: *encoding, params: params.to_vec() };
+            if let Some(result) = Box::pin(self.forward(work, sink)).await {
+                return result;
+            }
+        }
+        self.environment.begin_statement();
         let result = self.execute_plan(prepared, params, sink).await;
         self.conclude(result, sink)
     }
@@ -269,14 +299,14 @@ impl Session {
     }
 
     #[inline]
-    fn cached_plan(&self, key: PlanKey) -> Result<Option<Rc<Plan>>> {
+    pub(super) fn cached_plan(&self, key: PlanKey) -> Result<Option<Rc<Plan>>> {
         match key.get() {
             Some(plan) if plan.is_current(&self.services.engine) => Ok(Some(plan)),
             _ => Ok(self.plan(key.template, key.database, key.encoding)?.inspect(|plan| key.put(plan))),
         }
     }
 
-    fn plan(&self, sql: &[u8], database: Option<&str>, encoding: Encoding) -> Result<Option<Rc<Plan>>> {
+    pub(super) fn plan(&self, sql: &[u8], database: Option<&str>, encoding: Encoding) -> Result<Option<Rc<Plan>>> {
         let Some(parsed) = syntax::parse(sql, encoding)? else { return Ok(None) };
         Ok(Some(Rc::new(Plan::new(parsed, self, database)?)))
     }

@@ -8,6 +8,7 @@ use super::plan::Plan;
 use super::session::Session;
 use crate::accounts::Privileges;
 use crate::error::{Code, Error, Result};
+use crate::mysql::Outcome;
 use crate::schema::TableName;
 use crate::store::Table;
 use crate::syntax::TableReference;
@@ -282,10 +283,40 @@ impl Session {
 
     pub(super) async fn commit(&mut self) -> Result<()> {
         self.transaction_state = TransactionState::default();
+        if let (Some(transaction), Some(receipt)) = (&mut self.transaction, &self.receipt) {
+            transaction.attach_receipt(&receipt.encode());
+        }
         match self.transaction.take().map(Transaction::commit) {
             Some(commit) => commit.await,
             None => Ok(()),
         }
+    }
+
+    /// For the receipt of a write that is about to commit by itself.
+    #[inline]
+    pub(super) fn note_outcome(&mut self, outcome: &Outcome, generated_id: Option<u64>) {
+        if let Some(receipt) = &mut self.receipt {
+            let given_id = self.environment.insert_id.get();
+            receipt.affected_rows = outcome.affected_rows;
+            receipt.last_insert_id = given_id.unwrap_or(outcome.last_insert_id);
+            receipt.generated_id = given_id.or(generated_id);
+        }
+    }
+
+    /// Whether it has locks or a snapshot that outlast a transaction.
+    pub(super) fn holds_locks(&self) -> bool {
+        self.table_locks.is_some() || self.named_locks.holds_any() || self.comparison.is_some()
+    }
+
+    /// Whether a transaction is open, or has been described by SET TRANSACTION.
+    pub(super) fn holds_transaction(&self) -> bool {
+        let TransactionState { is_open, next, .. } = self.transaction_state;
+        is_open || next.read_only.or(next.repeatable_read).is_some()
+    }
+
+    /// The transaction itself is on another node.
+    pub(super) fn mirror_transaction(&mut self, is_open: bool) {
+        self.transaction_state = TransactionState { is_open, ..TransactionState::default() };
     }
 
     pub(super) fn rollback(&mut self) {

@@ -170,9 +170,11 @@ impl Suma {
             && self.buffered_epochs.load(SeqCst) < self.limits.max_epochs
     }
 
-    /// Returns false, at once, while a subscriber is stuck.
-    pub async fn wait_for_room(&self) -> bool {
-        runtime::wait_until(&self.freed, || if self.is_stuck() { Some(false) } else { self.has_room().then_some(true) })
+    /// Returns false, at once, while a subscriber is stuck. A node that `follows` waits only for its
+    /// subscribers: its open epochs are bounded by the leader's, and are not completed unless it goes on.
+    pub async fn wait_for_room(&self, follows: bool) -> bool {
+        let may_go_on = || self.has_room() || (follows && self.buffered_epochs.load(SeqCst) == 0);
+        runtime::wait_until(&self.freed, || if self.is_stuck() { Some(false) } else { may_go_on().then_some(true) })
             .await
     }
 

@@ -14,6 +14,7 @@ pub enum Show {
     },
     BinaryLogStatus,
     BinaryLogs,
+    ClusterNodes,
     /// Of one table, or of all.
     ConflictRules {
         table: Option<TableReference>,
@@ -154,6 +155,8 @@ fn unfiltered(cursor: &mut Cursor) -> Result<Show> {
         Show::List(Listing::Engines)
     } else if cursor.accept("CONFLICT RULES") {
         Show::ConflictRules { table: cursor.accept("FOR").then(|| cursor.table_reference()).transpose()? }
+    } else if cursor.accept("CLUSTER NODES") {
+        Show::ClusterNodes
     } else if cursor.accept("PLUGINS") {
         Show::List(Listing::Plugins)
     } else if cursor.accept_any(&["CREATE DATABASE", "CREATE SCHEMA"]) {

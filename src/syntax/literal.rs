@@ -2,12 +2,14 @@
 
 use std::borrow::Cow;
 
+use serde::{Deserialize, Serialize};
+
 use super::lexer::{Kind, Token, quoted_length, syntax_error};
 use crate::error::Result;
 use crate::value::{Charset, Collation, Datum};
 
 /// How a session's text is read.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Encoding {
     pub client: Charset,
     /// The collation of string literals.

@@ -15,8 +15,8 @@ use tokio::sync::{MutexGuard, Notify, oneshot};
 use super::commit::disk_full;
 use super::horizon::Horizon;
 use super::redo::format;
-use super::{Engine, ReadOnly, Resumption, SchemaRecord};
-use crate::epoch::Epoch;
+use super::{Cut, Engine, Place, ReadOnly, Resumption, SchemaRecord};
+use crate::epoch::{Epoch, Original};
 use crate::error::{Code, Error, Result};
 use crate::runtime::{self, Instant};
 use crate::stamp::{HybridClock, Stamp, Time};
@@ -38,26 +38,40 @@ pub struct Cadence {
 pub(super) type Ticket = Arc<oneshot::Sender<()>>;
 
 pub(super) struct Clock {
-    state: Mutex<State>,
+    pub state: Mutex<State>,
     pub time: HybridClock,
     /// An epoch got its first commit, or was closed ahead of time.
     pub stirred: Notify,
+    pub settled: Notify,
     closing_turn: tokio::sync::Mutex<()>,
 }
 
-struct State {
-    open: Epoch,
+pub(super) enum Role {
+    /// Its cluster lets it number epochs below this global checkpoint. A lone server has no limit.
+    Leader { gci_limit: u32 },
+    /// See `follow`.
+    Follower { wanted_cuts: Vec<oneshot::Sender<Cut>> },
+}
+
+pub(super) struct State {
+    pub role: Role,
+    pub open: Epoch,
+    /// Set if a restore made the open epoch.
+    pub original: Option<Original>,
     /// The ticket and its other end, once the open epoch has a commit.
     used: Option<(Ticket, oneshot::Receiver<()>)>,
     is_stopping: bool,
     last_lsn: Lsn,
     last_closed_lsn: Lsn,
-    last_used: Epoch,
+    pub last_used: Epoch,
+    /// The epochs up to this one are closed, and synced on every member of the cluster.
+    pub settled: Epoch,
+    pub last_place: Place,
     /// The last epoch with changes that belong in a binlog.
-    last_loggable: Epoch,
+    pub last_loggable: Epoch,
     /// Of the last commit's stamp.
-    last_time: Time,
-    horizon: Horizon,
+    pub last_time: Time,
+    pub horizon: Horizon,
     /// Bounded, as all but the clock wait for the epoch that they close.
     closed: VecDeque<Closed>,
 }
@@ -70,7 +84,28 @@ struct Closed {
 }
 
 impl State {
-    fn close(&mut self, next: Epoch, ddl: Option<LoggedDdl>) {
+    /// Gives the open epoch one more commit.
+    pub fn enter(&mut self) -> Ticket {
+        let open_tickets = || {
+            let (ticket, tickets_returned) = oneshot::channel();
+            (Arc::new(ticket), tickets_returned)
+        };
+        self.last_used = self.open;
+        self.used.get_or_insert_with(open_tickets).0.clone()
+    }
+
+    /// Closes the open epoch if `next` is later.
+    pub fn move_to(&mut self, next: Epoch) {
+        if next > self.open {
+            self.close(next, None);
+        }
+    }
+
+    fn follows(&self) -> bool {
+        matches!(self.role, Role::Follower { .. })
+    }
+
+    pub fn close(&mut self, next: Epoch, ddl: Option<LoggedDdl>) {
         if let Some((_, tickets_returned)) = self.used.take() {
             let (epoch, clock) = (self.open, self.last_time);
             if self.last_loggable == epoch {
@@ -81,7 +116,7 @@ impl State {
                 partitions: Vec::new(),
                 ddl,
                 clock,
-                original: None,
+                original: self.original.take(),
                 horizon: self.horizon.time.min(clock),
             };
             self.closed.push_back(Closed { changes, last_lsn: self.last_lsn, tickets_returned });
@@ -102,7 +137,11 @@ impl Clock {
         let time = HybridClock::default();
         time.observe(from.clock.max(HybridClock::wall_time()));
         let state = State {
+            role: Role::Leader { gci_limit: u32::MAX },
             open: Epoch::new(from.first_gci, 0),
+            original: None,
+            settled: from.last_place.epoch,
+            last_place: from.last_place,
             last_time: from.clock,
             horizon: Horizon::new(from.horizon),
             used: None,
@@ -113,12 +152,29 @@ impl Clock {
             last_loggable: from.last_loggable,
             closed: VecDeque::new(),
         };
-        Self { state: Mutex::new(state), time, stirred: Notify::new(), closing_turn: Default::default() }
+        Self {
+            state: Mutex::new(state),
+            time,
+            stirred: Notify::new(),
+            settled: Notify::new(),
+            closing_turn: Default::default(),
+        }
+    }
+
+    pub fn note_settled(&self) {
+        self.stirred.notify_one();
+        self.settled.notify_waiters();
     }
 
     pub fn with_horizon<R>(&self, act: impl FnOnce(&mut Horizon) -> R) -> R {
         act(&mut self.state.lock().horizon)
     }
+}
+
+pub(super) struct Ended {
+    pub epoch: Epoch,
+    pub last_loggable: Epoch,
+    pub place: Place,
 }
 
 /// What the clock needs to know of a commit.
@@ -130,6 +186,8 @@ pub(super) struct Entrant<'a> {
     pub refused_from: Option<ReadOnly>,
     /// What the horizon rises to with this commit.
     pub horizon: Time,
+    /// What the leader gave it, if it is repeated here.
+    pub given: Option<Commit>,
 }
 
 impl Engine {
@@ -180,28 +238,39 @@ impl Engine {
     }
 
     /// Closes the open epoch ahead of time. Returns the last epoch that holds a commit.
+    /// A follower leaves the closing to its leader.
     pub async fn close_epoch(&self) -> Epoch {
         let _turn = self.turn_to_close().await;
         let mut state = self.clock.state.lock();
-        state.close_if_used(None);
+        if !state.follows() {
+            state.close_if_used(None);
+        }
         self.clock.stirred.notify_one();
         state.last_used
     }
 
     /// Ends the open epoch, used or not, or its whole global checkpoint, and calls `between` before any
-    /// commit can enter the next. Returns the epoch that ended and the last loggable one.
-    pub(super) async fn end_epoch<R>(&self, ends_gci: bool, between: impl FnOnce() -> R) -> (Epoch, Epoch, R) {
+    /// commit can enter the next. A follower only says where it stands.
+    pub(super) async fn end_epoch<R>(&self, ends_gci: bool, between: impl FnOnce() -> R) -> (Ended, R) {
         loop {
             let next = {
                 let mut state = self.clock.state.lock();
-                let (ended, next) = (state.open, if ends_gci { state.open.next_gci() } else { state.open.next() });
-                if next.gci() < self.redo.gci_limit() {
+                let ended = Ended { epoch: state.open, last_loggable: state.last_loggable, place: state.last_place };
+                let Role::Leader { gci_limit } = state.role else {
+                    return (Ended { epoch: ended.place.epoch, ..ended }, between());
+                };
+                let next = if ends_gci { state.open.next_gci() } else { state.open.next() };
+                if next.gci() < gci_limit.min(self.redo.gci_limit()) {
                     state.close(next, None);
-                    return (ended, state.last_loggable, between());
+                    return (ended, between());
                 }
                 next
             };
-            self.redo.save_header(next.gci() + GCI_LEASE).await;
+            match next.gci() < self.redo.gci_limit() {
+                // The cluster has yet to grant more.
+                true => runtime::sleep(IDLE_BEAT).await,
+                false => self.redo.save_header(next.gci() + GCI_LEASE).await,
+            }
         }
     }
 
@@ -210,30 +279,43 @@ impl Engine {
         &self,
         entrant: Entrant,
         records: impl Iterator<Item = &'a Bytes> + Clone,
-    ) -> Result<(Lsn, Commit, Ticket)> {
+    ) -> Result<(Lsn, Commit, Option<Ticket>)> {
         let wall_time = HybridClock::wall_time();
         let mut state = self.clock.state.lock();
-        if state.is_stopping && !entrant.is_bookkeeping {
+        if state.is_stopping && !entrant.is_bookkeeping && entrant.given.is_none() {
             return Err(Error::new(Code::SHUTTING_DOWN, "Server shutdown in progress"));
         }
         self.check_read_only(entrant.refused_from)?;
+        // A follower's own commits are about its binlog, and lie in no epoch.
+        let is_aside = state.follows() && entrant.given.is_none();
+        if is_aside && !entrant.is_bookkeeping {
+            return Err(Error::new(Code::NODE_FAILURE, "This node does not lead its cluster; try again"));
+        }
         if entrant.schema.is_some() {
             state.close_if_used(None);
         }
         let (epoch, is_first) = (state.open, state.used.is_none());
-        let stamp = Stamp { time: self.clock.time.tick(wall_time), server_id: self.server_id };
-        let commit = Commit { epoch, stamp, horizon: state.horizon.time.max(entrant.horizon.min(stamp.time)) };
+        let commit = entrant.given.unwrap_or_else(|| {
+            let stamp = Stamp { time: self.clock.time.tick(wall_time), server_id: self.server_id };
+            Commit { epoch, stamp, horizon: state.horizon.time.max(entrant.horizon.min(stamp.time)) }
+        });
         let placed = |lsn| entrant.state.commit(lsn, commit);
         let lsn = self.redo.append(records, &format::commit_record(commit), entrant.is_bookkeeping, placed);
         let lsn = lsn.map_err(|error| {
             if runtime::is_disk_full(&error) { disk_full(error) } else { runtime::halt("redo log", error) }
         })?;
-        let open_tickets = || {
-            let (ticket, tickets_returned) = oneshot::channel();
-            (Arc::new(ticket), tickets_returned)
-        };
-        let ticket = state.used.get_or_insert_with(open_tickets).0.clone();
-        (state.last_lsn, state.last_used, state.last_time) = (lsn, epoch, stamp.time);
+        if is_aside {
+            return Ok((lsn, commit, None));
+        }
+        let ticket = state.enter();
+        (state.last_lsn, state.last_time) = (lsn, commit.stamp.time);
+        if !entrant.is_bookkeeping {
+            state.last_place = commit.into();
+        }
+        if entrant.given.is_some() {
+            self.clock.time.observe(commit.stamp.time);
+            state.horizon.time = state.horizon.time.min(commit.horizon);
+        }
         if state.horizon.raise(commit.horizon, lsn) {
             self.horizon_rose.notify_one();
         }
@@ -247,7 +329,7 @@ impl Engine {
         if is_first {
             self.clock.stirred.notify_one();
         }
-        Ok((lsn, commit, ticket))
+        Ok((lsn, commit, Some(ticket)))
     }
 
     pub(super) async fn run_clock(self: Arc<Self>, cadence: Cadence) {
@@ -271,10 +353,21 @@ impl Engine {
     }
 
     async fn complete_closed(&self) {
-        let closed = std::mem::take(&mut self.clock.state.lock().closed);
+        let closed: Vec<_> = {
+            let state = &mut *self.clock.state.lock();
+            let waits = |closed: &Closed| state.follows() && closed.changes.epoch > state.settled;
+            let count = state.closed.partition_point(|closed| !waits(closed));
+            state.closed.drain(..count).collect()
+        };
         for closed in closed {
             let _ = closed.tickets_returned.await;
             self.redo.sync_through(closed.last_lsn).await;
+            {
+                let settled = &mut self.clock.state.lock().settled;
+                *settled = closed.changes.epoch.max(*settled);
+            }
+            self.clock.settled.notify_waiters();
+            self.redo.stir();
             self.suma.complete(closed.changes).await;
             self.redo.note_synced();
         }

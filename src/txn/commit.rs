@@ -22,10 +22,10 @@ pub(super) const SEALED_UNDOS: usize = 1024;
 /// A redo record of row changes.
 pub struct Sealed {
     /// In the transaction's `parts`.
-    part: usize,
-    logging: Logging,
-    format: LogFormat,
-    record: Bytes,
+    pub(super) part: usize,
+    pub(super) logging: Logging,
+    pub(super) format: LogFormat,
+    pub(super) record: Bytes,
 }
 
 impl Sealed {
@@ -181,7 +181,7 @@ impl Transaction {
         let engine = &self.engine;
         let loggings = || sealed.iter().map(|sealed| sealed.logging).chain(schema.map(SchemaRecord::logging));
         if loggings().any(Logging::reaches_binlog) && (!engine.suma.has_room() || engine.suma.is_stuck()) {
-            let has_room = Box::pin(engine.suma.wait_for_room()).await;
+            let has_room = Box::pin(engine.suma.wait_for_room(self.given.is_some())).await;
             has_room.then_some(()).ok_or_else(|| disk_full("the binlog cannot be written"))?;
         }
         if let Some(lsn) = engine.redo.backlog_limit() {
@@ -199,9 +199,10 @@ impl Transaction {
             is_bookkeeping: self.touches(TableKind::BinlogIndex),
             refused_from: self.options.refused_from,
             horizon: self.horizon,
+            given: self.given,
         };
         let schema_record = schema.map(|schema| Bytes::from(format::schema_record(&schema.to_json())));
-        let records = schema_record.iter().chain(sealed.iter().map(|sealed| &sealed.record));
+        let records = schema_record.iter().chain(sealed.iter().map(|sealed| &sealed.record)).chain(&self.receipt);
         let (lsn, commit, ticket) = engine.sequence(entrant, records)?;
         rules.into_iter().for_each(|rules| engine.install_rules(rules));
         self.state.release();

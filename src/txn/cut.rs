@@ -4,8 +4,9 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::clock::Ended;
 use super::redo::format::Header;
-use super::{Catalog, Engine, Snapshot};
+use super::{Catalog, Engine, Place, Snapshot};
 use crate::epoch::Epoch;
 use crate::runtime::{File, Instant};
 use crate::store::Lsn;
@@ -16,6 +17,8 @@ pub struct Cut {
     pub epoch: Epoch,
     /// The last of them with changes that belong in a binlog.
     pub last_loggable: Epoch,
+    /// Of its last commit.
+    pub place: Place,
     pub catalog: Arc<Catalog>,
     pub snapshot: Snapshot,
 }
@@ -23,15 +26,20 @@ pub struct Cut {
 impl Engine {
     /// Ends the open global checkpoint, and cuts there.
     pub async fn cut_at_gci_end(self: &Arc<Self>) -> Cut {
+        if let Some(cut) = self.followed_cut().await {
+            self.wait_until_settled(cut.place.epoch).await;
+            self.redo.sync_through(cut.snapshot.lsn()).await;
+            return cut;
+        }
         // DDL commits before its catalog is installed; between its turns the two agree.
         let turn = self.schema_turn.lock().await;
         let (catalog, snapshot) = (self.catalog(), self.snapshot(None));
         let closing = self.turn_to_close().await;
-        let (epoch, last_loggable, lsn) = self.end_epoch(true, || self.redo.appended()).await;
+        let (Ended { epoch, last_loggable, place }, lsn) = self.end_epoch(true, || self.redo.appended()).await;
         drop((closing, turn));
         self.clock.stirred.notify_one();
         self.redo.sync_through(lsn).await;
-        Cut { epoch, last_loggable, catalog, snapshot: snapshot.advanced_to(lsn) }
+        Cut { epoch, last_loggable, place, catalog, snapshot: snapshot.advanced_to(lsn) }
     }
 
     /// The number of the open redo file, and how many bytes it has.
@@ -45,6 +53,7 @@ impl Engine {
     }
 
     /// Ends the open epoch and the open redo file together, and cuts there. `next` takes all later commits.
+    /// On a follower the cut may lie inside its epoch, and on any node it counts only once that is settled.
     ///
     /// This must run to its end: it holds up all commits for one sync.
     pub async fn cut_redo(self: &Arc<Self>, next: File) -> io::Result<Cut> {
@@ -52,14 +61,14 @@ impl Engine {
         let (catalog, snapshot) = (self.catalog(), self.snapshot(None));
         let closing = self.turn_to_close().await;
         self.redo.begin_switch().await?;
-        let (epoch, last_loggable, remainder) = self.end_epoch(false, || self.redo.switch(next)).await;
+        let (Ended { epoch, last_loggable, place }, remainder) = self.end_epoch(false, || self.redo.switch(next)).await;
         let snapshot = snapshot.advanced_to(remainder.end);
         self.redo.finish_switch(remainder).await;
         drop((closing, turn));
         self.clock.stirred.notify_one();
         // The limit on epoch numbers must outlive the old file.
         self.redo.save_header(0).await;
-        Ok(Cut { epoch, last_loggable, catalog, snapshot })
+        Ok(Cut { epoch, last_loggable, place, catalog, snapshot })
     }
 }
 

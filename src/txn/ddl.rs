@@ -275,11 +275,22 @@ impl Transaction {
             logged.survivors = ddl_log::rows_to_repeat(ddl, replaced, &succession.to)?;
         }
 
-        let lsn = self.commit_sealed(&sealed, Some(&record)).await?;
-        engine.redo.sync_through(lsn).await;
-        engine.install_rules(rules);
-        engine.install(new);
-        for table in dropped_tables(&old, &record.changes) {
+        self.commit_and_install(&record, &sealed, (&old, new), rules).await
+    }
+
+    /// The caller holds the schema's turn.
+    pub(super) async fn commit_and_install(
+        &mut self,
+        record: &SchemaRecord,
+        sealed: &[Sealed],
+        (old, new): (&Catalog, Catalog),
+        rules: super::rules::Review,
+    ) -> Result<()> {
+        let lsn = self.commit_sealed(sealed, Some(record)).await?;
+        self.engine.redo.sync_through(lsn).await;
+        self.engine.install_rules(rules);
+        self.engine.install(new);
+        for table in dropped_tables(old, &record.changes) {
             table.gate.lock().retired = true;
         }
         Ok(())

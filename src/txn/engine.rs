@@ -12,7 +12,7 @@ use super::redo::{Durability, Redo};
 use super::rules::Rules;
 use super::snapshot::Snapshots;
 use super::sweeper::Sweeper;
-use super::{Cadence, Catalog};
+use super::{Cadence, Catalog, Place};
 use crate::epoch::Epoch;
 use crate::runtime::{Cores, File};
 use crate::schema::LogFormat;
@@ -54,6 +54,7 @@ pub struct Resumption {
     /// The global checkpoint that the first epoch opens.
     pub first_gci: u32,
     pub last_loggable: Epoch,
+    pub last_place: Place,
     pub clock: Time,
     pub horizon: Time,
 }
@@ -135,7 +136,13 @@ impl Engine {
             log: LogPolicy::NO_BINLOG,
             buffer_limits: Limits { max_epochs: 1, max_bytes: 1 },
         };
-        let from = Resumption { first_gci: 1, last_loggable: Epoch::NONE, clock: 0, horizon: Time::MAX };
+        let from = Resumption {
+            first_gci: 1,
+            last_loggable: Epoch::NONE,
+            last_place: Place::default(),
+            clock: 0,
+            horizon: Time::MAX,
+        };
         Self::new(config, Catalog::new(partitions, u64::MAX), redo().expect("a temporary file"), from)
     }
 

@@ -17,6 +17,8 @@ pub const RULES: TableId = 4;
 pub const CONFLICTS: TableId = 5;
 /// The one row of `history`, once there has been a copy.
 pub(super) const HISTORY: TableId = 6;
+/// What the nodes of a cluster share besides rows, by name: accounts, the source and global variables.
+pub const SHARED: TableId = 7;
 pub(super) const FIRST_USER_TABLE: TableId = 1000;
 
 pub const DATABASE: &str = "mysql";
@@ -26,6 +28,7 @@ pub const OWN_DATABASE: &str = "epochline";
 const INT: ColumnType = ColumnType::Int { bytes: 4, unsigned: true };
 const BIGINT: ColumnType = ColumnType::Int { bytes: 8, unsigned: true };
 const NAME: ColumnType = ColumnType::Varchar { chars: 255, collation: Collation::Latin1SwedishCi };
+const BLOB: ColumnType = ColumnType::Text { length_bytes: 4, collation: Collation::Binary };
 
 fn table(id: TableId, kind: TableKind, name: &str, columns: &[(&str, ColumnType)], key: &[usize]) -> TableSchema {
     let column = |&(name, ty): &(&str, ColumnType)| Column::new(name, ty);
@@ -42,7 +45,7 @@ fn table(id: TableId, kind: TableKind, name: &str, columns: &[(&str, ColumnType)
     TableSchema::new(id, kind, def)
 }
 
-pub(super) fn tables() -> [TableSchema; 6] {
+pub(super) fn tables() -> [TableSchema; 7] {
     let apply_status =
         [("server_id", INT), ("epoch", BIGINT), ("log_name", NAME), ("start_pos", BIGINT), ("end_pos", BIGINT)];
     let binlog_index = [
@@ -68,6 +71,7 @@ pub(super) fn tables() -> [TableSchema; 6] {
         rules(),
         conflicts(),
         table(HISTORY, TableKind::Internal, "epochline_history", &history, &[0]),
+        table(SHARED, TableKind::Internal, "epochline_shared", &[("name", NAME), ("value", BLOB)], &[0]),
     ]
 }
 

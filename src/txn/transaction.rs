@@ -7,16 +7,18 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use parking_lot::MutexGuard;
 use smallvec::SmallVec;
 
 use super::Engine;
 use super::locks::{self, Patience, QueuePlace};
+use super::redo::format;
 use crate::error::{Code, Error, Result};
 use crate::schema::KeyLayout;
 use crate::stamp::{Marks, Provenance, Time};
 use crate::store::{
-    Blocker, Edit, Fragment, Growth, Key, Lsn, RowId, RowRef, Table, TableKind, TxnState, UniqueCheck, WriterId,
+    Blocker, Commit, Edit, Fragment, Growth, Key, Lsn, RowId, RowRef, Table, TableKind, TxnState, UniqueCheck, WriterId,
 };
 
 /// Of rows written by one client transaction. Its changes must fit one binlog file, before-images included.
@@ -63,6 +65,10 @@ pub struct Transaction {
     pub(super) horizon: Time,
     /// Whether each row that it locks is logged as a tracked read.
     tracks_reads: bool,
+    /// What the leader gave it, if it is repeated here.
+    pub(super) given: Option<Commit>,
+    /// A redo record that goes with its changes.
+    pub(super) receipt: Option<Bytes>,
 }
 
 /// The default is the start of a transaction.
@@ -165,6 +171,8 @@ impl Transaction {
             seen: 0,
             horizon: 0,
             tracks_reads: false,
+            given: None,
+            receipt: None,
         }
     }
 
@@ -189,6 +197,11 @@ impl Transaction {
     /// The epoch of its commit, once it has one.
     pub fn epoch(&self) -> crate::epoch::Epoch {
         self.state.committed().epoch
+    }
+
+    /// Lets the other nodes of the cluster know by this note whether it has committed.
+    pub fn attach_receipt(&mut self, note: &[u8]) {
+        self.receipt = Some(format::record(format::RECEIPT, note).into());
     }
 
     pub fn track_reads(&mut self, tracks_reads: bool) {

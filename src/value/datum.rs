@@ -3,11 +3,13 @@
 use std::borrow::Cow;
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 use super::{Collation, DateTime, Decimal, Json, Time};
 use crate::error::{Code, Error, Result};
 
 /// A value whose text may be borrowed from a row or a packet.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum Datum<'a> {
     #[default]
     Null,

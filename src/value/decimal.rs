@@ -14,8 +14,10 @@ use std::fmt;
 use dashu_int::ops::{Abs, DivRem, UnsignedAbs};
 use dashu_int::{IBig, UBig};
 
+use serde::{Deserialize, Serialize};
+
 /// `units / 10^scale`. Numbers of up to 38 digits need no allocation.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Decimal {
     units: IBig,
     scale: u8,

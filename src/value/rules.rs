@@ -3,6 +3,8 @@
 use std::cell::{Cell, RefCell};
 use std::time::UNIX_EPOCH;
 
+use serde::{Deserialize, Serialize};
+
 use super::{Collation, DateTime, SqlMode, Value, Zone};
 use crate::error::{Error, Result};
 use crate::runtime;
@@ -10,7 +12,7 @@ use crate::runtime;
 /// MySQL's `max_error_count`. Further warnings are only counted.
 const KEPT_WARNINGS: usize = 1024;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Level {
     Note,
     Warning,
@@ -101,6 +103,12 @@ impl Environment {
     #[inline]
     pub fn take_unreported(&self) -> u64 {
         self.unreported.take()
+    }
+
+    /// Those of a statement that has run elsewhere.
+    pub fn replace_warnings(&self, warnings: Vec<(Level, Error)>, count: u64) {
+        self.warnings.replace(warnings);
+        self.warning_count.set(count);
     }
 
     pub fn warnings(&self) -> Vec<(Level, Error)> {

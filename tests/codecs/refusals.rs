@@ -50,7 +50,8 @@ fn is_damage(record: Vec<u8>) -> bool {
     let table = schema_record(vec![create(TABLE, def(|_| {}))]);
     let log = [Header::empty_file(1, 9), table, commit.clone(), record, commit].concat();
     std::fs::write(folder.path().join("redo.000001"), log).unwrap();
-    let restart = Restart { folder: folder.path(), partitions: 1, data_memory: u64::MAX, binlog_covers: None };
+    let restart =
+        Restart { folder: folder.path(), partitions: 1, data_memory: u64::MAX, binlog_covers: None, membership: None };
     recovery::read(restart).is_err_and(|error| error.to_string().contains("damaged at offset"))
 }
 

@@ -49,6 +49,14 @@ impl Drop for Process {
     }
 }
 
+/// The socket is bound but does not listen: a server can bind the port too, and nobody else is handed it.
+pub fn reserve_port() -> (u16, Socket) {
+    let reservation = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
+    reservation.bind(&SocketAddr::from(([127, 0, 0, 1], 0)).into()).unwrap();
+    reservation.set_reuse_address(true).unwrap();
+    (reservation.local_addr().unwrap().as_socket().unwrap().port(), reservation)
+}
+
 pub struct Server {
     process: Option<Process>,
     pub port: u16,
@@ -61,7 +69,6 @@ pub struct Server {
     pub environment: Vec<(&'static str, OsString)>,
     /// The `mysql` command that the last start printed.
     pub printed_command: String,
-    /// Bound but not listening: the server can bind the port too, and nobody else is handed it between restarts.
     _port_reservation: Socket,
     folder: TempDir,
 }
@@ -75,12 +82,10 @@ impl Server {
 
     /// A server that has never run; `restart` starts it.
     pub fn stopped(server_id: u32, flags: &[&str]) -> Self {
-        let reservation = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
-        reservation.bind(&SocketAddr::from(([127, 0, 0, 1], 0)).into()).unwrap();
-        reservation.set_reuse_address(true).unwrap();
+        let (port, reservation) = reserve_port();
         Self {
             process: None,
-            port: reservation.local_addr().unwrap().as_socket().unwrap().port(),
+            port,
             server_id,
             flags: flags.iter().map(|flag| flag.to_string()).collect(),
             password_variable: Some(PASSWORD.into()),
@@ -100,6 +105,12 @@ impl Server {
 
     /// Like `restart`, but a server that refuses to start gives its log.
     pub fn try_restart(&mut self) -> Result<(), String> {
+        self.launch();
+        self.await_ready()
+    }
+
+    /// Starts it, and does not wait.
+    pub fn launch(&mut self) {
         self.kill();
         let log = File::options().create(true).append(true).open(self.folder.path().join("log")).unwrap();
         let mut command = epochline();
@@ -107,7 +118,12 @@ impl Server {
         command.args([format!("--port={}", self.port), format!("--server-id={}", self.server_id)]).args(&self.flags);
         command.envs(self.password_variable.iter().map(|password| ("EPOCHLINE_ROOT_PASSWORD", password)));
         command.envs(self.environment.iter().cloned());
-        let mut process = Process(command.stdout(Stdio::piped()).stderr(log).spawn().unwrap());
+        self.process = Some(Process(command.stdout(Stdio::piped()).stderr(log).spawn().unwrap()));
+    }
+
+    /// Call it once after `launch`.
+    pub fn await_ready(&mut self) -> Result<(), String> {
+        let mut process = self.process.take().unwrap();
         // A server prints these two lines once it is ready.
         let Some(line) = BufReader::new(process.0.stdout.take().unwrap()).lines().nth(1) else {
             assert_eq!(process.wait().code(), Some(1), "{}", self.log());

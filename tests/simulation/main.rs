@@ -7,6 +7,7 @@
 mod active_active;
 mod audit;
 mod backups;
+mod cluster;
 mod disk;
 mod model;
 mod network;
@@ -38,6 +39,7 @@ use world::World;
 
 const DEFAULT_SEEDS: Range<u64> = 0..200;
 const DEFAULT_PEER_SEEDS: Range<u64> = 0..60;
+const DEFAULT_CLUSTER_SEEDS: Range<u64> = 0..100;
 const MAX_FAILURES: usize = 5;
 const THREAD_NAME: &str = "simulation";
 const STACK_BYTES: usize = 16 << 20;
@@ -78,6 +80,24 @@ const EXPECTED_PEER_EVENTS: &[&str] = &[
     "UNIQUE_VALUE_TAKEN",
     "tie between stamps",
     "default-rule row in a rejected transaction",
+];
+
+const EXPECTED_CLUSTER_EVENTS: &[&str] = &[
+    "commit",
+    "kill",
+    "power cut",
+    "crash of all nodes",
+    "shutdown",
+    "pause",
+    "split",
+    "one-way split",
+    "link cut",
+    "checkpoint",
+    "replaced disk",
+    "error 1297",
+    "another node has taken over",
+    "it has commits that the new leader lacks",
+    "gap",
 ];
 
 thread_local!(static FAILURE: RefCell<Option<String>> = const { RefCell::new(None) });
@@ -182,11 +202,19 @@ fn peers_that_all_write_converge() {
 }
 
 #[test]
+fn nodes_of_a_cluster_lose_nothing() {
+    play_seeds("nodes", DEFAULT_CLUSTER_SEEDS, EXPECTED_CLUSTER_EVENTS, cluster::play);
+}
+
+#[test]
 fn a_seed_replays_exactly() {
     let mut previous = Vec::new();
-    for seed in chosen_seeds().unwrap_or(DEFAULT_SEEDS).take(8) {
-        let play =
-            || if seed % 2 == 0 { simulate(seed, true, scenario::play) } else { simulate(seed, true, peers::play) };
+    for seed in chosen_seeds().unwrap_or(DEFAULT_SEEDS).take(9) {
+        let play = || match seed % 3 {
+            0 => simulate(seed, true, scenario::play),
+            1 => simulate(seed, true, peers::play),
+            _ => simulate(seed, true, cluster::play),
+        };
         let [first, second] = [(); 2].map(|()| play().trace);
         first.iter().zip(&second).for_each(|(first, second)| assert_eq!(first, second, "seed {seed} took two ways"));
         assert_eq!(first.len(), second.len(), "seed {seed} took two ways");

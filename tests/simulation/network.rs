@@ -27,6 +27,8 @@ pub struct Network {
     listeners: RefCell<HashMap<u16, (&'static str, mpsc::UnboundedSender<TcpStream>)>>,
     links: RefCell<Vec<Weak<Link>>>,
     unadopted: RefCell<HashMap<RawFd, (Rc<Link>, usize)>>,
+    /// Nothing gets from the first to the second before this time.
+    blocked: RefCell<HashMap<[&'static str; 2], Instant>>,
 }
 
 pub struct Link {
@@ -60,6 +62,9 @@ impl Network {
 
     pub fn connect(&self, world: &World, from: &'static str, port: u16) -> io::Result<TcpStream> {
         let (to, listener) = self.listeners.borrow().get(&port).cloned().ok_or(ErrorKind::ConnectionRefused)?;
+        if self.blocked_until([from, to]).or(self.blocked_until([to, from])).is_some() {
+            return Err(ErrorKind::HostUnreachable.into());
+        }
         let link = Rc::new(Link {
             ends: [from, to],
             pipes: Default::default(),
@@ -81,7 +86,19 @@ impl Network {
 
     pub fn adopt(&self, world: Rc<World>, stream: TcpStream) -> Box<dyn Socket> {
         let (link, side) = self.unadopted.borrow_mut().remove(&stream.as_raw_fd()).expect("a simulated connection");
-        Box::new(End { world, link, side, _stand_in: stream })
+        Box::new(End { world, link, side, stand_in: Some(stream) })
+    }
+
+    pub fn block(&self, way: [&'static str; 2], until: Instant) {
+        self.blocked.borrow_mut().insert(way, until);
+    }
+
+    fn blocked_until(&self, way: [&'static str; 2]) -> Option<Instant> {
+        self.blocked.borrow().get(&way).copied().filter(|&until| until > Instant::now())
+    }
+
+    pub fn heal(&self) {
+        self.blocked.borrow_mut().clear();
     }
 
     pub fn links_of(&self, name: &str) -> Vec<Rc<Link>> {
@@ -135,13 +152,17 @@ struct End {
     world: Rc<World>,
     link: Rc<Link>,
     side: usize,
-    _stand_in: TcpStream,
+    /// `None` once it has been released.
+    stand_in: Option<TcpStream>,
 }
 
 impl Socket for End {
     fn read<'a>(&'a mut self, buffer: &'a mut BytesMut) -> Wait<'a, io::Result<usize>> {
         let Self { world, link, side, .. } = &*self;
         Box::pin(link.until(move || {
+            if let Some(until) = world.network.blocked_until([link.ends[1 - side], link.ends[*side]]) {
+                return Err(Some(until));
+            }
             let pipe = &mut *link.pipes[1 - side].borrow_mut();
             let Some((arrival, piece)) = pipe.pieces.front_mut() else {
                 return if pipe.is_closed { Ok(Ok(0)) } else { Err(None) };
@@ -179,11 +200,17 @@ impl Socket for End {
             Ok(Ok(()))
         }))
     }
+
+    fn release(&mut self) -> io::Result<TcpStream> {
+        let stream = self.stand_in.take().expect("it is released once");
+        self.world.network.unadopted.borrow_mut().insert(stream.as_raw_fd(), (self.link.clone(), self.side));
+        Ok(stream)
+    }
 }
 
 impl Drop for End {
     fn drop(&mut self) {
-        self.link.pipes[self.side].borrow_mut().is_closed = true;
+        self.link.pipes[self.side].borrow_mut().is_closed |= self.stand_in.is_some();
         self.link.changed.notify_waiters();
     }
 }

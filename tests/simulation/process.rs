@@ -18,7 +18,7 @@ use std::task::{Poll, ready};
 use std::time::{Duration, SystemTime};
 
 use epochline::runtime::sim::{self, Machine, Socket, Wait};
-use epochline::runtime::{sleep, wait_until};
+use epochline::runtime::{Instant, sleep, sleep_until, wait_until};
 use tokio::sync::Notify;
 use tokio::task::{JoinHandle, LocalSet, spawn_local};
 
@@ -63,6 +63,8 @@ pub struct Process {
     pub good_syncs: Cell<Option<u32>>,
     /// No sync ends any more.
     pub is_disk_stuck: Cell<bool>,
+    /// As after SIGSTOP.
+    pub paused_until: Cell<Option<Instant>>,
     crash: Cell<Option<Crash>>,
     crashed: Notify,
     threads: RefCell<Vec<JoinHandle<()>>>,
@@ -71,6 +73,11 @@ pub struct Process {
 impl Process {
     pub fn server(world: &Rc<World>, name: &'static str, disk: Rc<RefCell<Disk>>) -> Rc<Self> {
         Self::new(world, name, disk, world.pick(&[None, Some(50), Some(8)]))
+    }
+
+    /// A cluster's node. Its threads take many turns, so it is held back more rarely.
+    pub fn node(world: &Rc<World>, name: &'static str, disk: Rc<RefCell<Disk>>) -> Rc<Self> {
+        Self::new(world, name, disk, world.pick(&[None, Some(200), Some(30)]))
     }
 
     /// It is never held back, so it has dealt with a server's last answer before that server is back.
@@ -90,6 +97,7 @@ impl Process {
             doom: None.into(),
             good_syncs: None.into(),
             is_disk_stuck: false.into(),
+            paused_until: None.into(),
             crash: None.into(),
             crashed: Notify::new(),
             threads: RefCell::default(),
@@ -101,10 +109,14 @@ impl Process {
         self.threads.borrow_mut().push(spawn_local(async move {
             let (tasks, world) = (LocalSet::new(), &process.world);
             let mut thread = pin!(tasks.run_until(main));
-            let mut hold: Option<Pin<Box<_>>> = None;
+            let (mut hold, mut pause): (Option<Pin<Box<_>>>, _) = (None, Box::pin(sleep(Duration::ZERO)));
             poll_fn(|context| {
                 if !process.is_alive() {
                     return Poll::Pending;
+                }
+                if let Some(until) = process.paused_until.get().filter(|&until| until > Instant::now()) {
+                    pause.set(sleep_until(until));
+                    ready!(pause.as_mut().poll(context));
                 }
                 if hold.is_none() && process.hold_one_in.is_some_and(|times| world.one_in(times)) {
                     hold = Some(Box::pin(world.wait(2)));
@@ -208,6 +220,12 @@ impl Machine for Process {
     fn halt(&self, what: &str, error: &io::Error) -> ! {
         assert!(is_failed_sync(error), "{} halts, as it cannot write the {what}: {error}", self.name);
         self.world.count(self.name, "halt");
+        self.crash(Crash::Kill);
+        resume_unwind(Box::new(()))
+    }
+
+    fn restart(&self, why: &'static str) -> ! {
+        self.world.count(self.name, why);
         self.crash(Crash::Kill);
         resume_unwind(Box::new(()))
     }

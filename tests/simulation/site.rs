@@ -2,9 +2,10 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
+use std::net::TcpStream;
 use std::path::Path;
 use std::rc::Rc;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use epochline::accounts::Accounts;
@@ -15,6 +16,7 @@ use epochline::runtime::{self, Backend, Cores};
 use epochline::server::{self, Node, NodeConfig, ROOT, Settings, Shared};
 use epochline::suma::{Limits, Piece};
 use epochline::txn::Durability;
+use tokio::sync::mpsc::UnboundedReceiver;
 
 use crate::audit::Audit;
 use crate::disk::Disk;
@@ -29,8 +31,27 @@ const NAMES: [&str; 3] = ["source", "replica", "second replica"];
 /// Beyond `max_buffered_epochs`: the open epoch, and those that the clock, DDL and FLUSH are closing.
 const EPOCHS_IN_THE_MAKING: usize = 4;
 
-/// Never consulted, as the password is remembered.
-static PASSWORD_HASH: LazyLock<PasswordHash> = LazyLock::new(|| PasswordHash::new(PASSWORD.as_bytes()));
+pub fn accounts() -> Arc<Accounts> {
+    // Never consulted, as the password is remembered. A cluster stores it, so it must be the same in every run.
+    let hash = serde_json::json!({ "rounds": 1, "salt": vec![0; 16], "pbkdf2_sha256": vec![0; 32] });
+    Accounts::temporary(
+        Secret::from(serde_json::from_value::<PasswordHash>(hash).unwrap()).knowing(PASSWORD.as_bytes()),
+    )
+}
+
+/// Connections are numbered from one above `id`.
+pub async fn serve_clients(
+    mut arrivals: UnboundedReceiver<TcpStream>,
+    mut id: u32,
+    shared: &Arc<Shared>,
+    cores: &Cores,
+) {
+    while let Some(socket) = arrivals.recv().await {
+        id += 1;
+        let shared = shared.clone();
+        cores.spawn(id as usize, move || server::serve(shared, socket, ([127, 0, 0, 1], 0).into(), id));
+    }
+}
 
 /// What sets one server apart from others, at every start.
 pub struct Habits {
@@ -190,14 +211,8 @@ impl Site {
         self.is_shutting_down.set(false);
         process.spawn_thread(self.clone().follow(process.clone(), node.binlog.clone().unwrap()));
 
-        let accounts = Accounts::temporary(Secret::from(PASSWORD_HASH.clone()).knowing(PASSWORD.as_bytes()));
-        let shared = Shared::new(settings, &node, globals, accounts, None).unwrap();
-        let (mut arrivals, mut id) = (self.world.network.listen(self.name, self.id as u16), 0);
-        while let Some(socket) = arrivals.recv().await {
-            id += 1;
-            let shared = shared.clone();
-            cores.spawn(id as usize, move || server::serve(shared, socket, ([127, 0, 0, 1], 0).into(), id));
-        }
+        let shared = Shared::new(settings, &node, globals, accounts(), None, None).unwrap();
+        serve_clients(self.world.network.listen(self.name, self.id as u16), 0, &shared, &cores).await
     }
 
     async fn follow(self: Rc<Self>, process: Rc<Process>, binlog: Arc<Binlog>) {

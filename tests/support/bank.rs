@@ -130,7 +130,7 @@ impl Drop for Tellers {
     }
 }
 
-fn transfer(conn: &mut Conn, id: i64) -> mysql::Result<()> {
+pub fn transfer(conn: &mut Conn, id: i64) -> mysql::Result<()> {
     let mixed = (id as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
     let [payer, payee, amount] = [16, 32, 48].map(|shift| i64::from((mixed >> shift) as u16) % ACCOUNTS);
     conn.query_drop("BEGIN")?;

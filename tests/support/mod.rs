@@ -7,6 +7,7 @@ pub mod bank;
 pub mod binlog;
 pub mod clock;
 pub mod folder;
+pub mod nodes;
 pub mod numbers;
 pub mod recorded;
 pub mod relay;

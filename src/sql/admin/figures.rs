@@ -6,9 +6,9 @@ use super::Admin;
 use crate::replica::ReplicaStatus;
 
 impl Admin {
-    /// `None` if no source is set.
+    /// `None` if no source is set, or if another node of the cluster runs the channel.
     pub fn channel(&self) -> Option<ReplicaStatus> {
-        self.replica.as_ref()?.status()
+        self.replica.as_ref().filter(|_| self.cluster.as_ref().is_none_or(|cluster| cluster.leads_now()))?.status()
     }
 
     /// A figure that has no value now, such as the lag of a server without a source, is left out.

@@ -1,5 +1,6 @@
 //! System variables and administration statements: SHOW, FLUSH, PURGE and the control of replication.
 
+mod cluster;
 mod compare;
 mod conflicts;
 mod describe;
@@ -60,6 +61,9 @@ pub struct Admin {
     started: Instant,
     sessions: Arc<Mutex<status::Sessions>>,
     require_secure_transport: AtomicBool,
+    pub(super) cluster: Option<Arc<crate::cluster::Cluster>>,
+    /// By SET GLOBAL on any node of that cluster, the latest last.
+    changed_globals: Mutex<Vec<(String, Value)>>,
 }
 
 impl Admin {
@@ -82,6 +86,8 @@ impl Admin {
             started: Instant::now(),
             sessions: Arc::default(),
             require_secure_transport: false.into(),
+            cluster: None,
+            changed_globals: Mutex::default(),
         }
     }
 

@@ -68,7 +68,10 @@ impl Admin {
                 let _ = self.change_conflict_role("NONE");
             }
             match self.set(&mut self.session_variables(), Scope::Global, &name, Some(value)) {
-                Ok(()) => tracing::info!("{name} is {stored}, by SET PERSIST"),
+                Ok(()) => {
+                    self.note_changed_global(&name);
+                    tracing::info!("{name} is {stored}, by SET PERSIST");
+                }
                 Err(error) => tracing::warn!("{FILE}: {name} is not set: {:?}", error.message()),
             }
         }
@@ -78,7 +81,7 @@ impl Admin {
     /// Stores a global variable's present value.
     pub(in crate::sql) async fn persist(&self, name: &str) -> Result<()> {
         if name.starts_with("auto_increment_") {
-            self.persistence.numbering_version.fetch_add(1, Ordering::Release);
+            self.renumber_sessions();
         }
         self.change_stored(|stored| {
             // It is used up by the next start of the applier.
@@ -97,6 +100,9 @@ impl Admin {
 
     /// RESET PERSIST. The variables keep their values until the server stops.
     pub(super) async fn reset_persisted(&self, name: Option<&str>, if_exists: bool) -> Result<()> {
+        // A cluster keeps every SET GLOBAL, whichever node had it.
+        let was_kept = self.forget_changed_globals(|key| name.is_none_or(|name| stored_names(name).contains(&key)));
+        let if_exists = if_exists || was_kept;
         self.change_stored(|stored| {
             let count = stored.len();
             stored.retain(|key, _| name.is_some_and(|name| !stored_names(name).contains(&key.as_str())));
@@ -120,6 +126,15 @@ impl Admin {
         let mut stored = load(&folder).map_err(failed)?;
         change(&mut stored)?;
         runtime::off_core(move || runtime::save_checked(&folder.join(FILE), FORMAT, &stored)).await.map_err(failed)
+    }
+
+    pub(super) fn renumber_sessions(&self) {
+        self.persistence.numbering_version.fetch_add(1, Ordering::Release);
+    }
+
+    /// Variables that come from another node are up to date, whatever that node's count.
+    pub(in crate::sql) fn keep_numbering(&self, session: &mut Variables) {
+        session.numbering_version = self.persistence.numbering_version.load(Ordering::Acquire);
     }
 
     /// When a cluster gains a peer that writes, an open session must not go on with numbers that the peer now uses.

@@ -88,6 +88,7 @@ impl Admin {
             Show::ReplicaStatus { old_names } => Ok(self.replica_status(old_names)),
             Show::Replicas { old_names } => Ok(self.replicas(old_names)),
             Show::BinaryLogStatus => self.binary_log_status().await,
+            Show::ClusterNodes => Ok(self.show_cluster_nodes()),
             Show::BinaryLogs => self.binary_logs(),
             Show::ConflictRules { ref table } => {
                 self.conflict_rules(table.as_ref().map(|table| table.qualify(reader.database)).transpose()?)

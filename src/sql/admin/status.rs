@@ -138,7 +138,7 @@ impl Admin {
         // The session's own counts take the place of the totals.
         let numbers = self.figures().into_iter().chain(own.filter(|_| !global));
         let tls = reader.access.tls.as_ref().filter(|_| !global);
-        let texts = [("Ssl_cipher", tls.map(|tls| &*tls.cipher)), ("Ssl_version", tls.map(|tls| tls.version))];
+        let texts = [("Ssl_cipher", tls.map(|tls| &*tls.cipher)), ("Ssl_version", tls.map(|tls| &*tls.version))];
         let texts = texts.map(|(name, text)| (name.into(), text.unwrap_or_default().into()));
         numbers.map(|(name, number)| (name.into(), number.to_string())).chain(texts).collect()
     }

@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::variable_table::{Home, Reading, SWITCH_SETTINGS, VARIABLES, Variable};
 use super::{Admin, Reader};
 use crate::error::{Code, Error, Result};
@@ -24,7 +26,7 @@ pub enum Scope {
 }
 
 /// A session's variables.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Variables {
     pub autocommit: bool,
     pub sql_log_bin: bool,
@@ -68,7 +70,7 @@ pub struct Variables {
     /// `lock_wait_timeout`.
     pub ddl_wait: Duration,
     /// The variables of `Home::Hint` that were set.
-    pub hints: BTreeMap<&'static str, u64>,
+    pub hints: BTreeMap<String, u64>,
     /// `timestamp`, in microseconds.
     pub clock: Option<i64>,
     /// `@name`s, in lower case.
@@ -164,7 +166,7 @@ impl Admin {
                 let mut defaults = self.defaults.lock();
                 let inherited = defaults.hints.get(variable.name).copied().filter(|_| !global).unwrap_or(default);
                 let number = value.map_or(Ok(inherited), |value| given(value).number(0, u64::MAX))?;
-                if global { &mut defaults.hints } else { &mut session.hints }.insert(variable.name, number);
+                if global { &mut defaults.hints } else { &mut session.hints }.insert(variable.name.into(), number);
                 Ok(())
             }
             Home::Session { get, set } if global => {

@@ -11,6 +11,7 @@
 //! end:     nothing; the log goes on in the next file
 //! tombstones: as in an image (see `recovery::image`); a restore writes them
 //! restored: history u128 | epoch u64; all before it is a copy of that history, up to that epoch
+//! receipt: for the node of a cluster that forwarded the transaction (see `cluster::Receipt`); a restart ignores it
 //! ```
 //!
 //! Version 1 had changes without a format, under another kind, and commits with only the epoch. A file that
@@ -38,6 +39,7 @@ const END: u8 = 4;
 const CHANGES: u8 = 5;
 pub const TOMBSTONES: u8 = 6;
 const RESTORED: u8 = 7;
+pub const RECEIPT: u8 = 8;
 /// Where the entries of a changes record begin.
 pub const ENTRIES_AT: usize = FRAME_BYTES + 6 + LogFormat::BYTES;
 pub const COMMIT_BYTES: usize = FRAME_BYTES + 17 + Stamp::BYTES;
@@ -118,6 +120,7 @@ pub enum Record<'a> {
     Changes { table: TableId, logging: Logging, format: LogFormat, entries: &'a [u8] },
     Tombstones(&'a [u8]),
     Restored(Original),
+    Receipt(&'a [u8]),
     Schema(&'a [u8]),
     Commit(Commit),
     End,
@@ -193,6 +196,11 @@ fn decode_commit(mut payload: &[u8]) -> Option<Commit> {
 }
 
 impl<'a> Record<'a> {
+    /// Whether its transaction is about one node's own binlog, and so no part of what a cluster shares.
+    pub fn is_local(&self) -> bool {
+        matches!(self, Self::Changes { table: crate::txn::system::BINLOG_INDEX, .. })
+    }
+
     /// The record at the front of `bytes` and its size, if an intact one is there.
     pub fn decode(bytes: &'a [u8]) -> Option<(Self, usize)> {
         let (kind, payload, size) = unframe(bytes)?;
@@ -209,6 +217,7 @@ impl<'a> Record<'a> {
             SCHEMA => Self::Schema(payload),
             TOMBSTONES => Self::Tombstones(payload),
             RESTORED => Self::Restored(Original::decode(payload)?),
+            RECEIPT => Self::Receipt(payload),
             COMMIT => Self::Commit(decode_commit(payload)?),
             END => Self::End,
             _ => return None,

@@ -4,6 +4,7 @@
 //! written or synced, and finds nobody doing it, does it for all that are queued. The rest wait.
 //! Each checkpoint begins a new file, so that trimming the log is removing files.
 
+mod copies;
 pub mod format;
 mod queue;
 
@@ -13,6 +14,8 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use bytes::Bytes;
+use copies::Copies;
+pub use copies::{Reached, WrittenEnd};
 use format::{FIRST_RECORD_AT, Header};
 use parking_lot::Mutex;
 use queue::{BULK_BYTES, LogFile, Queue};
@@ -48,6 +51,7 @@ pub struct Redo {
     spare: Mutex<Vec<u8>>,
     /// The limit on epoch numbers that is on disk.
     gci_limit: AtomicU32,
+    copies: Copies,
     advanced: Notify,
 }
 
@@ -77,6 +81,7 @@ impl Redo {
             syncing: false.into(),
             spare: Mutex::default(),
             gci_limit: header.gci_limit.into(),
+            copies: Copies::new(),
             advanced: Notify::new(),
         })
     }
@@ -101,7 +106,7 @@ impl Redo {
         Ok(lsn)
     }
 
-    pub(super) fn appended(&self) -> Lsn {
+    pub fn appended(&self) -> Lsn {
         self.appended.load(SeqCst)
     }
 
@@ -115,15 +120,20 @@ impl Redo {
     #[inline]
     pub(super) fn durable(&self) -> Lsn {
         match self.durability {
-            Durability::Disk => self.synced.load(SeqCst),
-            Durability::Epoch => self.written.load(SeqCst),
+            Durability::Disk => self.synced.load(SeqCst).min(self.copies.synced.load(SeqCst)),
+            Durability::Epoch => self.written.load(SeqCst).min(self.copies.written.load(SeqCst)),
         }
     }
 
     pub(super) async fn make_durable(self: &Arc<Self>, lsn: Lsn) {
         match self.durability {
             Durability::Disk => self.sync_through(lsn).await,
-            Durability::Epoch => self.write_through(lsn).await,
+            Durability::Epoch => {
+                self.write_through(lsn).await;
+                if self.copies.written.load(SeqCst) < lsn {
+                    self.copied(&self.copies.written, lsn).await;
+                }
+            }
         }
     }
 
@@ -133,13 +143,20 @@ impl Redo {
         (lsn > self.written.load(SeqCst)).then_some(lsn)
     }
 
-    pub(super) async fn write_through(self: &Arc<Self>, lsn: Lsn) {
+    pub async fn write_through(self: &Arc<Self>, lsn: Lsn) {
         self.lead_or_follow(&self.written, lsn, &self.writing, Self::write_queue).await
     }
 
-    pub(super) async fn sync_through(self: &Arc<Self>, lsn: Lsn) {
+    /// Here, and on every node that commits wait for.
+    pub async fn sync_through(self: &Arc<Self>, lsn: Lsn) {
         self.write_through(lsn).await;
-        self.lead_or_follow(&self.synced, lsn, &self.syncing, Self::start_sync).await
+        if self.durability == Durability::Epoch && self.copies.sync_wanted.fetch_max(lsn, SeqCst) < lsn {
+            self.stir();
+        }
+        self.lead_or_follow(&self.synced, lsn, &self.syncing, Self::start_sync).await;
+        if self.copies.synced.load(SeqCst) < lsn {
+            self.copied(&self.copies.synced, lsn).await;
+        }
     }
 
     /// Waits for `progress` to reach `lsn`, and calls `lead` whenever nobody is `busy` advancing it.

@@ -10,6 +10,8 @@ use std::fmt;
 use smallvec::SmallVec;
 
 pub(super) use field::{append_timestamp, fraction_bytes, read_timestamp};
+use serde::{Deserialize, Serialize};
+
 pub use interval::{Field, Unit};
 pub use parse::{Invalid, Reading, full_year};
 pub use zone::Zone;
@@ -31,7 +33,7 @@ fn step(fraction: u8) -> i64 {
 }
 
 /// A date and a time of day, in no zone.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct DateTime {
     pub year: u16,
     pub month: u8,
@@ -40,7 +42,7 @@ pub struct DateTime {
 }
 
 /// A signed number of microseconds.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Time(pub i64);
 
 /// MySQL's year 0 is no leap year.

@@ -26,6 +26,18 @@ pub(super) fn parse_offset(text: &[u8]) -> Option<i32> {
     (-839..=840).contains(&minutes).then_some(minutes * 60)
 }
 
+impl serde::Serialize for Zone {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&self.name())
+    }
+}
+
+impl<'de> serde::Deserialize<'de> for Zone {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Self::find(&String::deserialize(deserializer)?).map_err(serde::de::Error::custom)
+    }
+}
+
 impl Zone {
     pub const UTC: Self = Self::Fixed(0);
 

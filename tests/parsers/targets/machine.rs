@@ -48,6 +48,10 @@ impl sim::Machine for Machine {
         Box::pin(tokio::task::yield_now())
     }
 
+    fn restart(&self, why: &'static str) -> ! {
+        panic!("only a cluster's node starts again: {why}")
+    }
+
     fn halt(&self, what: &str, error: &io::Error) -> ! {
         panic!("cannot write the {what}: {error}")
     }

@@ -41,7 +41,8 @@ fn restart(files: &[(&str, Vec<u8>)]) {
     let folder = tempfile::tempdir().unwrap();
     files.iter().for_each(|(name, bytes)| fs::write(folder.path().join(name), bytes).unwrap());
     let binlog_covers = Some(Epoch::NONE);
-    let restart = Restart { folder: folder.path(), partitions: 1, data_memory: 1 << 30, binlog_covers };
+    let restart =
+        Restart { folder: folder.path(), partitions: 1, data_memory: 1 << 30, binlog_covers, membership: None };
     let Ok(recovered) = recovery::read(restart) else { return };
     let go_on = async |_| {
         let config = EngineConfig {

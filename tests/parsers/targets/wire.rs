@@ -64,6 +64,10 @@ async fn answer_to(greeting: Vec<u8>) -> Vec<u8> {
 }
 
 impl Socket for Peer {
+    fn release(&mut self) -> std::io::Result<std::net::TcpStream> {
+        Err(std::io::ErrorKind::Unsupported.into())
+    }
+
     fn read<'a>(&'a mut self, buffer: &'a mut BytesMut) -> Wait<'a, io::Result<usize>> {
         Box::pin(async move {
             let bytes = match self.lines.pop_front() {
