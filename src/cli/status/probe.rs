@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::advice;
 use super::model::{Channel, Conflicts, Facts, Failure, Node, Receiver, Server, Usage};
 use crate::cli::remote::{self, Record, Remote};
-use crate::error::{Code, Error, Result};
+use crate::error::{Code, Result};
 use crate::mysql::ConnectOptions;
 use crate::runtime;
 
@@ -26,15 +26,16 @@ impl Probe {
     }
 
     pub async fn look(&mut self) -> Server {
-        let (address, timeout) = (self.address(), self.timeout);
-        let silent = |_| Err(Error::new(Code::CONNECTION_LOST, format!("no answer within {timeout:?}")));
-        match runtime::timeout(timeout, self.ask()).await.unwrap_or_else(silent) {
-            Ok(facts) => Server { address, reachable: true, problems: advice::problems(&facts), facts: Some(facts) },
-            Err(error) => {
-                let message = error.message().strip_prefix(&format!("{address}: ")).unwrap_or(error.message());
-                let failure = Failure { code: error.code().0, message: message.into() };
-                Server { address, problems: vec![advice::unreachable(&failure)], ..Server::default() }
+        let address = self.address();
+        match runtime::timeout(self.timeout, self.ask()).await {
+            Ok(Ok(facts)) => {
+                Server { address, reachable: true, problems: advice::problems(&facts), facts: Some(facts) }
             }
+            Ok(Err(error)) => {
+                let message = error.message().strip_prefix(&format!("{address}: ")).unwrap_or(error.message()).into();
+                failed(address, error.code(), message)
+            }
+            Err(_) => silent(address, self.timeout),
         }
     }
 
@@ -47,6 +48,14 @@ impl Probe {
         self.connection = Some(server);
         Ok(facts)
     }
+}
+
+fn failed(address: String, Code(code): Code, message: String) -> Server {
+    Server { address, problems: vec![advice::unreachable(&Failure { code, message })], ..Server::default() }
+}
+
+pub fn silent(address: String, time: Duration) -> Server {
+    failed(address, Code::CONNECTION_LOST, format!("no answer within {time:?}"))
 }
 
 async fn facts(server: &mut Remote) -> Result<Facts> {

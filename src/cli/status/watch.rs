@@ -1,6 +1,7 @@
 //! `--watch` on a terminal. Each server is asked by a task of its own, so a silent one holds up nobody.
 
 use std::io;
+use std::pin::pin;
 use std::time::Duration;
 
 use ratatui::DefaultTerminal;
@@ -9,11 +10,13 @@ use tokio::sync::mpsc;
 
 use super::history::{History, WINDOW_LOOKS};
 use super::model::Server;
-use super::probe::Probe;
+use super::probe::{self, Probe};
 use super::view::Screen;
 use crate::runtime::{self, Instant};
 
 const KEY_INTERVAL: Duration = Duration::from_millis(50);
+/// A server that takes longer to answer loses its last figures, which would pass for the present.
+const STALE_AFTER: Duration = Duration::from_secs(2);
 
 pub async fn run(probes: Vec<Probe>, interval: Duration) -> io::Result<()> {
     let termination = runtime::termination()?;
@@ -25,6 +28,20 @@ pub async fn run(probes: Vec<Probe>, interval: Duration) -> io::Result<()> {
     shown.and(ratatui::try_restore())
 }
 
+async fn keep_looking(mut probe: Probe, interval: Duration, tell: impl AsyncFn(Server)) {
+    loop {
+        let (address, mut look) = (probe.address(), pin!(probe.look()));
+        match runtime::timeout(STALE_AFTER, &mut look).await {
+            Ok(server) => tell(server).await,
+            Err(_) => {
+                tell(probe::silent(address, STALE_AFTER)).await;
+                tell(look.await).await;
+            }
+        }
+        runtime::sleep(interval).await;
+    }
+}
+
 async fn show(terminal: &mut DefaultTerminal, probes: Vec<Probe>, interval: Duration) -> io::Result<()> {
     let mut screen = Screen {
         servers: probes.iter().map(|probe| Server { address: probe.address(), ..Server::default() }).collect(),
@@ -33,13 +50,10 @@ async fn show(terminal: &mut DefaultTerminal, probes: Vec<Probe>, interval: Dura
         ..Screen::default()
     };
     let (started, (sender, mut looks)) = (Instant::now(), mpsc::channel(probes.len()));
-    for (at, mut probe) in probes.into_iter().enumerate() {
+    for (at, probe) in probes.into_iter().enumerate() {
         let sender = sender.clone();
-        runtime::spawn(async move {
-            while sender.send((at, probe.look().await, started.elapsed())).await.is_ok() {
-                runtime::sleep(interval).await;
-            }
-        });
+        let tell = async move |server| drop(sender.send((at, server, started.elapsed())).await);
+        runtime::spawn(keep_looking(probe, interval, tell));
     }
     let mut has_changed = true;
     loop {
