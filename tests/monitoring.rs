@@ -212,8 +212,9 @@ fn bad_requests_are_refused_and_idle_ones_keep_no_probe_out() {
     assert!(exchange(&log, b"HEAD /readyz HTTP/1.0\r\n\r\n").ends_with("\r\n\r\n"));
     assert_eq!([get(&log, "/").0, get(&log, "/readyz").0], [404, 200]);
 
-    let mut second = Server::stopped(2, &[&format!("--metrics-address={address}")]);
-    assert!(second.try_restart().unwrap_err().contains("check --metrics-address") && !second.datadir().exists());
+    let mut second = Server::stopped(2, &[&format!("--metrics-address={address}"), "--log-format=json"]);
+    let refusal: Value = serde_json::from_str(&second.try_restart().unwrap_err()).unwrap();
+    assert!(refusal["error"].as_str().unwrap().contains("check --metrics-address") && !second.datadir().exists());
 }
 
 #[test]

@@ -73,7 +73,8 @@ pub fn main() -> ExitCode {
     match done {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("error: {error}");
+            // Some errors have several lines, and some quote a server.
+            format!("error: {error}").split('\n').for_each(|line| eprintln!("{}", crate::inert::text(line)));
             ExitCode::FAILURE
         }
     }

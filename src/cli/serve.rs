@@ -18,7 +18,14 @@ pub fn main(Arguments { options }: Arguments) -> CliResult<()> {
     }
     let settings = Settings::parse(&options).map_err(|error| format!("{error}\nSee `epochline serve --help`."))?;
     logging::start(&settings.reporting);
-    Ok(server::run(settings)?)
+    let logs_json = settings.reporting.logs_json;
+    match server::run(settings) {
+        Err(error) if logs_json => {
+            tracing::error!(%error, "the server stops");
+            std::process::exit(1)
+        }
+        ended => Ok(ended?),
+    }
 }
 
 fn help() -> String {
