@@ -22,7 +22,7 @@ use crate::runtime;
 const ENTRIES_PER_SNAPSHOT: u64 = 8;
 
 openraft::declare_raft_types!(
-    pub(super) Types: D = View, R = Verdict, NodeId = NodeId, Node = EmptyNode
+    pub(super) Types: D = View, R = Verdict, NodeId = NodeId, Node = EmptyNode, AsyncRuntime = super::raft_runtime::Runtime
 );
 
 /// The view after a proposal, and whether it is the proposed one.

@@ -15,6 +15,7 @@ mod feed;
 mod follow;
 mod layout;
 mod link;
+mod raft_runtime;
 mod raft_store;
 mod receipts;
 mod state;
