@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -128,6 +129,16 @@ class Site:
     def resident_bytes(self) -> int:
         lines = (line for p in self.processes for line in Path(f"/proc/{p.pid}/status").read_text().splitlines())
         return sum(int(line.split()[1]) for line in lines if line.startswith(("RssAnon", "RssShmem"))) * 1024
+
+
+def sysbench(site: Site, rows: int, seconds: int, *words: str) -> int:
+    """Runs it with 16 connections, and returns how many transactions it made."""
+    flags = (
+        f"--mysql-host=127.0.0.1 --mysql-port={site.port} --mysql-user=root --mysql-password={PASSWORD}"
+        f" --mysql-storage-engine={site.engine} --table-size={rows} --rand-type=uniform --threads=16 --time={seconds}"
+    )
+    report = subprocess.run(["sysbench", *flags.split(), *words], check=True, capture_output=True, text=True).stdout
+    return sum(map(int, re.findall(r"transactions:\s+(\d+)", report)))
 
 
 class Epochline(Site):

@@ -108,11 +108,18 @@ impl Services {
             (GLOBALS, encode(&self.admin.changed_globals())),
             (CHANNEL, encode(&self.admin.replica()?.handover())),
         ];
-        for (name, value) in present.iter().filter(|(name, value)| stored.get(name.as_bytes()) != Some(value)) {
+        let changed: Vec<_> =
+            present.iter().filter(|(name, value)| stored.get(name.as_bytes()) != Some(value)).collect();
+        for (name, value) in &changed {
             let image = system::image(table.layout(), &[name.as_bytes(), value]);
             transaction.modify(&table, table.schema.primary_key_of(&image, &mut key), |_, _| Ok(Edit::Delete)).await?;
             transaction.insert(&table, &image).await?;
         }
-        transaction.commit().await
+        transaction.commit().await?;
+        // As on a lone server, these are on disk even under `--commit-durability=epoch`.
+        if !changed.is_empty() {
+            self.engine.redo().sync_through(self.engine.redo().appended()).await;
+        }
+        Ok(())
     }
 }

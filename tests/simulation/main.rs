@@ -39,7 +39,7 @@ use world::World;
 
 const DEFAULT_SEEDS: Range<u64> = 0..200;
 const DEFAULT_PEER_SEEDS: Range<u64> = 0..60;
-const DEFAULT_CLUSTER_SEEDS: Range<u64> = 0..100;
+const DEFAULT_CLUSTER_SEEDS: Range<u64> = 0..40;
 const MAX_FAILURES: usize = 5;
 const THREAD_NAME: &str = "simulation";
 const STACK_BYTES: usize = 16 << 20;

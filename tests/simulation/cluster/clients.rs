@@ -166,7 +166,7 @@ pub async fn read(run: &Run, client: &mut Client) -> Result<()> {
     let journal = numbers(&client.query("SELECT number FROM d.journal").await?);
     let seen = BTreeSet::from_iter(journal.iter().copied());
     assert_eq!(seen.len(), journal.len(), "a write has run twice");
-    assert_eq!(known.difference(&seen).next(), None, "promise 3: a read misses a commit");
+    assert!(run.may_lose_commits || known.is_subset(&seen), "promise 3: a read misses {:?}", &known - &seen);
     assert_eq!(run.record.refused.borrow().intersection(&seen).next(), None, "a refused write has happened");
     run.record.certain.borrow_mut().extend(seen);
     let sum = numbers(&client.query("SELECT SUM(balance) FROM d.accounts").await?);

@@ -41,7 +41,9 @@ pub struct Run {
     /// The cluster's source, and its replica.
     upstream: Rc<Host>,
     downstream: Rc<Host>,
-    durability: Durability,
+    cuts_power: bool,
+    /// With epoch durability a power cut may take acknowledged commits.
+    may_lose_commits: bool,
     /// No node ever needs a full copy, so no binlog may have a gap.
     keeps_redo: bool,
     record: Record,
@@ -52,6 +54,7 @@ pub struct Run {
 pub async fn play(world: Rc<World>, folder: PathBuf) {
     let (shape, keeps_redo) = (world.pick(&SHAPES), !world.one_in(4));
     let durability = world.pick(&[Durability::Disk, Durability::Disk, Durability::Epoch]);
+    let cuts_power = durability == Durability::Disk || world.one_in(2);
     world.note("all", format_args!("{shape:?}, {durability:?}, keeps redo: {keeps_redo}"));
     let launch = |id: u32| Host::node(&world, &folder, NAMES[id as usize - 1], (id, shape), durability, keeps_redo);
     let run = Rc::new(Run {
@@ -59,7 +62,8 @@ pub async fn play(world: Rc<World>, folder: PathBuf) {
         upstream: Host::lone(&world, &folder, "upstream", 10),
         downstream: Host::lone(&world, &folder, "downstream", 20),
         world: world.clone(),
-        durability,
+        cuts_power,
+        may_lose_commits: cuts_power && durability == Durability::Epoch,
         keeps_redo,
         record: Record::default(),
         calm_at: Duration::ZERO.into(),
@@ -133,8 +137,7 @@ impl Run {
         let world = &self.world;
         let leader = self.nodes.iter().find(|node| node.leads()).filter(|_| world.one_in(2));
         let node = leader.cloned().unwrap_or_else(|| world.pick(&self.nodes));
-        // With epoch durability a power cut may take acknowledged commits.
-        let crash = if self.durability == Durability::Disk && world.one_in(2) { Crash::PowerCut } else { Crash::Kill };
+        let crash = if self.cuts_power && world.one_in(2) { Crash::PowerCut } else { Crash::Kill };
         let (process, until) = (node.process(), Instant::now() + world.delay(4 * TIMEOUT_MS));
         let others = self.nodes.iter().map(|other| other.name).filter(|&name| name != node.name);
         match world.within(0..16) {
