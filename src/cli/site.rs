@@ -5,6 +5,7 @@ use std::ops::{Deref, DerefMut};
 use std::time::Duration;
 
 use super::password::PasswordSource;
+use super::progress::tell;
 use super::remote::{self, Record, Remote};
 use super::{CliResult, target};
 use crate::binlog::Position;
@@ -15,6 +16,7 @@ use crate::runtime::{self, Instant};
 use crate::syntax::source_addresses;
 
 const POLL: Duration = Duration::from_millis(5);
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(5);
 const RETRY: Duration = Duration::from_millis(500);
 /// For this long a receiver may fail to connect before a wait for it is given up.
 const LINK_PATIENCE: Duration = Duration::from_secs(10);
@@ -220,6 +222,7 @@ impl Site {
         let (Position { file, offset }, mut last_streaming) = (&mark.position, Instant::now());
         let by_position = format!("SELECT SOURCE_POS_WAIT({}, {offset}, 0.2)", quote_string(file));
         let by_epoch = format!("SELECT MAX(epoch) FROM mysql.ndb_apply_status WHERE server_id IN ({})", mark.ids);
+        let mut last_word = last_streaming;
         loop {
             let status = self.replica_status().await?.ok_or_else(|| format!("{self} has no source"))?;
             // A position means something only in the binlog of the node that gave it.
@@ -234,6 +237,11 @@ impl Site {
             };
             if is_there {
                 return Ok(());
+            }
+            if last_word.elapsed() > PROGRESS_INTERVAL {
+                last_word = Instant::now();
+                let (at_file, at_offset) = (status.text("Relay_Source_Log_File"), status.text("Exec_Source_Log_Pos"));
+                tell(format_args!("{self} has applied up to {at_file}:{at_offset}, and needs {file}:{offset}"));
             }
             if status.text("Replica_SQL_Running") != "Yes" {
                 return Err(self.stopped("applier", status.text("Last_SQL_Error")));

@@ -68,10 +68,11 @@ pub fn main(arguments: Arguments) -> CliResult<()> {
         let (mut old, mut new) =
             (Site::connect(&old, Duration::ZERO).await?, Site::connect(&new, Duration::ZERO).await?);
         (old.timeout, new.timeout) = (timeout, timeout);
+        let mut notes = Vec::from_iter(filters(&mut new).await?);
         let mut switchover = Switchover { old, new, timeout, interrupt: pin!(runtime::termination()?) };
         let done = switchover.run(&arguments.account).await?;
         let Switchover { mut old, mut new, .. } = switchover;
-        let notes = Vec::from_iter(accounts::compare(&mut old, &mut new).await);
+        notes.extend(accounts::compare(&mut old, &mut new).await);
         notes.iter().for_each(|note| tell(format_args!("note: {note}")));
 
         let (pause_ms, last_epoch) = done.map(|(pause, mark)| (pause.as_millis() as u64, mark.epoch.0)).unzip();
@@ -83,6 +84,14 @@ pub fn main(arguments: Arguments) -> CliResult<()> {
         });
         progress::conclude(arguments.json, json, &format!("{new} is the primary, and {old} is {follows}. {pause}"))
     })?
+}
+
+/// A note on a replica that does not get all tables.
+async fn filters(replica: &mut Site) -> CliResult<Option<String>> {
+    let status = replica.replica_status().await?.unwrap_or_default();
+    let kinds = ["Do_DB", "Ignore_DB", "Do_Table", "Ignore_Table", "Wild_Do_Table", "Wild_Ignore_Table"];
+    let has_any = kinds.iter().any(|kind| !status.text(&format!("Replicate_{kind}")).is_empty());
+    Ok(has_any.then(|| format!("{replica} has replication filters, and lacks the tables that they leave out")))
 }
 
 impl Switchover<'_> {

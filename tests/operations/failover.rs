@@ -112,4 +112,7 @@ fn promote_applies_all_that_was_received() {
     assert_eq!(succeeds(promote(&west))["last_epoch"], epoch);
     west.restart();
     assert!(rows(&west).len() == 4 && !is_read_only(&west) && !has_source(&west));
+    west.flags.push("--super-read-only".into());
+    west.restart();
+    assert!(is_read_only(&west));
 }

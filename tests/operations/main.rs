@@ -1,5 +1,6 @@
 //! `join`, `switchover` and `promote` on real servers, and the commands of the how-to pages.
 
+mod clusters;
 #[path = "../common/mod.rs"]
 mod common;
 mod failover;

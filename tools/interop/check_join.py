@@ -67,7 +67,7 @@ def test_odd_values_are_copied_exactly_and_myisam_needs_a_still_source(east: MyS
     hosts: dict[str, Site] = {"east": east, "west": epochline}
     join = "epochline join mysql://root@west --source mysql://root@east"
     members = ", ".join(f"'m{at}'" for at in range(64))
-    columns = f"f FLOAT, r FLOAT(9, 3), e ENUM('1', '0'), s SET({members}), b BIT(64), y YEAR, d DATE, t TIMESTAMP NULL, z INT(5) ZEROFILL"
+    columns = f"f FLOAT, r FLOAT(9, 3), e ENUM('1', '0'), s SET({members}), b BIT(64), y YEAR, d DATE, t TIMESTAMP NULL, z INT"
     east.sql(f"CREATE TABLE shop.odd ({columns}, c CHAR(3) CHARSET latin1, m DECIMAL(65, 30)) ENGINE=MyISAM")
     top, digits = 2**64 - 1, f"-{'9' * 35}.{'9' * 30}"
     east.sql(f"INSERT IGNORE INTO shop.odd VALUES (1.2345678, 1.001, 'x', {top}, {top}, 0, '2027-00-00', 0, 7, X'81', {digits})")

@@ -22,6 +22,9 @@ pub async fn servers(arguments: &Arguments, target: &mut Site, source: &mut Site
     target.require_epochline()?;
     distinct_ids(target, source)?;
     source.mark().await?;
+    if source.is_epochline() && source.is_on("epochline_copy_unfinished").await? {
+        return Err(format!("{source} holds only a part of a copy; finish its own join first").into());
+    }
     let format: Option<String> = source.value("SELECT @@GLOBAL.binlog_format").await?;
     if format.as_deref() != Some("ROW") {
         return Err(format!("{source} must have binlog_format=ROW").into());
@@ -34,6 +37,19 @@ pub async fn servers(arguments: &Arguments, target: &mut Site, source: &mut Site
         // Each of a cluster's nodes has a UUID of its own, so one of another node's id may be the target itself.
         if replica.get("Server_Id") == Some(target.server_id) && replica.text("Replica_UUID") != target.uuid {
             return clash(target.server_id, target, format_args!("a replica of {source}"));
+        }
+    }
+    Ok(())
+}
+
+/// A member of a circle that was told to drop a former member's changes would drop the target's.
+pub async fn is_heard(target: &Site, circle: &mut [Site]) -> CliResult<()> {
+    for member in circle {
+        let status = member.replica_status().await?.unwrap_or_default();
+        let mut ignored = status.text("Replicate_Ignore_Server_Ids").split(", ").filter_map(|id| id.parse().ok());
+        if let Some(id) = ignored.find(|id| target.ids.contains(id)) {
+            let why = format!("{member} has server id {id} in its IGNORE_SERVER_IDS");
+            return Err(format!("{why}; restart {target} with another --server-id").into());
         }
     }
     Ok(())

@@ -23,11 +23,13 @@ use super::site::{self, Site, Writers};
 use super::{CliResult, target};
 use crate::backup::Copied;
 use crate::epoch::Epoch;
-use crate::error::Result;
+use crate::error::{Code, Error, Result};
 use crate::mysql::{ConnectOptions, Reader};
 use crate::runtime::{self, Backend, Instant};
 
 const SOURCE_PASSWORD_VARIABLE: &str = "EPOCHLINE_SOURCE_PASSWORD";
+/// Longer than the target waits for its source, so that it can say what went wrong.
+const COPY_SILENCE: Duration = Duration::from_secs(180);
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -103,6 +105,7 @@ async fn join(arguments: &Arguments, target: &mut Site, circle: &mut Vec<Site>) 
     let mut outcome = Outcome::default();
     checks::servers(arguments, target, &mut circle[0]).await?;
     let leads_to_target = arguments.both_ways && peers::walk_upstream(circle, target, &arguments.passwords).await?;
+    checks::is_heard(target, circle).await?;
     let is_joined = checks::state(arguments, target, circle, leads_to_target).await?;
     let has_return = is_joined && leads_to_target;
 
@@ -155,10 +158,12 @@ async fn copy(target: &mut Site, source: &mut Site, link: &Link, replaces: bool)
     tell(format_args!("Copying {source} to {target}"));
     let (start, mut display) = (Instant::now(), Display::new("copying", "rows"));
     let sql = format!("COPY FROM SOURCE {} {}", if replaces { "REPLACE" } else { "" }, link.options);
+    let name = target.to_string();
     let read_progress = async {
         let mut copied = Copied::default();
-        target.client.begin_query(&sql).await?;
-        while let Some(row) = target.client.next_row().await? {
+        let silent = |_| Error::new(Code::CONNECTION_LOST, format!("no word of the copy within {COPY_SILENCE:?}"));
+        runtime::timeout(COPY_SILENCE, target.client.begin_query(&sql)).await.map_err(silent)??;
+        while let Some(row) = runtime::timeout(COPY_SILENCE, target.client.next_row()).await.map_err(silent)?? {
             let mut cells = Reader(&row);
             let number = |_| str::from_utf8(cells.text_cell().ok()??).ok()?.parse().ok();
             let [rows, estimated_rows, tables, epoch] = std::array::from_fn(number).map(Option::unwrap_or_default);
@@ -171,7 +176,7 @@ async fn copy(target: &mut Site, source: &mut Site, link: &Link, replaces: bool)
     // The connection may have been idle for longer than the source allows.
     let revoked = async { source.reconnect().await.and(link.allow_copy(source, false).await) }.await;
     let copied = copied.map_err(|error| {
-        format!("{}\nIt stays read-only. Remove the cause and run this command again", at(&target.login, error))
+        format!("{}\n{name} stays read-only. Remove the cause and run this command again", at(&target.login, error))
     })?;
     revoked.map(|()| (copied, time))
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 use parking_lot::Mutex;
 
@@ -11,11 +11,13 @@ use super::{Admin, Scope, Variables};
 use crate::conflict::Role;
 use crate::error::{Code, Error, Result};
 use crate::runtime;
+use crate::txn::ReadOnly;
 use crate::value::Value;
 
 const FILE: &str = "persisted.json";
 const FORMAT: u32 = 1;
 const ROLE: &str = "ndb_applier_conflict_role";
+const READ_ONLY: [&str; 2] = ["read_only", "super_read_only"];
 
 type Stored = BTreeMap<String, serde_json::Value>;
 
@@ -25,6 +27,8 @@ pub(super) struct Persistence {
     turn: tokio::sync::Mutex<()>,
     /// Rises when open sessions are to take over the global `auto_increment_*`.
     numbering_version: AtomicU32,
+    /// By its options.
+    starts_read_only: AtomicBool,
     /// `epochline_switchover`.
     pub switchover: Mutex<String>,
 }
@@ -41,7 +45,7 @@ pub fn persisted_conflict_role(folder: &Path) -> Option<Role> {
 /// The names under which a change of this variable is stored.
 fn stored_names(name: &str) -> Vec<&str> {
     match name {
-        "read_only" | "super_read_only" => vec!["read_only", "super_read_only"],
+        "read_only" | "super_read_only" => READ_ONLY.into(),
         "ndb_slave_conflict_role" => vec![ROLE],
         _ => vec![name],
     }
@@ -57,6 +61,7 @@ impl Admin {
 
     /// Sets the stored variables. One that no longer fits the server's options is reported and left out.
     pub fn apply_persisted(&self) -> io::Result<()> {
+        self.persistence.starts_read_only.store(self.engine.read_only() != ReadOnly::Off, Ordering::Relaxed);
         let Ok(folder) = self.data_folder() else { return Ok(()) };
         for (name, stored) in load(&folder)? {
             let value = match &stored {
@@ -82,6 +87,16 @@ impl Admin {
     pub(in crate::sql) async fn persist(&self, name: &str) -> Result<()> {
         if name.starts_with("auto_increment_") {
             self.renumber_sessions();
+        }
+        // A stored OFF would defeat the option with which an operator later fences the server.
+        let is_writable = self.engine.read_only() == ReadOnly::Off;
+        if stored_names(name) == READ_ONLY && is_writable && !self.persistence.starts_read_only.load(Ordering::Relaxed)
+        {
+            let remove = |stored: &mut Stored| {
+                stored.retain(|key, _| !READ_ONLY.contains(&key.as_str()));
+                Ok(())
+            };
+            return self.change_stored(remove).await;
         }
         self.change_stored(|stored| {
             // It is used up by the next start of the applier.
