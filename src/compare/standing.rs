@@ -34,6 +34,7 @@ impl Server<'_> {
         };
         Standing {
             server_id: engine.server_id,
+            server_ids: engine.own_server_ids().to_vec(),
             uuid: self.uuid.into(),
             history: engine.history(),
             log_filters: FilterRules::of(&engine.switches.filters.lock()),

@@ -97,7 +97,11 @@ pub struct Totals {
 /// Who a server is, and how far it has come.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Standing {
+    /// The one in its stamps.
     pub server_id: u32,
+    /// Those of all its nodes.
+    pub server_ids: Vec<u32>,
+    /// Of the node that answers.
     pub uuid: String,
     pub history: u128,
     /// Of the cut, if there is one.

@@ -7,6 +7,7 @@ mod sessions;
 mod setup;
 #[path = "../support/mod.rs"]
 mod support;
+mod verify;
 
 use common::{PASSWORD, Server};
 use support::nodes::Nodes;

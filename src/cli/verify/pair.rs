@@ -93,7 +93,7 @@ impl Pair {
                 return Ok(());
             }
             // Only those that the mark depends on count: a busy source must not hide a dead link behind it.
-            let counts = |id| tie != Tie::Hears || id == mark.server_id;
+            let counts = |id| tie != Tie::Hears || mark.server_ids.contains(&id);
             let lags = |id| tie != Tie::Shares || ties::lags_behind(&standing, mark, id);
             let applied: Vec<_> =
                 standing.applied.iter().filter(|it| counts(it.server_id) && lags(it.server_id)).cloned().collect();

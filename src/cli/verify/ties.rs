@@ -21,9 +21,10 @@ impl Tie {
         // Before it has connected, any source that it ever had may be the present one.
         let may_be_source = |id| id != 0 && (source.server_id == 0 || source.server_id == id);
         let has_history = own.applied.iter().any(|it| it.history == other.history && may_be_source(it.server_id));
+        let is_other_node = other.server_ids.len() > 1 && other.server_ids.contains(&source.server_id);
         match () {
-            _ if source.uuid == other.uuid || has_history => Self::Follows,
-            _ if own.applied.iter().any(|it| it.server_id == other.server_id) => Self::Hears,
+            _ if source.uuid == other.uuid || has_history || is_other_node => Self::Follows,
+            _ if own.applied.iter().any(|it| other.server_ids.contains(&it.server_id)) => Self::Hears,
             _ if other.source.is_none() => Self::None,
             _ if has_same_source(own, other) || shared(own, other).next().is_some() => Self::Shares,
             _ => Self::None,
@@ -47,7 +48,7 @@ impl Tie {
                 has_logged(&|it| it.history == mark.history)
                     || (is_source && mark.log_end.as_ref().is_some_and(is_past))
             }
-            Self::Hears => has_logged(&|it| it.server_id == mark.server_id),
+            Self::Hears => has_logged(&|it| mark.server_ids.contains(&it.server_id)),
             Self::Shares if has_same_source(own, mark) => {
                 let mut rows = mark.applied.iter().filter(|it| Some(it.server_id) == source_id(mark));
                 rows.all(|theirs| is_past(&theirs.position) || has_applied(own, theirs))
@@ -76,7 +77,7 @@ fn shared<'a>(own: &'a Standing, other: &'a Standing) -> impl Iterator<Item = &'
     other.applied.iter().filter(|theirs| {
         let is_heard =
             own.applied.iter().any(|it| is_same_origin(it, theirs)) || Some(theirs.server_id) == source_id(own);
-        is_heard && ![0, own.server_id, other.server_id].contains(&theirs.server_id)
+        is_heard && !own.server_ids.iter().chain(&other.server_ids).chain(&[0]).any(|&id| id == theirs.server_id)
     })
 }
 

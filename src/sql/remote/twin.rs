@@ -173,7 +173,7 @@ impl Session {
                 warning_count: self.environment.warning_count(),
                 context: self.context(wants_settings),
                 in_transaction: self.in_transaction(),
-                holds: self.holds_locks() || self.holds_transaction(),
+                holds: self.holds_locks() || self.holds_transaction() || self.comparison.is_some(),
             };
             line.send(Some(Answer::Done(done))).await?;
         }
