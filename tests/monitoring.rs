@@ -1,6 +1,7 @@
 //! What an operator sees: `epochline status`, the metrics and probes, the log, and shell completions.
 
 mod common;
+mod support;
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
@@ -9,6 +10,7 @@ use std::process::{Command, Output, Stdio};
 use common::{PATIENCE, Process, Server, epochline, wait_until};
 use rustix::process::Signal;
 use serde_json::Value;
+use support::nodes::Nodes;
 
 const METRICS: &str = "--metrics-address=127.0.0.1:0";
 /// Ends a line, a label and a string, clears the screen twice over, and reverses what follows.
@@ -141,6 +143,28 @@ fn a_stopped_applier_is_explained_and_names_stay_inert() {
     [text(&[&replica]), json, page, replica.log(), logs_json.log()].iter().for_each(|output| assert_inert(output));
     let events: Vec<Value> = logs_json.log().lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     assert!(events.iter().any(|event| event["level"] == "ERROR" && event["message"] == "the applier stops"));
+}
+
+#[test]
+fn a_follower_shows_its_cluster_and_is_not_ready_without_a_majority() {
+    let mut nodes = Nodes::start(1, &["data", "data", "arbiter"], &[METRICS, Nodes::STEADY]);
+    let leader = nodes.await_whole();
+    let follower = &nodes.servers[1 - leader];
+    assert_eq!(look(follower)["nodes"][leader]["state"], "leader");
+    assert_eq!(metric(follower, r#"cluster_node_info{node="3",role="arbiter",state="connected"}"#), 1.0);
+    let gci = metric(follower, "open_gci");
+    wait_until("its epochs are seen to close", || metric(follower, "open_gci") > gci);
+    wait_until("the arbiter says so", || {
+        get(&nodes.servers[2].log(), "/readyz") == (503, "not ready: arbiter\n".into())
+    });
+
+    nodes.servers[2].kill();
+    let is_missed = |look: &Value| look["problems"][0]["what"] == "a node is down";
+    look_until("the arbiter is missed", &nodes.servers[1 - leader], is_missed);
+    nodes.servers[leader].kill();
+    let log = nodes.servers[1 - leader].log();
+    wait_until("it is not ready", || get(&log, "/readyz") == (503, "not ready: waiting_for_cluster\n".into()));
+    assert_eq!(get(&log, "/livez").0, 200);
 }
 
 #[test]

@@ -409,7 +409,7 @@ impl Replica {
         };
         let (result, ()): (Result<()>, ()) = tokio::join!(apply, publish);
         let error = result.err().filter(|error| error.code() != Code::INTERRUPTED);
-        error.as_ref().inspect(|error| tracing::error!(error = ?error.message(), "the applier stops"));
+        error.as_ref().inspect(|error| tracing::error!(error = error.message(), "the applier stops"));
         self.report(|status| {
             (status.applier_running, status.applier_error) = (false, error.map(|error| (error, SystemTime::now())));
         });

@@ -48,7 +48,7 @@ impl Replica {
             let gives_up = !has_hope || (is_out_of_retries && error.code() != Code::DISK_FULL);
             if gives_up || failures <= sources {
                 let next = if gives_up { "stops" } else { "will reconnect" };
-                tracing::warn!(error = ?error.message(), "the receiver {next}");
+                tracing::warn!(error = error.message(), "the receiver {next}");
             }
             self.report(|status| {
                 status.receiver = if gives_up { ReceiverState::Stopped } else { ReceiverState::Connecting };

@@ -71,7 +71,7 @@ impl ApplyRules {
         if !self.skips(error.code()) {
             return Err(error);
         }
-        tracing::warn!(number = error.code().0, error = ?error.message(), "replica_skip_errors skips a change");
+        tracing::warn!(number = error.code().0, error = error.message(), "replica_skip_errors skips a change");
         Ok(())
     }
 }

@@ -109,8 +109,6 @@ def check_primary_and_replica(pods: Pods) -> None:
     page = pods.fetch(replica, "/metrics")[1]
     assert "\nepochline_read_only 2\n" in page and "\nepochline_server_id 21\n" in page
     machine.run("promtool", "check", "metrics", stdin=page)
-    for name in set(re.findall(r"epochline_\w+", (TOOLS / "prometheus/alerts.yml").read_text())):
-        assert f"# TYPE {name} " in page, f"an alert reads {name}, which is no metric"
 
     secret = pods.secret("main-epochline")
     machine.run("helm", "upgrade", "main", CHART, "--set=podAnnotations.a=b")
@@ -144,7 +142,6 @@ def check_cluster(pods: Pods) -> None:
     budget = "--field-selector=metadata.name=big-epochline"
     wait_until("the budget counts all", lambda: machine.get("poddisruptionbudgets", budget)[0]["status"]["desiredHealthy"] == 2)
     write(pods, second)
-    machine.run("promtool", "check", "metrics", stdin=pods.fetch(second, "/metrics")[1])
 
     far = launch(pods, "far", f"id=7 dataNodes=2 {follows('replica', 'big')} replication.source.dataNodes=2", 3)
     for name in far:
@@ -163,6 +160,11 @@ def check_cluster(pods: Pods) -> None:
     pods.start(first)
     pods.wait_until_ready(nodes)
     assert_equal_copies(pods, second, far[0])
+    pages = [pods.fetch(name, "/metrics")[1] for name in far]
+    for page in pages:
+        machine.run("promtool", "check", "metrics", stdin=page)
+    for name in set(re.findall(r"epochline_\w+", (TOOLS / "prometheus/alerts.yml").read_text())):
+        assert f"# TYPE {name} " in "".join(pages), f"an alert reads {name}, which is no metric"
 
 
 def main() -> None:

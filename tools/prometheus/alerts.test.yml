@@ -73,3 +73,14 @@ tests:
         exp_samples:
           - {labels: '{alertname="EpochlineConflicts", instance="a"}', value: 1}
           - {labels: '{alertname="EpochlineConflicts", instance="b"}', value: 1}
+
+  - name: a node that stays away
+    interval: 1m
+    input_series:
+      - {series: 'epochline_cluster_node_info{job="epochline", instance="a", node="2", state="unreachable"}', values: 1x10}
+      - {series: 'epochline_cluster_node_info{job="epochline", instance="b", node="2", state="member"}', values: 1x10}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 6m
+        exp_samples:
+          - {labels: '{alertname="EpochlineNodeMissing", instance="a"}', value: 1}

@@ -16,6 +16,13 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} takes no clients. /readyz says what it waits for."
 
+      - alert: EpochlineNodeMissing
+        expr: count without (state) (epochline_cluster_node_info{state=~"unreachable|catching up"})
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} misses node {{ $labels.node }}. Start it again, and stop no other until it is back."
+
       - alert: EpochlineEpochsStalled
         expr: changes(epochline_open_gci[2m]) == 0
         for: 2m

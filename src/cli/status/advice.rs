@@ -20,6 +20,7 @@ pub fn unreachable(failure: &Failure) -> Problem {
         Code::TLS_FAILED | Code::INSECURE_TRANSPORT => {
             "Check ssl-mode and ssl-ca in the URL, and the server's certificate."
         }
+        Code::NODE_FAILURE => "Start the cluster's other nodes, or mend the network between them: it needs a majority.",
         Code::TOO_MANY_CONNECTIONS => "Close some clients, or restart the server with a higher --max-connections.",
         _ => {
             "Check that it runs and can be reached; its log and /readyz tell if it is still starting. If a primary is \

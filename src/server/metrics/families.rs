@@ -98,6 +98,9 @@ fn server(page: &Page, Services { engine, admin, .. }: &Services) -> Result<()> 
         ["function"],
         named("Ndb_conflict_fn_"),
     )?;
+    let nodes = admin.cluster_nodes().into_iter();
+    let nodes = nodes.map(|node| ([node.id.to_string(), node.address.role.name().into(), node.state.into()], 1.0));
+    page.family(["cluster_node_info", "Each node, as this one sees it."], ["node", "role", "state"], nodes)?;
     page.single(["server_id", "--server-id."], engine.server_id)?;
     page.single(["read_only", "1 for read_only, 2 for super_read_only."], engine.read_only() as u8)?;
     // A float cannot hold a whole epoch number.
