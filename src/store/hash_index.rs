@@ -7,10 +7,13 @@
 use super::RowId;
 
 /// All large segments are made of blocks of one size, so what one frees fits the next.
-const BLOCK_BUCKETS: usize = 1 << 13;
+const BLOCK_BUCKETS: usize = 1 << 12;
 const MAX_BLOCKS: usize = 7;
+/// A probe looks at this many at once, as a branch for each would be mispredicted.
+const GROUP_BUCKETS: usize = 8;
 
 #[derive(Clone, Copy, Default)]
+#[repr(C)]
 struct Bucket {
     /// 0 in an empty bucket.
     tag: u32,
@@ -21,6 +24,28 @@ struct Bucket {
 #[inline]
 fn tag_of(hash: u64) -> u32 {
     hash as u32 | 1
+}
+
+/// A bit for each bucket that is empty or has the tag.
+#[inline(always)]
+fn stops_in(group: &[Bucket; GROUP_BUCKETS], tag: u32) -> u8 {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 CPU has SSE2, and each load takes two whole buckets of the group, which need no alignment.
+    unsafe {
+        use std::arch::x86_64::*;
+        let pair = |at: usize| _mm_loadu_ps(group[at..at + 2].as_ptr().cast());
+        let four = |at: usize| {
+            let tags = _mm_castps_si128(_mm_shuffle_ps::<0b10_00_10_00>(pair(at), pair(at + 2)));
+            let [empty, equal] = [0, tag].map(|wanted| _mm_cmpeq_epi32(tags, _mm_set1_epi32(wanted as i32)));
+            _mm_movemask_ps(_mm_castsi128_ps(_mm_or_si128(empty, equal))) as u8
+        };
+        four(0) | four(4) << 4
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    group
+        .iter()
+        .enumerate()
+        .fold(0, |stops, (at, bucket)| stops | u8::from((bucket.tag == 0) | (bucket.tag == tag)) << at)
 }
 
 struct Segment {
@@ -111,7 +136,19 @@ impl Segment {
     fn probe(&self, tag: u32, mut matches: impl FnMut(RowId) -> bool) -> (usize, Bucket) {
         let mut at = self.home(tag);
         loop {
-            for &bucket in self.run(at) {
+            let (groups, rest) = self.run(at).as_chunks();
+            for group in groups {
+                let mut stops = stops_in(group, tag);
+                while stops != 0 {
+                    let place = stops.trailing_zeros() as usize % GROUP_BUCKETS;
+                    if group[place].tag == 0 || matches(group[place].row) {
+                        return (at + place, group[place]);
+                    }
+                    stops &= stops - 1;
+                }
+                at += GROUP_BUCKETS;
+            }
+            for &bucket in rest {
                 if bucket.tag == 0 || (bucket.tag == tag && matches(bucket.row)) {
                     return (at, bucket);
                 }
@@ -130,10 +167,9 @@ impl HashIndex {
 
     #[inline]
     pub fn prefetch(&self, hash: u64) {
-        const TWO_CACHE_LINES: usize = 9;
         if let Some(segment) = self.number_of(tag_of(hash)).map(|number| &self.segments[number]) {
             let run = segment.run(segment.home(tag_of(hash)));
-            crate::runtime::prefetch(&run[..run.len().min(TWO_CACHE_LINES)]);
+            crate::runtime::prefetch(&run[..run.len().min(GROUP_BUCKETS + 1)]);
         }
     }
 

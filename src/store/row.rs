@@ -12,6 +12,7 @@ use super::image::Image;
 use super::versions::Link;
 use super::{RowId, WriterId};
 use crate::epoch::Epoch;
+use crate::runtime::prefetch;
 use crate::stamp::Stamp;
 
 const LIVE: u64 = 1;
@@ -26,6 +27,7 @@ const NUMBERED_SERVERS: usize = 64;
 
 /// The newest version of a row, committed or not. The default is a free slot.
 #[derive(Default)]
+#[repr(C)]
 pub(super) struct Row {
     /// Kept after a delete, for its key, until no reader can need the row.
     pub image: Image,
@@ -56,6 +58,13 @@ impl Row {
     #[inline]
     pub fn next_free(&self) -> RowId {
         (self.bits >> 32) as RowId
+    }
+
+    /// One slot in four lies across two cache lines.
+    #[inline(always)]
+    pub fn prefetch(&self) {
+        prefetch(std::slice::from_ref(&self.image));
+        prefetch(std::slice::from_ref(&self.bits));
     }
 
     #[inline(always)]

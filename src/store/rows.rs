@@ -6,7 +6,7 @@ use super::row::Row;
 
 pub type RowId = u32;
 
-const CHUNK_ROWS: usize = 1 << 11;
+const CHUNK_ROWS: usize = 1 << 10;
 
 /// Grows a chunk at a time, so that no insert waits for a large copy.
 #[derive(Default)]
@@ -55,7 +55,7 @@ impl Rows {
 
     #[inline]
     pub fn prefetch_slot(&self, id: RowId) {
-        crate::runtime::prefetch(std::slice::from_ref(&self[id]));
+        self[id].prefetch();
     }
 
     /// Loads the start of the image; for a longer one the CPU follows by itself.

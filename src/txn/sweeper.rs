@@ -63,7 +63,7 @@ impl Engine {
         loop {
             while runtime::timeout(Lull::TIME, sweeper.needed.notified()).await.is_err() {
                 if lull.has_begun(self.redo.appended()) {
-                    runtime::release_free_memory().await;
+                    runtime::release_free_memory(self.memory_used()).await;
                 }
             }
             runtime::sleep(PAUSE).await;
