@@ -83,7 +83,7 @@ def growth(program: str, rows: int, indexed: bool) -> None:
     with Epochline(program, 100, *FLAGS, "--skip-log-bin") as site:
         create(site, indexed)
         site.sql(insert(0, 1))
-        done, waits = threading.Event(), []
+        done, waits = threading.Event(), list[float]()
 
         def probe() -> None:
             with site.connect() as connection:
