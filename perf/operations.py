@@ -85,14 +85,15 @@ def switch_over(old: Site, new: Site, times: int) -> None:
             pauses_ms.append(1000 * max(later - earlier for earlier, later in zip(moments, moments[1:], strict=False)))
             old, new = new, old
         rate = len(acknowledged) / (time.perf_counter() - start)
-    print(f"switchover, {times} times at {rate:,.0f} commits/s: median {statistics.median(pauses_ms):.0f} ms, worst {max(pauses_ms):.0f} ms")
+    median_ms = statistics.median(pauses_ms)
+    print(f"switchover, {times} times at {rate:,.0f} commits/s: median {median_ms:.0f} ms, worst {max(pauses_ms):.0f} ms", flush=True)
     command(old, "verify", url(old), url(new))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--epochline", required=True)
-    parser.add_argument("--rows", type=int, default=5_000_000)
+    parser.add_argument("--rows", type=int, default=3_000_000)
     parser.add_argument("--switchovers", type=int, default=20)
     options = parser.parse_args()
     with Epochline(options.epochline, 1) as source:

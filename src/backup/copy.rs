@@ -20,6 +20,8 @@ use crate::schema::{Ddl, TableKind};
 use crate::syntax::SourceOptions;
 use crate::txn::{DdlText, Engine, Issuer, ReadOnly, system};
 
+/// A session that has set this user variable gets its image at a brisker pace than a backup.
+pub const COPY_VARIABLE: &str = "epochline_copy";
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(120);
 
 #[derive(Clone, Copy, Default)]
@@ -131,6 +133,7 @@ impl CopyJob<'_> {
         progress: &mut impl AsyncFnMut(Copied) -> Result<()>,
     ) -> Result<(Copied, Position)> {
         let start = log_end(source).await?;
+        patiently(source.query(&format!("SET @{COPY_VARIABLE} = 1"))).await?;
         let (mut image, origin) = ImageStream::open(source).await.map_err(source_failed)?;
         let (epoch, estimated_rows) = (Epoch(origin.epoch), origin.estimated_rows);
         let mut copied = Copied { epoch, estimated_rows, ..Copied::default() };

@@ -11,7 +11,7 @@ use crate::recovery::image::{ImageHead, Part, Tombstones};
 use crate::runtime::{Cores, about};
 use crate::schema::{DatabaseDef, Ddl, Filters, TableDef, TableId, TableKind};
 use crate::stamp::{ADOPTED, Stamp};
-use crate::store::{Batches, Growth, Images, Judge, Operation, Source, Table};
+use crate::store::{Batches, Growth, Images, Judge, Lsn, Operation, Source, Table};
 use crate::txn::{DdlText, Engine, Issuer, Sealed, Transaction, system};
 
 /// About the size of each transaction.
@@ -43,6 +43,7 @@ pub(super) struct Loader<'a> {
     /// The new tables by their ids in the image.
     tables: BTreeMap<TableId, Arc<Table>>,
     pending: Pending,
+    syncing: Option<tokio::sync::oneshot::Receiver<()>>,
 }
 
 /// `progress` is told of each number of rows that has been read.
@@ -57,13 +58,14 @@ pub async fn load(
     while let Some(part) = parts.next().map_err(about(&backup.image))? {
         progress(loader.take(part).await.map_err(io::Error::other)?);
     }
+    engine.sync().await;
     Ok(())
 }
 
 impl<'a> Loader<'a> {
     pub fn new(engine: &'a Arc<Engine>, cores: &'a Cores, describe: Describe) -> Self {
         let (filters, tables, pending) = Default::default();
-        Self { engine, cores, describe, filters, is_logged: true, tables, pending }
+        Self { engine, cores, describe, filters, is_logged: true, tables, pending, syncing: None }
     }
 
     pub fn unlogged(self, filters: Filters) -> Self {
@@ -156,7 +158,14 @@ impl<'a> Loader<'a> {
 
     pub async fn commit(&mut self) -> Result<()> {
         let txn = self.begin();
-        self.pending.commit(self.engine, self.cores, txn).await
+        let Some(lsn) = self.pending.commit(self.cores, txn).await? else { return Ok(()) };
+        let engine = self.engine.clone();
+        // The disk takes one commit while the next is made.
+        let syncing = self.cores.spawn(0, move || async move { engine.make_durable(lsn).await });
+        if let Some(earlier) = self.syncing.replace(syncing) {
+            let _ = earlier.await;
+        }
+        Ok(())
     }
 }
 
@@ -170,7 +179,7 @@ impl Pending {
     }
 
     /// Each partition is written on its own core. Unique keys need no check, as the image is one snapshot.
-    async fn commit(&mut self, engine: &Arc<Engine>, cores: &Cores, mut txn: Transaction) -> Result<()> {
+    async fn commit(&mut self, cores: &Cores, mut txn: Transaction) -> Result<Option<Lsn>> {
         let (mut work, mut tables) = (Vec::new(), Vec::new());
         let Pending { tables: rows, tombstones: mut sealed, .. } = std::mem::take(self);
         for mut batches in rows.into_values() {
@@ -194,10 +203,6 @@ impl Pending {
         }
         sealed.extend(outcomes.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten());
         tables.iter().try_for_each(|table| table.check_memory(Growth::Passing))?;
-        if !sealed.is_empty() {
-            let lsn = txn.commit_sealed(&sealed, None).await?;
-            engine.make_durable(lsn).await;
-        }
-        Ok(())
+        if sealed.is_empty() { Ok(None) } else { txn.commit_sealed(&sealed, None).await.map(Some) }
     }
 }

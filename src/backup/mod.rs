@@ -14,7 +14,7 @@ mod roll_forward;
 mod row_sql;
 mod unsent;
 
-pub use copy::{Copied, CopyJob};
+pub use copy::{COPY_VARIABLE, Copied, CopyJob};
 pub use folder::{Backup, download};
 pub use load::{Describe, load};
 pub use manifest::{FORMAT, Manifest, Origin};

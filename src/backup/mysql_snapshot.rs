@@ -8,7 +8,7 @@ use super::copy::{Copied, log_end, patiently};
 use super::load::Loader;
 use crate::binlog::Position;
 use crate::error::{Code, Error, Result};
-use crate::mysql::{Client, Reader, Rows, quote_identifier};
+use crate::mysql::{Client, Reader, Rows, quote_identifier, quote_table};
 use crate::schema::{Column, Ddl, TableName};
 use crate::stamp::Stamp;
 use crate::store::{Source, Table};
@@ -28,7 +28,7 @@ fn texts(rows: Rows) -> impl Iterator<Item = Vec<String>> {
 }
 
 fn quoted(name: &TableName) -> String {
-    format!("{}.{}", quote_identifier(&name.database), quote_identifier(&name.table))
+    quote_table(&name.database, &name.table)
 }
 
 fn about(name: impl std::fmt::Display, error: Error) -> Error {

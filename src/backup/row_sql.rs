@@ -4,7 +4,7 @@ use crate::binlog::event::{kind, malformed};
 use crate::binlog::{RowsEvent, TableMap, is_set};
 use crate::error::Result;
 use crate::inert;
-use crate::mysql::quote_identifier;
+use crate::mysql::{quote_identifier, quote_table};
 use crate::schema::{Column, RowLayout};
 use crate::value::{Charset, ColumnType, Datum};
 
@@ -25,11 +25,7 @@ pub(super) struct RowChange<'a> {
 impl TableText {
     pub fn new(map: &TableMap) -> Result<Self> {
         let (name, (columns, key)) = (map.name(), map.definition()?);
-        Ok(Self {
-            name: format!("{}.{}", quote_identifier(&name.database), quote_identifier(&name.table)),
-            columns,
-            key,
-        })
+        Ok(Self { name: quote_table(&name.database, &name.table), columns, key })
     }
 
     /// The rows of an event, whose `images` follow its `front`.

@@ -32,7 +32,7 @@ pub use login::{Authenticator, Credentials, Stranger};
 pub use option_file::{FileOption, read_option_file};
 pub use params::{Bindings, Param};
 pub use password::{MAX_PASSWORD_BYTES, PasswordHash};
-pub use quote::{quote_identifier, quote_string};
+pub use quote::{quote_identifier, quote_string, quote_table};
 pub use responder::Responder;
 pub use secret::{AuthPlugin, Password, Secret, hash_slowly};
 pub use tls::{TlsAcceptor, TlsFacts, TlsFiles, TlsMode, TlsOptions, Upstream};

@@ -21,6 +21,8 @@ const SLOWEST_BYTES_PER_SECOND: f64 = 65_536.0;
 /// While there are commits, the core is theirs for most of the time.
 const REST_PER_WORK: u32 = 15;
 const LONGEST_REST: Duration = Duration::from_millis(10);
+/// A copy for `join` is waited for, so it takes up to half of the core, in turns of this length.
+const COPY_TURN: Duration = Duration::from_millis(1);
 const MARK_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// How much longer the server will wait for a client to take its bytes.
@@ -44,13 +46,13 @@ pub async fn stream(
     engine: &Arc<Engine>,
     identity: Identity,
     binlog: Option<&Arc<Binlog>>,
-    format: u32,
+    (format, is_copy): (u32, bool),
     responder: &mut Responder,
 ) -> Result<()> {
     if format != FORMAT {
         return Err(Error::unsupported(format_args!("backups of format {format}")));
     }
-    let epoch = send_image(engine, identity, responder).await?;
+    let epoch = send_image(engine, identity, is_copy, responder).await?;
     if let Some(binlog) = binlog {
         let mark = async {
             log_an_epoch_after(engine, epoch).await?;
@@ -66,7 +68,12 @@ pub async fn stream(
     Ok(())
 }
 
-async fn send_image(engine: &Arc<Engine>, identity: Identity, responder: &mut Responder) -> Result<Epoch> {
+async fn send_image(
+    engine: &Arc<Engine>,
+    identity: Identity,
+    is_copy: bool,
+    responder: &mut Responder,
+) -> Result<Epoch> {
     let cut = engine.cut_at_gci_end().await;
     let epoch = Epoch::new(cut.epoch.gci(), u32::MAX);
     let databases = cut.catalog.databases().filter(|database| database.name != system::DATABASE);
@@ -82,14 +89,16 @@ async fn send_image(engine: &Arc<Engine>, identity: Identity, responder: &mut Re
     responder.event(&serde_json::to_vec(&origin).expect("it has no map that JSON could refuse"));
 
     let (mut encoder, mut credit, mut pace) = (ImageEncoder::new(&cut), Credit(PATIENCE), Pace::new(engine));
-    let mut began = Instant::now();
+    let (turn, rest_per_work) = if is_copy { (COPY_TURN, 1) } else { (Duration::ZERO, REST_PER_WORK) };
+    let (mut began, mut work) = (Instant::now(), Duration::ZERO);
     while let Some(record) = encoder.next_record() {
         responder.event(&record);
-        let work = began.elapsed();
+        work += began.elapsed();
         credit.spend(record.len(), responder.flush()).await?;
-        match pace.has_commits() {
-            true => runtime::sleep((work * REST_PER_WORK).min(LONGEST_REST)).await,
-            false => runtime::yield_now().await,
+        let worked = if work >= turn { Some(std::mem::take(&mut work)) } else { None };
+        match worked.filter(|_| pace.has_commits()) {
+            Some(worked) => runtime::sleep((worked * rest_per_work).min(LONGEST_REST)).await,
+            None => runtime::yield_now().await,
         }
         began = Instant::now();
     }

@@ -16,6 +16,7 @@ use super::client_watch::TimedSink;
 use super::statements::Statements;
 use super::{backup, dump, login};
 use crate::accounts::{Accounts, Privileges};
+use crate::backup::COPY_VARIABLE;
 use crate::binlog::{Binlog, DumpRequest, Identity, Registration};
 use crate::cluster::Role;
 use crate::error::{Code, Error, Result};
@@ -225,9 +226,10 @@ impl Connection<'_> {
                     if self.shared.services.cluster().is_some_and(|cluster| cluster.config.role() != Role::Data) {
                         return Err(Error::unsupported("a backup from a binlog server, which has no rows"));
                     }
+                    let request = (format, self.session.variables().user.contains_key(COPY_VARIABLE));
                     self.begin_stream("Backup");
                     let Shared { services, identity, binlog, .. } = self.shared;
-                    let stream = backup::stream(&services.engine, *identity, binlog.as_ref(), format, self.responder);
+                    let stream = backup::stream(&services.engine, *identity, binlog.as_ref(), request, self.responder);
                     return Box::pin(while_in_touch(self.shared, stream)).await;
                 }
                 Command::Refused(error) => Err(error),

@@ -1,7 +1,7 @@
 //! What the binlog must say of a DDL statement, beyond or instead of its text, for a reader to end with the same data.
 
 use crate::error::{Error, Result};
-use crate::mysql::quote_identifier;
+use crate::mysql::quote_table;
 use crate::schema::{Ddl, Filters, TableName};
 use crate::store::{Access, Scan, Table, View};
 use crate::suma::Survivors;
@@ -11,7 +11,7 @@ use crate::syntax::Subject;
 const MAX_RENUMBERED_BYTES: usize = 64 << 20;
 
 fn quoted(name: &TableName) -> String {
-    format!("{}.{}", quote_identifier(&name.database), quote_identifier(&name.table))
+    quote_table(&name.database, &name.table)
 }
 
 /// A DROP TABLE or a RENAME TABLE without the tables that a filter keeps from replicas, if it names any. A rename
