@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
 
+use openraft::async_runtime::watch::WatchReceiver;
 use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
 use openraft::network::{RPCOption, RaftNetworkFactory, RaftNetworkV2};
 use openraft::raft::{AppendEntriesRequest, AppendError, AppendResult, SnapshotResponse, VoteRequest, VoteResponse};
@@ -90,6 +91,13 @@ impl Agreement {
         let (config, store) = (config.validate().map_err(io::Error::other)?, Store::new(cluster.clone(), stored));
         let raft = Raft::new(id, Arc::new(config), Network(cluster.clone()), store.clone(), store.clone()).await;
         let raft = raft.map_err(io::Error::other)?;
+        let mut metrics = raft.metrics();
+        runtime::spawn(async move {
+            if let Ok(Err(fatal)) = metrics.wait_until(|it| it.running_state.is_err()).await.map(|it| it.running_state)
+            {
+                runtime::halt("cluster's agreements", io::Error::other(fatal));
+            }
+        });
         if !raft.is_initialized().await.map_err(io::Error::other)? {
             // Every node writes the same first entry, so it does not matter which does.
             let voters: BTreeMap<_, _> = nodes.keys().map(|&id| (id, EmptyNode::default())).collect();

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::calls::{Call, Caller};
-use super::state::Contact;
+use super::state::{Contact, Stance};
 use super::{Cluster, NodeId, View};
 use crate::runtime::{self, Instant};
 
@@ -31,6 +31,7 @@ pub(super) fn keep_in_touch(cluster: &Arc<Cluster>) {
         runtime::spawn(cluster.clone().ping(peer));
     }
     runtime::spawn(cluster.clone().report_obstacles());
+    runtime::spawn(cluster.clone().watch_disk());
 }
 
 impl Cluster {
@@ -67,6 +68,24 @@ impl Cluster {
         Pong {
             promises: ping.reign.is_some_and(|reign| state.promise(from, reign, Instant::now())),
             later_view: (state.view.number > ping.view_number).then(|| state.view.clone()),
+        }
+    }
+
+    /// Pings go on whatever the disk does, so a leader whose disk is stuck must make way by itself.
+    async fn watch_disk(self: Arc<Self>) {
+        let (mut last_work, mut since) = (None, Instant::now());
+        loop {
+            runtime::sleep(self.config.timeout).await;
+            let work = self.engine.get().and_then(|engine| engine.redo().work_under_way());
+            if work.is_none() || std::mem::replace(&mut last_work, work) != work {
+                since = Instant::now();
+            } else if since.elapsed() >= 2 * self.patience() {
+                self.change(|state| {
+                    if matches!(state.stance, Stance::Leading { .. }) && state.view.members.len() > 1 {
+                        state.stance = Stance::Outdated("its disk is stuck");
+                    }
+                });
+            }
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 
 use super::feed::{Batch, Want, storage};
 use super::link::Purpose;
@@ -169,6 +170,7 @@ impl Cluster {
 
             let complete = Epoch(engine.last_place().epoch.0.saturating_sub(1));
             engine.settle(if batch.is_level { batch.settled } else { batch.settled.min(complete) });
+            self.level_batches.fetch_add(batch.is_level.into(), SeqCst);
             if !is_level && batch.is_level && batch.is_admitted {
                 is_level = true;
                 self.change(|state| {

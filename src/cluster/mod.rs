@@ -33,6 +33,7 @@ pub use layout::{Address, Layout, NodeId, Role};
 use link::{Doorman, Purpose};
 pub use link::{Link, SECRET_VARIABLE, Secret, decode};
 use parking_lot::Mutex;
+pub use raft_store::stored_membership;
 pub use receipts::{Receipt, ReceiptBox};
 pub use state::{NodeReport, Route};
 use state::{Stance, State, Step};
@@ -92,6 +93,8 @@ pub struct Cluster {
     engine: OnceLock<Arc<Engine>>,
     host: OnceLock<Host>,
     receipts: receipts::Receipts,
+    /// Counts the batches that brought this node level with the leader.
+    level_batches: AtomicU64,
 }
 
 impl Cluster {
@@ -114,6 +117,7 @@ impl Cluster {
             engine: OnceLock::new(),
             host: OnceLock::new(),
             receipts: Default::default(),
+            level_batches: 0.into(),
         });
         let started = cluster.clone();
         let start = move || async move {
@@ -190,13 +194,7 @@ impl Cluster {
 
     /// What the folder is to be read by.
     pub fn membership(&self) -> Membership {
-        let view = self.state.lock().view.clone();
-        Membership {
-            server_ids: view.server_ids(),
-            lineage: view.lineage,
-            keeps_rows: self.config.role() == Role::Data,
-            kept_redo_bytes: self.config.kept_redo_bytes,
-        }
+        self.state.lock().view.membership(self.config.role(), self.config.kept_redo_bytes)
     }
 
     /// Of all nodes that log.
@@ -281,6 +279,15 @@ impl Cluster {
                 return;
             }
         }
+    }
+
+    /// Nobody waits for a binlog server, so it may lack a table or an account that a client knows of. There this
+    /// waits for all that is committed by now, and returns true.
+    pub async fn catch_up(&self) -> bool {
+        // The next batch may have been on its way already.
+        let goal = self.level_batches.load(SeqCst) + 2;
+        let is_level = self.wait_for(|_| (self.level_batches.load(SeqCst) >= goal).then_some(()));
+        self.config.role() == Role::Binlog && runtime::timeout(self.patience(), is_level).await.is_ok()
     }
 
     /// A link on which `leader` serves one session.

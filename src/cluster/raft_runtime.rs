@@ -165,6 +165,6 @@ impl<T> WatchReceiver<OrderedWatch, T> for Receiver<T> {
 mod tests {
     #[test]
     fn it_passes_the_checks_of_openraft() {
-        openraft::async_runtime::testing::Suite::<super::Runtime>::test_all();
+        openraft::rt::testing::Suite::<super::Runtime>::test_all();
     }
 }

@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::fmt::Debug;
 use std::io;
 use std::ops::RangeBounds;
+use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -14,7 +15,8 @@ use openraft::{EntryPayload, RaftLogReader, RaftSnapshotBuilder};
 use serde::{Deserialize, Serialize};
 
 use super::agreement::Types;
-use super::{Cluster, ClusterConfig, NodeId, View};
+use super::{Cluster, ClusterConfig, NodeId, Role, View};
+use crate::recovery::{self, Membership};
 use crate::runtime;
 
 const FILE: &str = "cluster.json";
@@ -40,6 +42,25 @@ impl Applied {
     fn snapshot(&self) -> SnapshotOf<Types, View> {
         SnapshotOf::<Types, View> { meta: self.meta.clone(), snapshot: self.view.clone() }
     }
+}
+
+/// What a data node's folder is to be read by, as far as it knows by itself.
+pub fn stored_membership(folder: &Path) -> io::Result<Membership> {
+    let Stored { node_id, shape, log, snapshot, .. } =
+        runtime::load_checked(&folder.join(FILE), FORMAT)?.unwrap_or_default();
+    let mut view = snapshot.view;
+    for entry in log {
+        if let EntryPayload::Normal(proposed) = entry.payload {
+            view.take(proposed);
+        }
+    }
+    if view.founding.is_none()
+        || !shape.split(',').any(|node| node == format!("{node_id}/data"))
+        || !recovery::has_data(folder)?
+    {
+        return Err(runtime::about(folder)(io::Error::other("this is no folder of a cluster's data node with data")));
+    }
+    Ok(view.membership(Role::Data, u64::MAX))
 }
 
 #[derive(Clone)]
@@ -164,13 +185,11 @@ impl RaftStateMachine<Types> for Store {
             let (Applied { meta, view }, mut is_taken) = (&mut *self.0.applied.borrow_mut(), false);
             meta.last_log_id = Some(entry.log_id);
             match entry.payload {
-                EntryPayload::Normal(proposed) if proposed.number == view.number + 1 => {
-                    (*view, is_taken) = (proposed, true)
-                }
+                EntryPayload::Normal(proposed) => is_taken = view.take(proposed),
                 EntryPayload::Membership(voters) => {
                     meta.last_membership = StoredMembershipOf::<Types>::new(meta.last_log_id, voters)
                 }
-                _ => {}
+                EntryPayload::Blank => {}
             }
             self.0.cluster.learn(view.clone());
             responder.into_iter().for_each(|responder| responder.send((view.clone(), is_taken)));

@@ -347,8 +347,11 @@ impl State {
             }
             Stance::Enrolling => "the nodes have not elected anyone to keep their agreements yet".into(),
             _ if self.view.founding.is_none() => {
-                let missing = self.config.layout.data_nodes().filter(|id| !self.view.nodes.contains_key(id));
-                format!("a new cluster needs all its data nodes, and lacks node {}", list(missing.collect()))
+                let missing =
+                    self.config.layout.data_nodes().find(|id| !self.view.nodes.contains_key(id) || !is_heard(id));
+                missing.map_or("the cluster is being founded".into(), |id| {
+                    format!("a new cluster needs all its data nodes, and lacks node {id}")
+                })
             }
             _ if !self.view.members.iter().any(has_member) => {
                 let members = list(self.view.members.keys().copied().collect());

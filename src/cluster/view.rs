@@ -6,7 +6,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::NodeId;
+use super::{NodeId, Role};
+use crate::recovery::Membership;
 use crate::txn::Lineage;
 
 /// A proposal is a whole view. It is taken only if its number follows that of the present one, so of all that
@@ -56,6 +57,24 @@ impl View {
             .into_iter()
             .chain(self.nodes.values().filter_map(|it| it.server_id))
             .collect()
+    }
+
+    pub(super) fn membership(&self, role: Role, kept_redo_bytes: u64) -> Membership {
+        Membership {
+            server_ids: self.server_ids(),
+            lineage: self.lineage.clone(),
+            keeps_rows: role == Role::Data,
+            kept_redo_bytes,
+        }
+    }
+
+    /// Returns whether the proposal counts.
+    pub(super) fn take(&mut self, proposed: Self) -> bool {
+        let follows = proposed.number == self.number + 1;
+        if follows {
+            *self = proposed;
+        }
+        follows
     }
 
     pub(super) fn successor(&self) -> Self {

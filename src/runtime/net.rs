@@ -12,19 +12,27 @@ use tokio_uring::buf::BoundedBuf;
 
 use super::{Backend, sim};
 
+const BACKLOG: i32 = 4096;
+
 pub struct TcpListener(tokio::net::TcpListener);
 
 impl TcpListener {
     /// Binds without SO_REUSEPORT, so that a second server on the port is refused. Needs no runtime.
     pub fn bind(address: SocketAddr) -> io::Result<std::net::TcpListener> {
+        let socket = Self::reserve(address)?;
+        SockRef::from(&socket).listen(BACKLOG).map(|()| socket)
+    }
+
+    /// As `bind`, but connections are refused until `from_std`.
+    pub fn reserve(address: SocketAddr) -> io::Result<std::net::TcpListener> {
         let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
         socket.set_reuse_address(true)?;
         socket.bind(&address.into())?;
-        socket.listen(4096)?;
         Ok(socket.into())
     }
 
     pub fn from_std(listener: std::net::TcpListener) -> io::Result<Self> {
+        SockRef::from(&listener).listen(BACKLOG)?;
         listener.set_nonblocking(true)?;
         tokio::net::TcpListener::from_std(listener).map(Self)
     }

@@ -42,6 +42,16 @@ pub struct Shared {
     pub statement_slots: Semaphore,
 }
 
+impl Shared {
+    /// Tries again what has failed, if this node may have been behind its cluster.
+    pub(super) async fn once_level<T, E>(&self, mut attempt: impl FnMut() -> Result<T, E>) -> Result<T, E> {
+        match (attempt(), self.services.cluster()) {
+            (Err(_), Some(cluster)) if Box::pin(cluster.catch_up()).await => attempt(),
+            (result, _) => result,
+        }
+    }
+}
+
 struct Connection<'a> {
     shared: &'a Shared,
     responder: &'a mut Responder,
@@ -155,12 +165,15 @@ impl Connection<'_> {
                         Some(Registration { server_id, host: String::from_utf8_lossy(host).into(), port });
                     self.require(Privileges::REPLICATION_SLAVE).map(done)
                 }
-                Command::UseDatabase(name) => self.session.use_database(name).map(done),
+                Command::UseDatabase(name) => {
+                    self.shared.once_level(|| self.session.use_database(name)).await.map(done)
+                }
                 Command::Query(sql) => self.query(request.slice_ref(sql)).await,
                 Command::Legacy(sql) => Box::pin(self.query(sql.into())).await,
                 Command::Prepare(sql) => {
-                    match self.statements.prepare(sql, &self.shared.statement_slots, &mut self.session, self.responder)
-                    {
+                    let slots = &self.shared.statement_slots;
+                    let prepare = || self.statements.prepare(sql, slots, &mut self.session, self.responder);
+                    match self.shared.once_level(prepare).await {
                         Ok(()) => continue,
                         Err(error) => Err(without_password(error, sql)),
                     }

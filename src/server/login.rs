@@ -36,7 +36,8 @@ pub async fn open_session(
     if let Some(cluster) = shared.services.cluster() {
         cluster.route_after(0).await?;
     }
-    let account = shared.accounts.find(&client.user, peer).filter(|account| transport >= account.transport);
+    let account = shared.once_level(|| shared.accounts.find(&client.user, peer).ok_or(())).await.ok();
+    let account = account.filter(|account| transport >= account.transport);
     let is_proven =
         shared.authenticator.verify(responder, client, account.as_ref().map(|it| it.secret.clone())).await?;
     let (user, host) = (client.user.clone(), peer.to_canonical().to_string());
@@ -53,7 +54,7 @@ pub async fn open_session(
     let mut session =
         Session::new(shared.services.clone(), Login { connection_id, user, host, collation_id, found_rows, access })?;
     if !client.database.is_empty() {
-        session.use_database(&client.database)?;
+        shared.once_level(|| session.use_database(&client.database)).await?;
     }
     if client.is_interactive() {
         session.become_interactive();

@@ -68,7 +68,9 @@ pub fn run(mut settings: Settings) -> io::Result<()> {
     if settings.cluster.role() == Some(Role::Arbiter) {
         return seat.expect("it has a role").arbitrate(&settings);
     }
-    let socket = TcpListener::bind(settings.address()).map_err(|error| {
+    // A node may wait long for its cluster, and its clients should turn to another meanwhile.
+    let bind = if seat.is_some() { TcpListener::reserve } else { TcpListener::bind };
+    let socket = bind(settings.address()).map_err(|error| {
         let address = settings.address();
         io::Error::new(error.kind(), format!("cannot listen on {address}: {error}; check --port and --bind-address"))
     })?;
@@ -81,17 +83,23 @@ pub fn run(mut settings: Settings) -> io::Result<()> {
 
     let mut folder = DataFolder::open(&settings.datadir, password.as_deref())?;
     let cluster = seat.map(|seat| seat.take(&settings, &mut folder, &cores, &metrics)).transpose()?;
-    if cluster.is_none() && folder.identity.is_in_cluster {
+    if cluster.is_none() && folder.identity.is_in_cluster && !settings.cluster.salvages {
         let why = "this is the data folder of a cluster's node; start it with its --node-id and --cluster, \
-                   or restore a backup to get a lone server";
+                   or with --salvage to take a backup of it";
         return Err(runtime::about(&folder.path)(io::Error::other(why)));
     }
     let (history, uuid) = (folder.identity.history.as_u128(), folder.identity.server_uuid.to_string());
     let mut config = settings.node_config(folder.path.clone(), history, uuid, address.port());
     config.membership = cluster.as_deref().map(Cluster::membership);
+    if settings.cluster.salvages {
+        config.membership = Some(crate::cluster::stored_membership(&folder.path)?);
+    }
     let accounts = open_accounts(&folder, password.as_deref(), settings.reset_root)?;
     restore::take_over(&config)?;
     let node = runtime::block_on(Backend::Epoll, Node::start(config.clone(), &cores))??;
+    if settings.cluster.salvages {
+        runtime::block_on(Backend::Epoll, seated::salvage(&node))?;
+    }
     let tls = if settings.ssl && given_tls.is_none() {
         settings.tls = certificates::in_folder(&folder.path, address.ip(), &settings.tls)?;
         Some(TlsAcceptor::new(&settings.tls)?)

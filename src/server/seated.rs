@@ -24,12 +24,16 @@ pub struct ClusterOptions {
     pub uses_tls: bool,
     pub timeout_ms: u64,
     pub kept_redo_bytes: u64,
+    pub salvages: bool,
 }
 
 impl ClusterOptions {
     pub(super) fn check(&self) -> Result<(), String> {
         let (id, layout) = match (self.node_id, &self.layout) {
             (None, None) => return Ok(()),
+            _ if self.salvages => {
+                return Err("--salvage opens a folder alone: leave out --node-id and --cluster".into());
+            }
             (Some(id), Some(layout)) => (id, layout),
             _ => return Err("--node-id and --cluster go together".into()),
         };
@@ -135,6 +139,14 @@ impl Reservation {
             Ok(())
         })?
     }
+}
+
+/// Opens a node's data for reading and for backups. It commits nothing, so the node may still rejoin its cluster.
+pub(super) async fn salvage(node: &Node) {
+    let engine = &node.engine;
+    engine.stop_commits();
+    engine.lead(engine.unused_gci().max(engine.open_epoch().gci() + 1), u32::MAX).await;
+    tracing::warn!("this data ends in epoch {}, and its cluster may have acknowledged more", engine.last_place().epoch);
 }
 
 /// Follows until this node is to lead, and then leads. `root` becomes root's secret then.

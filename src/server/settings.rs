@@ -126,6 +126,9 @@ const OPTIONS: &[Definition<Settings>] = &[
         "Old redo kept for a returning node to catch up from",
         |it, text| number(text, 0..=1 << 50).map(|bytes| it.cluster.kept_redo_bytes = bytes),
     ),
+    switch("salvage", false, "Open a node's folder without its cluster, only to read it or back it up", |it, on| {
+        it.cluster.salvages = on
+    }),
     switch("cluster-ssl", true, "Use TLS between nodes; --skip-cluster-ssl turns it off", |it, on| {
         it.cluster.uses_tls = on
     }),
@@ -316,6 +319,10 @@ impl Settings {
             return Err("--ndb-log-orig needs --log-replica-updates and --ndb-log-apply-status".into());
         }
         settings.cluster.check()?;
+        if settings.cluster.salvages {
+            // A checkpoint would make commits final that the cluster may yet disown.
+            (settings.super_read_only, settings.checkpoint_redo_bytes, settings.log_bin) = (true, u64::MAX, None);
+        }
         if settings.cluster.role() == Some(crate::cluster::Role::Binlog)
             && !(settings.log_bin.is_some() && settings.ndb_log_bin)
         {

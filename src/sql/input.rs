@@ -100,7 +100,10 @@ impl Session {
                 }
                 Ok((_, "warning_count")) => Value::Int(self.environment.earlier_counts().0.into()),
                 Ok((_, "error_count")) => Value::Int(self.environment.earlier_counts().1.into()),
-                Ok((scope, name)) => self.services.admin.get(&self.variables, scope, name)?,
+                Ok((scope, name)) => {
+                    let value = self.services.admin.get(&self.variables, scope, name)?;
+                    self.node_variables.iter().find(|(own, _)| own == name).map_or(value, |(_, own)| own.clone())
+                }
                 Err(name) => self.variables.user.get(name).cloned().unwrap_or_default(),
             },
             Input::Database => self.database.as_ref().map_or(Value::Null, Value::text),

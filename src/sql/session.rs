@@ -63,6 +63,8 @@ pub struct Session {
     pub(super) forwarding: Option<Box<Forwarding>>,
     /// On a twin: what goes with the statement's commit.
     pub(super) receipt: Option<Receipt>,
+    /// On a twin: those of the node that its client talks to.
+    pub(super) node_variables: Vec<(String, Value)>,
 }
 
 /// A statement keeps the database and the character set that it was prepared with.
@@ -117,6 +119,7 @@ impl Session {
             template: Template::default(),
             forwarding: None,
             receipt: None,
+            node_variables: Vec::new(),
         })
     }
 

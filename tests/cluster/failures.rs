@@ -144,6 +144,18 @@ fn a_node_that_is_cut_off_answers_nothing() {
 }
 
 #[test]
+fn a_transaction_does_not_outlive_its_leader_through_a_statement_on_the_binlog() {
+    let nodes = Nodes::start(1, &["data", "data", "binlog"], &[]);
+    nodes.servers[2].run("CREATE DATABASE d; CREATE TABLE d.t (v INT)");
+    let (leader, mut session) = (nodes.await_whole(), nodes.servers[2].connect());
+    session.query_drop("BEGIN; INSERT INTO d.t VALUES (1)").unwrap();
+    nodes.servers[leader].signal(Signal::STOP);
+    assert_eq!(error_code(session.query_drop("SHOW BINARY LOG STATUS")), 1297);
+    session.query_drop("COMMIT").unwrap();
+    assert_eq!(nodes.servers[2].rows::<i32>("SELECT v FROM d.t"), [0; 0]);
+}
+
+#[test]
 fn the_cluster_waits_for_the_node_that_has_the_last_commit_and_names_it() {
     let mut nodes = Nodes::start(1, PAIR, &["--checkpoint-redo-size=4K", "--cluster-redo-keep-size=0"]);
     nodes.servers[1].kill();

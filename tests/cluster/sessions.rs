@@ -49,6 +49,11 @@ fn every_node_answers_as_a_lone_server_does() {
         let last =
             "SELECT @@server_id, next_file, next_position FROM mysql.ndb_binlog_index ORDER BY epoch DESC LIMIT 1";
         assert_eq!(server.one::<(u32, String, u64)>(last), (server.server_id, file, end));
+        let (mut connection, database) = (server.connect(), format!("of_{}", server.server_id));
+        nodes.servers[0].run(&format!("CREATE DATABASE {database}; CREATE TABLE {database}.t (v INT)"));
+        connection.select_db(&database).unwrap();
+        connection.exec_drop("INSERT INTO t VALUES (@@server_id)", ()).unwrap();
+        assert_eq!(connection.query_first("SELECT v FROM t").unwrap(), Some(server.server_id));
     }
 }
 

@@ -1,6 +1,6 @@
 //! Where a cluster's data comes from, and what keeps a node out.
 
-use crate::common::{Server, epochline, wait_until};
+use crate::common::{Server, epochline, error_code, run_all, wait_until};
 use crate::support::folder;
 use crate::support::nodes::Nodes;
 use crate::{PAIR, steady_pair};
@@ -8,6 +8,13 @@ use crate::{PAIR, steady_pair};
 fn succeed(command: &mut std::process::Command) {
     let output = command.output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+}
+
+fn back_up_into(from: &Server, folder: &std::path::Path, to: &Server) {
+    succeed(epochline().args(["backup", &from.url()]).arg(folder.join("b")));
+    let mut restore = epochline();
+    restore.env("EPOCHLINE_ROOT_PASSWORD", crate::common::PASSWORD).arg("restore").arg(folder.join("b"));
+    succeed(restore.arg("--datadir").arg(to.datadir()));
 }
 
 #[test]
@@ -21,13 +28,27 @@ fn a_lone_server_grows_into_a_cluster_whose_backup_makes_another() {
 
     let (backup, mut three) = (tempfile::tempdir().unwrap(), Nodes::stopped(5, &["data"; 3], &[Nodes::STEADY]));
     assert_eq!(nodes.await_whole(), 1);
-    succeed(epochline().args(["backup", &nodes.servers[0].url()]).arg(backup.path().join("b")));
-    let mut restore = epochline();
-    restore.env("EPOCHLINE_ROOT_PASSWORD", crate::common::PASSWORD).arg("restore").arg(backup.path().join("b"));
-    succeed(restore.arg("--datadir").arg(three.servers[2].datadir()));
+    back_up_into(&nodes.servers[0], backup.path(), &three.servers[2]);
     three.restart_all();
     three.hand_over();
     assert_eq!(three.servers[0].rows::<i32>("SELECT v FROM d.t ORDER BY v"), [1, 2]);
+}
+
+#[test]
+fn the_data_of_a_node_that_may_not_start_the_cluster_is_salvaged() {
+    let (mut nodes, backup, mut lone) = (steady_pair(), tempfile::tempdir().unwrap(), Server::stopped(7, &[]));
+    nodes.servers[0].run("CREATE DATABASE d; CREATE TABLE d.t (v INT); INSERT INTO d.t VALUES (1)");
+    nodes.servers.iter_mut().rev().for_each(Server::kill);
+    let node = &mut nodes.servers[1];
+    let flags = std::mem::replace(&mut node.flags, vec!["--salvage".into(), "--reset-root-password".into()]);
+    node.restart();
+    assert_eq!(error_code(run_all(&mut node.connect(), "INSERT INTO d.t VALUES (2)")), 1290);
+    back_up_into(node, backup.path(), &lone);
+    lone.restart();
+    assert_eq!(lone.rows::<i32>("SELECT v FROM d.t"), [1]);
+    node.flags = flags;
+    nodes.restart_all();
+    assert_eq!(nodes.servers[1].rows::<i32>("SELECT v FROM d.t"), [1]);
 }
 
 #[test]

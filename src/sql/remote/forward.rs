@@ -10,7 +10,12 @@ use crate::epoch::Epoch;
 use crate::error::{Code, Error, Result};
 use crate::mysql::{Cell, ColumnInfo, Outcome, ResultSink};
 use crate::runtime::{self, Instant};
+use crate::sql::admin::Scope;
 use crate::sql::session::Session;
+
+/// Those that say which node the client talks to, wherever its statement runs.
+const NODE_VARIABLES: [&str; 8] =
+    ["server_id", "server_uuid", "hostname", "port", "bind_address", "datadir", "log_bin", "log_bin_basename"];
 
 pub struct Forwarding {
     cluster: Arc<Cluster>,
@@ -25,6 +30,8 @@ struct Twin {
     link: Link,
     route: Route,
     has_settings: bool,
+    /// It was opened in place of one that held something.
+    is_stand_in: bool,
 }
 
 enum Failure {
@@ -110,7 +117,7 @@ impl Session {
 
     async fn forward_until_answered(&mut self, work: Work<'_>, sink: &mut impl ResultSink) -> Result<Option<Done>> {
         let cluster = self.services.cluster().expect("only a cluster's sessions forward").clone();
-        let mut deadline = None;
+        let (mut deadline, mut is_level) = (None, false);
         loop {
             let route = cluster.route_after(0).await;
             if route.as_ref().ok() == Some(&Route::Here) && self.forwarding.as_ref().is_none_or(|it| !it.holds) {
@@ -125,7 +132,7 @@ impl Session {
             };
             let forwarding = self.forwarding.get_or_insert_with(new);
             forwarding.twin.take_if(|twin| twin.route != route);
-            if forwarding.holds && forwarding.twin.is_none() {
+            if forwarding.holds && forwarding.twin.as_ref().is_none_or(|twin| twin.is_stand_in) {
                 self.abandon_transaction();
                 return if kind == Kind::Rollback { Ok(Some(self.done(Outcome::default()))) } else { Err(aborted()) };
             }
@@ -139,8 +146,10 @@ impl Session {
                         .map(|it| it.result)
                         .transpose()?;
                 }
-                if needs_binlog {
-                    self.draw_level(&cluster).await?;
+                if needs_binlog && !std::mem::replace(&mut is_level, true) {
+                    self.draw_level(&cluster).await.inspect_err(|_| self.abandon_transaction())?;
+                    // The twin may have been lost meanwhile.
+                    continue;
                 }
                 return Ok(None);
             }
@@ -205,11 +214,8 @@ impl Session {
     async fn find_receipt(&mut self, cluster: &Cluster) -> Result<Option<Receipt>> {
         let statement = self.forwarding.as_ref().map_or(0, |it| it.statements);
         // A new twin is opened only once the old one has ended, and so it can commit no more.
-        let held = self.forwarding.as_ref().is_some_and(|it| it.holds);
         self.draw_level(cluster).await.map_err(|_| in_doubt())?;
-        let forwarding = self.forwarding.as_mut().expect("it has forwarded");
-        forwarding.twin.take_if(|_| held);
-        Ok(forwarding.receipts.find(statement))
+        Ok(self.forwarding.as_ref().and_then(|it| it.receipts.find(statement)))
     }
 
     /// Waits until this node has all that the leader has committed, in closed epochs.
@@ -235,7 +241,19 @@ impl Session {
         let (mut link, login) = (cluster.open_session(leader).await?, &self.login);
         let (connection_id, user, credential) = (login.connection_id, login.user.clone(), login.access.credential());
         let (collation_id, found_rows) = (login.collation_id, login.found_rows);
-        link.send(&Opening::Twin { address, connection_id, user, collation_id, found_rows, credential }).await?;
+        let own =
+            |name: &&str| Some((name.to_string(), self.services.admin.get(&self.variables, Scope::Global, name).ok()?));
+        let node_variables = NODE_VARIABLES.iter().filter_map(own).collect();
+        link.send(&Opening::Twin {
+            address,
+            node_variables,
+            connection_id,
+            user,
+            collation_id,
+            found_rows,
+            credential,
+        })
+        .await?;
         link.receive().await.map(|()| link)
     }
 
@@ -253,12 +271,13 @@ impl Session {
         forwarding.statements += 1;
         let (cluster, address, number) =
             (forwarding.cluster.clone(), forwarding.receipts.address, forwarding.statements);
+        let is_stand_in = forwarding.holds;
         let mut is_lost = pin!(cluster.loses(leader, reign));
         let mut twin = match forwarding.twin.take().filter(|twin| twin.route == route) {
             Some(twin) => twin,
             None => tokio::select! {
                 biased;
-                Ok(link) = Box::pin(self.open_twin(&cluster, leader, address)) => Twin { link, route, has_settings: false },
+                Ok(link) = Box::pin(self.open_twin(&cluster, leader, address)) => Twin { link, route, has_settings: false, is_stand_in },
                 () = &mut is_lost => return Err(Failure::Link { was_sent: false, has_answered: false }),
                 () = runtime::sleep(cluster.config.timeout) => return Err(Failure::Link { was_sent: false, has_answered: false }),
             },
@@ -283,6 +302,7 @@ impl Session {
             reply.map_err(|error| error.map_or(Failure::Link { was_sent: true, has_answered }, Failure::Client))?;
         let forwarding = self.forwarding.as_mut().expect("it was there above");
         twin.has_settings = true;
+        twin.is_stand_in &= !matches!(reply, Reply::Done(_));
         forwarding.twin = Some(twin);
         if let Reply::Done(done) = &mut reply {
             forwarding.holds = done.holds;

@@ -20,13 +20,21 @@ use crate::epoch::Epoch;
 use crate::error::{Error, Result};
 use crate::mysql::{Cell, ColumnInfo, Outcome, Param};
 use crate::syntax::Encoding;
-use crate::value::Level;
+use crate::value::{Level, Value};
 
 /// The first message on a link. An empty one answers it.
 #[derive(Serialize, Deserialize)]
 enum Opening {
     /// Answered once any earlier twin with this address has ended.
-    Twin { address: u64, connection_id: u32, user: String, collation_id: u16, found_rows: bool, credential: Credential },
+    Twin {
+        address: u64,
+        connection_id: u32,
+        user: String,
+        collation_id: u16,
+        found_rows: bool,
+        credential: Credential,
+        node_variables: Vec<(String, Value)>,
+    },
     /// KILL QUERY
     Interruption { address: u64 },
 }

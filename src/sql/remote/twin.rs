@@ -98,10 +98,10 @@ pub async fn host(services: Arc<Services>, mut link: Link, hang_up: HangUp) -> R
     let seat = services.seat.as_ref().expect("only a cluster has links");
     let (cluster, twins, peer) = (&seat.cluster, &seat.twins, link.peer);
     let Ok(opening) = runtime::timeout(cluster.patience(), link.receive()).await else { return Ok(()) };
-    let (address, login) = match opening? {
-        Opening::Twin { address, connection_id, user, collation_id, found_rows, credential } => {
+    let (address, login, node_variables) = match opening? {
+        Opening::Twin { address, connection_id, user, collation_id, found_rows, credential, node_variables } => {
             let (host, access) = (credential.host.clone(), seat.accounts.access(credential));
-            (address, Login { connection_id, user, host, collation_id, found_rows, access })
+            (address, Login { connection_id, user, host, collation_id, found_rows, access }, node_variables)
         }
         Opening::Interruption { address } => {
             twins.order(address, Order::Interrupt).await;
@@ -115,6 +115,7 @@ pub async fn host(services: Arc<Services>, mut link: Link, hang_up: HangUp) -> R
     twins.0.lock().insert(address, sender);
     let serve = async {
         let mut session = Session::new(services.clone(), login)?;
+        session.node_variables = node_variables;
         session.watch_for(hang_up.clone());
         link.send(&()).await?;
         session.answer_requests(Line { link, output: Vec::new(), has_ended }, address).await

@@ -73,6 +73,12 @@ impl Redo {
         Box::pin(runtime::wait_until(&self.advanced, || (progress.load(SeqCst) >= lsn).then_some(()))).await
     }
 
+    /// While a write or a sync is under way, where it began.
+    pub fn work_under_way(&self) -> Option<Lsn> {
+        let work = [(&self.syncing, &self.synced), (&self.writing, &self.written)];
+        work.into_iter().find(|(busy, _)| busy.load(SeqCst)).map(|(_, progress)| progress.load(SeqCst))
+    }
+
     pub fn written_end(&self) -> WrittenEnd {
         let (log, _) = &*self.current.lock();
         let lsn = self.written.load(SeqCst);

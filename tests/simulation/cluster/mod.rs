@@ -147,6 +147,15 @@ impl Run {
                 world.count("all", "crash of all nodes");
                 self.nodes.iter().for_each(|node| node.process().crash(crash));
             }
+            5 if world.one_in(2) => {
+                world.count(node.name, "stuck disk");
+                process.is_disk_stuck.set(true);
+                let time = world.delay(20 * TIMEOUT_MS).min(20 * Duration::from_millis(TIMEOUT_MS));
+                runtime::spawn(async move {
+                    sleep(time).await;
+                    process.is_disk_stuck.set(false);
+                });
+            }
             5 => process.good_syncs.set(Some(world.within(0..12))),
             6..8 => node.shut_down(),
             8..10 => {
