@@ -4,7 +4,7 @@ mod common;
 mod support;
 
 use common::{Server, wait_until};
-use mysql::binlog::events::EventData;
+use mysql::binlog::events::{EventData, RowsEventData};
 use support::{applier_error, binlog, failure};
 
 /// A source and its replica, both with the database `d`.
@@ -215,4 +215,34 @@ fn a_source_lists_its_replicas_and_its_events() {
     let some = format!("SHOW BINLOG EVENTS IN 'binlog.000001' FROM {} LIMIT 1, 2", events[3].1);
     assert_eq!(source.rows::<Listed>(&some), events[4..6]);
     assert_eq!(failure(&mut source.connect(), "SHOW BINLOG EVENTS FROM 5"), Some(1220));
+}
+
+#[test]
+fn partial_images_have_the_assigned_columns_also_down_a_chain() {
+    let flags = ["--ndb-log-updated-only"];
+    let (source, replica) = (Server::start(1, &flags), Server::start(2, &flags));
+    // A server with a source logs whole rows unless the table has a conflict function.
+    replica.run("INSERT INTO mysql.ndb_replication VALUES ('d', 't', 7, 0, 'NDB$MAX_DELETE_WIN(id)')");
+    replica.follow(&source);
+    source.run("CREATE DATABASE d; CREATE TABLE d.t (id INT UNSIGNED PRIMARY KEY, a INT, b INT, c INT UNIQUE, e INT)");
+    for script in [
+        "INSERT INTO d.t VALUES (1, 1, 1, 1, 1), (2, 2, 2, 2, 2)",
+        "UPDATE d.t SET a = 1, b = 5 WHERE id = 1",
+        "INSERT INTO d.t (id) VALUES (1) ON DUPLICATE KEY UPDATE c = 1, e = 6",
+        "BEGIN; UPDATE d.t SET a = 1, b = 7 WHERE id = 1; SAVEPOINT s; UPDATE d.t SET c = 1, b = 8 WHERE id = 1; \
+         ROLLBACK TO s; UPDATE d.t SET e = 9 WHERE id = 1; COMMIT",
+    ] {
+        source.run(script);
+        replica.catch_up(&source);
+        replica.position();
+    }
+    for server in [&source, &replica] {
+        let updates = binlog::events(server).into_iter().filter_map(|event| match event.read_data().unwrap() {
+            Some(EventData::RowsEvent(RowsEventData::UpdateRowsEvent(rows))) => {
+                Some(rows.columns_after_image().iter_ones().collect::<Vec<_>>())
+            }
+            _ => None,
+        });
+        assert_eq!(updates.collect::<Vec<_>>(), [vec![0, 1, 2], vec![0, 3, 4], vec![0, 1, 2, 4]]);
+    }
 }

@@ -1,5 +1,7 @@
 //! An epoch's rows in the order of the binlog, and the form in which each is logged.
 
+use hashbrown::HashMap;
+
 use super::event::kind;
 use super::order::{Logged, order};
 use crate::mysql::quote_identifier;
@@ -12,6 +14,8 @@ pub(super) struct Row<'a> {
     pub piece: &'a Piece,
     pub by: Provenance,
     pub change: Change<&'a [u8]>,
+    /// The numbers of the columns that an update assigned, if its images are partial.
+    assigned: &'a [[u8; 2]],
 }
 
 pub(super) struct EpochRows<'a> {
@@ -20,6 +24,8 @@ pub(super) struct EpochRows<'a> {
     /// The rows that come next, last first, and the first piece that they are from.
     rows: Vec<Logged<'a>>,
     piece: Option<&'a Piece>,
+    /// For `rows`, by the address of the after-image.
+    assigned: HashMap<usize, &'a [[u8; 2]]>,
 }
 
 impl<'a> EpochRows<'a> {
@@ -27,7 +33,16 @@ impl<'a> EpochRows<'a> {
         let mut pieces: Vec<_> = changes.pieces().filter(|_| changes.ddl.is_none()).collect();
         pieces.sort_by_key(|piece| (piece.lsn, piece.table.id));
         pieces.reverse();
-        Self { pieces, rows: Vec::new(), piece: None }
+        Self { pieces, rows: Vec::new(), piece: None, assigned: HashMap::new() }
+    }
+
+    #[inline]
+    fn read(&mut self, piece: &'a Piece) {
+        self.rows.extend(Changes::new(&piece.changes).map(|(by, change)| (by, change.within(&piece.changes))));
+        if piece.format.updated_only {
+            let updates = Changes::new(&piece.changes).assigned();
+            self.assigned.extend(updates.map(|(after, columns)| (after.as_ptr().addr(), columns)));
+        }
     }
 }
 
@@ -36,18 +51,16 @@ impl<'a> Iterator for EpochRows<'a> {
 
     #[inline]
     fn next(&mut self) -> Option<Row<'a>> {
-        let read =
-            |piece: &'a Piece| Changes::new(&piece.changes).map(|(by, change)| (by, change.within(&piece.changes)));
         while self.rows.is_empty() {
             let piece = self.pieces.pop()?;
             self.piece = Some(piece);
-            self.rows.extend(read(piece));
+            self.read(piece);
             let (has_unique, is_keyless) = (piece.table.unique_mask != 0, piece.table.layout.has_hidden_key());
             if has_unique || is_keyless {
                 while let Some(more) =
                     self.pieces.pop_if(|more| (more.lsn, more.table.id) == (piece.lsn, piece.table.id))
                 {
-                    self.rows.extend(read(more));
+                    self.read(more);
                 }
             }
             if is_keyless {
@@ -65,7 +78,12 @@ impl<'a> Iterator for EpochRows<'a> {
             self.rows.reverse();
         }
         let (piece, (by, change)) = self.piece.zip(self.rows.pop())?;
-        Some(Row { piece, by: Provenance { stamp: by.stamp.or_commit(piece.stamp), ..by }, change })
+        let assigned = match change {
+            Change::Update { after, .. } if piece.format.updated_only => self.assigned.remove(&after.as_ptr().addr()),
+            _ => None,
+        };
+        let by = Provenance { stamp: by.stamp.or_commit(piece.stamp), ..by };
+        Some(Row { piece, by, change, assigned: assigned.unwrap_or_default() })
     }
 }
 
@@ -130,8 +148,9 @@ impl<'a> Row<'a> {
             _ if table.layout.has_hidden_key() || self.by.marks == Marks::IDLE_REPAIR => {}
             Change::Delete { .. } if format.updated_only || self.by.marks.has(Marks::REFRESH) => first.extend(key),
             Change::Update { before, after } => {
-                let is_kept =
-                    |column| !format.updated_only || is_key(column) || format.kept_column == Some(column as u16);
+                let is_assigned =
+                    |column: u16| self.assigned.contains(&column.to_le_bytes()) || format.kept_column == Some(column);
+                let is_kept = |column| !format.updated_only || is_key(column) || is_assigned(column as u16);
                 let fields = table.layout.fields(before).zip(table.layout.fields(after));
                 first.extend(fields.enumerate().map(|(column, (old, new))| old != new || is_kept(column)));
                 if format.minimal && !format.update_as_write {
@@ -151,6 +170,8 @@ impl<'a> Row<'a> {
     /// Whether it is an update whose images would have nothing but the key.
     #[inline]
     pub fn is_empty_update(&self) -> bool {
-        self.piece.format.updated_only && matches!(self.change, Change::Update { before, after } if before == after)
+        self.piece.format.updated_only
+            && self.assigned.is_empty()
+            && matches!(self.change, Change::Update { before, after } if before == after)
     }
 }

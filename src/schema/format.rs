@@ -4,7 +4,7 @@
 pub struct LogFormat {
     pub is_logged: bool,
     pub update_as_write: bool,
-    /// Updates carry the key and the changed columns, deletes only the key.
+    /// Updates carry the key and the assigned columns, deletes only the key.
     pub updated_only: bool,
     /// An update's before-image is the key, which its after-image leaves out.
     pub minimal: bool,

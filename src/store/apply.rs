@@ -137,7 +137,10 @@ impl Fragment {
             (_, Some(shape), None) if !shape.can_insert => return,
             _ => change.after,
         };
-        self.put(writer, change.key, row, image, by);
+        let (id, _) = self.put(writer, change.key, row, image, by);
+        if let Some(shape) = change.source.shape.as_ref().filter(|shape| shape.is_partial && self.format.updated_only) {
+            self.note_assigned(id, shape.after.iter().copied());
+        }
         found.auto_increment = self.schema.auto_increment_of(image).max(found.auto_increment);
     }
 

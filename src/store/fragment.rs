@@ -321,7 +321,9 @@ impl Fragment {
 
     /// Takes back the writer's last change. Returns false if none was left.
     pub fn undo_last(&mut self, writer: WriterId) -> bool {
-        let Some(undo) = self.versions[writer].undos.pop() else { return false };
+        let own = &mut self.versions[writer];
+        let Some(undo) = own.undos.pop() else { return false };
+        while own.assigned.pop_if(|(at, _)| *at as usize == own.undos.len()).is_some() {}
         let row = &mut self.rows[undo.row];
         for at in bits(if row.is_live() { undo.rekeyed } else { 0 }) {
             self.indexes[at].remove(self.schema.index_key_of(at, &row.image, &mut self.scratch), undo.row);

@@ -9,6 +9,7 @@
 //! that an older snapshot must see. A commit is one store into the shared [`TxnState`].
 
 mod apply;
+mod assigned;
 mod batch;
 mod copy;
 mod fragment;

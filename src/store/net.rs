@@ -32,7 +32,7 @@ pub enum Superseded {
 impl Fragment {
     /// The same writer's change to the row before this one.
     #[inline]
-    fn earlier(&self, undo: &Undo) -> Option<Link> {
+    pub(super) fn earlier(&self, undo: &Undo) -> Option<Link> {
         undo.before_link.filter(|_| undo.before_lsn == UNCOMMITTED)
     }
 

@@ -1,7 +1,7 @@
 //! A table: its schema and its fragments. DDL never changes one; it makes another.
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock};
 
 use crossbeam::utils::CachePadded;
@@ -67,6 +67,8 @@ pub struct Table {
     pub exceptions: AtomicU32,
     /// The highest AUTO_INCREMENT value that was handed out or stored.
     last_auto_increment: AtomicU64,
+    /// From its format, which takes a latch to read.
+    logs_partial_images: AtomicBool,
 }
 
 impl Table {
@@ -86,6 +88,7 @@ impl Table {
             fragments,
             memory: memory.clone(),
             gate: CachePadded::default(),
+            logs_partial_images: false.into(),
             unique_latch: Mutex::new(()),
             exceptions: 0.into(),
             last_auto_increment: schema.def.first_auto_increment.saturating_sub(1).into(),
@@ -145,7 +148,13 @@ impl Table {
         self.latch(0).format
     }
 
+    #[inline]
+    pub(super) fn logs_partial_images(&self) -> bool {
+        self.logs_partial_images.load(Relaxed)
+    }
+
     pub fn set_format(&self, format: LogFormat) {
+        self.logs_partial_images.store(format.updated_only, Relaxed);
         self.fragments.iter().for_each(|fragment| fragment.lock().format = format);
     }
 

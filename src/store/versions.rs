@@ -56,6 +56,8 @@ impl Undo {
 pub(super) struct Writer {
     pub state: Arc<TxnState>,
     pub undos: Vec<Undo>,
+    /// Positions in `undos`, in order, each with a column that the change assigned.
+    pub assigned: Vec<(u32, u16)>,
     /// How many of `undos` are already purged.
     pub purged: usize,
 }
@@ -76,7 +78,7 @@ impl Versions {
             self.writers.push(None);
             (WriterId(NonZeroU32::new(self.writers.len() as u32).expect("one was just added")), Vec::new())
         });
-        self.writers[id.slot()] = Some(Writer { state: state.clone(), undos, purged: 0 });
+        self.writers[id.slot()] = Some(Writer { state: state.clone(), undos, assigned: Vec::new(), purged: 0 });
         id
     }
 

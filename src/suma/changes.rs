@@ -5,8 +5,9 @@
 //! ```
 //!
 //! Two bits of the kind say whether marks and a stamp are there. A stamp holds until the next one; before the
-//! first, changes have their commit's.
+//! first, changes have their commit's. An update may have a third string: the columns that were assigned, each a u16.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use crate::stamp::{Marks, Provenance, Stamp};
@@ -35,6 +36,7 @@ const WRITE: u8 = 1;
 const UPDATE: u8 = 2;
 const DELETE: u8 = 3;
 const DELETE_KEY: u8 = 4;
+const UPDATE_WITH_COLUMNS: u8 = 5;
 const HAS_MARKS: u8 = 0x40;
 const HAS_STAMP: u8 = 0x80;
 
@@ -56,6 +58,23 @@ impl Change<&[u8]> {
             Change::Write { after: only } | Change::Delete { before: only } | Change::DeleteKey { key: only } => {
                 only.len()
             }
+        }
+    }
+
+    /// As `encode`, and an update also says which columns were assigned.
+    pub fn encode_assigned(
+        self,
+        columns: impl Iterator<Item = u16>,
+        by: Provenance,
+        last_stamp: &mut Stamp,
+        out: &mut Vec<u8>,
+    ) {
+        let (start, columns) = (out.len(), BTreeSet::from_iter(columns));
+        self.encode(by, last_stamp, out);
+        if matches!(self, Change::Update { .. }) && !columns.is_empty() {
+            out[start] += UPDATE_WITH_COLUMNS - UPDATE;
+            put_varint(2 * columns.len() as u32, out);
+            out.extend(columns.into_iter().flat_map(u16::to_le_bytes));
         }
     }
 
@@ -112,6 +131,20 @@ impl<'a> Changes<'a> {
         self.at == self.bytes.len()
     }
 
+    /// The after-image and the assigned columns of each update that has them.
+    pub fn assigned(mut self) -> impl Iterator<Item = (&'a [u8], &'a [[u8; 2]])> {
+        std::iter::from_fn(move || {
+            loop {
+                if let (_, Change::Update { after, .. }) = self.next()?
+                    && after.end < self.at
+                {
+                    let columns = self.string(&mut after.end.clone())?;
+                    return Some((&self.bytes[after], self.bytes[columns].as_chunks().0));
+                }
+            }
+        })
+    }
+
     #[inline]
     fn varint(&self, at: &mut usize) -> Option<u32> {
         let mut value = 0;
@@ -151,6 +184,10 @@ impl Iterator for Changes<'_> {
         let change = match kind & !(HAS_MARKS | HAS_STAMP) {
             WRITE => Change::Write { after: first },
             UPDATE => Change::Update { before: first, after: self.string(&mut at)? },
+            UPDATE_WITH_COLUMNS => {
+                let (after, _columns) = (self.string(&mut at)?, self.string(&mut at)?);
+                Change::Update { before: first, after }
+            }
             DELETE => Change::Delete { before: first },
             DELETE_KEY => Change::DeleteKey { key: first },
             _ => return None,

@@ -96,7 +96,10 @@ impl Sealer {
                 let guess = ((change.bytes() + ENTRY_OVERHEAD_BYTES) * rows).min(MAX_GUESS_BYTES);
                 *record = format::begin_changes(table.schema.id, logging[which], format, guess);
             }
-            change.encode(by, last_stamp, record);
+            match format.updated_only {
+                true => change.encode_assigned(fragment.assigned_columns(writer, net.row), by, last_stamp, record),
+                false => change.encode(by, last_stamp, record),
+            }
         });
         for ((mut record, _), logging) in records.into_iter().zip(logging).filter(|((record, _), _)| !record.is_empty())
         {

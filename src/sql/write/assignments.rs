@@ -117,6 +117,13 @@ impl Update {
         })
     }
 
+    /// After `apply` has changed the row with this key.
+    #[inline]
+    pub fn note_assigned(&self, table: &Table, key: &[u8]) {
+        let columns = table.def().columns.iter().zip(&self.last);
+        table.note_assigned(key, columns.map(|(column, last)| last.is_some() || column.on_update_now));
+    }
+
     /// Leaves the row's new image in `image`, and says whether that is a change. Each assignment sees those before it.
     #[inline]
     pub fn apply(

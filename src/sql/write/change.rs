@@ -201,7 +201,11 @@ impl Writer<'_> {
         };
         match transaction.modify(table, key, edit).await {
             Ok(false) => return Ok(()),
-            Ok(true) => counts.changed += u64::from(changed),
+            Ok(true) if changed => {
+                counts.changed += 1;
+                plan.update.iter().for_each(|update| update.note_assigned(table, key));
+            }
+            Ok(true) => {}
             Err(error) if plan.ignore && error.code() == Code::DUPLICATE_ENTRY => context.rules.warn(error),
             Err(error) => return Err(error),
         }

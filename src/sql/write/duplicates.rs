@@ -137,6 +137,7 @@ impl Writer<'_> {
         }
         progress.met += 1;
         if edit == Edit::Update {
+            update.note_assigned(table, key);
             progress.updated += 1;
             progress.numbering.latest = id;
         }
