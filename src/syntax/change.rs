@@ -61,7 +61,7 @@ impl Parser<'_> {
     fn assignments(&mut self) -> Result<Assignments> {
         self.list(|parser| {
             let column = parser.column_name()?;
-            if parser.accept_any(&["=", ":="]) { Ok((column, parser.expr()?)) } else { Err(parser.error()) }
+            if parser.accept_any(&["=", ":="]) { Ok((column, parser.expr()?)) } else { Err(parser.syntax_error()) }
         })
     }
 
@@ -123,7 +123,7 @@ impl Parser<'_> {
         let ignored_lines = match self.row_count("IGNORE")? {
             None => 0,
             Some(Expr::Constant(Value::Int(count))) if self.accept_any(&["LINES", "ROWS"]) => count as u64,
-            Some(_) => return Err(self.error()),
+            Some(_) => return Err(self.syntax_error()),
         };
         let field = |parser: &mut Self| match parser.peek() {
             Some(token) if token.kind == Kind::Variable => parser.user_variable().map(LoadField::Variable),
@@ -175,7 +175,7 @@ impl Parser<'_> {
         let token = self
             .peek()
             .filter(|token| matches!(token.kind, Kind::String(_) | Kind::Hex(_)))
-            .ok_or_else(|| self.error())?;
+            .ok_or_else(|| self.syntax_error())?;
         self.position += 1;
         let bytes = token.value(self.sql, self.encoding)?.bytes().into_owned();
         if bytes.len() > MAX_BYTES { Err(wrong_separator()) } else { Ok(bytes) }

@@ -17,43 +17,45 @@ impl Parser<'_> {
     pub fn with_common_tables<T>(&mut self, rule: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         const MAX_IN_SCOPE: usize = 256;
         self.refuse(&["WITH RECURSIVE"])?;
-        let outer = self.common_tables.len();
+        let outer = self.state.common_tables.len();
         let define = |parser: &mut Self| {
             let name = parser.identifier()?;
-            if parser.common_tables[outer..].iter().any(|other| other.name == name) {
+            if parser.state.common_tables[outer..].iter().any(|other| other.name == name) {
                 return Err(Error::new(Code::REPEATED_TABLE, format!("Not unique table/alias: '{name:.64}'")));
             }
-            if parser.common_tables.len() == MAX_IN_SCOPE {
+            if parser.state.common_tables.len() == MAX_IN_SCOPE {
                 return Err(Error::unsupported(format_args!("WITH of over {MAX_IN_SCOPE} tables")));
             }
             let columns = if parser.sees("(") { parser.tuple(Self::identifier)? } else { Vec::new() };
             parser.expect("AS (")?;
-            let table = CommonTable { name, columns, position: parser.position, param_count: parser.param_count };
+            let table = CommonTable { name, columns, position: parser.position, param_count: parser.state.param_count };
             parser.inner_query()?;
-            parser.common_tables.push(table);
+            parser.state.common_tables.push(table);
             parser.expect(")")
         };
         if self.accept("WITH") {
             self.list(define)?;
             self.refuse(&["UPDATE", "DELETE"]).map_err(|_| Error::unsupported("WITH before UPDATE or DELETE"))?;
         }
-        rule(self).inspect(|_| self.common_tables.truncate(outer))
+        rule(self).inspect(|_| self.state.common_tables.truncate(outer))
     }
 
     /// What a name in FROM stands for.
     pub fn named_source(&mut self, target: Target) -> Result<FromItem> {
         let is_meant = |table: &CommonTable| target.table.database.is_none() && table.name == target.table.table;
-        let Some(found) = self.common_tables.iter().rposition(is_meant) else { return Ok(FromItem::Table(target)) };
+        let Some(found) = self.state.common_tables.iter().rposition(is_meant) else {
+            return Ok(FromItem::Table(target));
+        };
         // Its query sees only the tables that were defined before it.
-        let (later, here) = (self.common_tables.split_off(found), (self.position, self.param_count));
-        (self.position, self.param_count) = (later[0].position, later[0].param_count);
+        let (later, here) = (self.state.common_tables.split_off(found), (self.position, self.state.param_count));
+        (self.position, self.state.param_count) = (later[0].position, later[0].param_count);
         let (query, columns) = (Box::new(self.inner_query()?), later[0].columns.clone());
-        self.repeated_tokens += self.position - later[0].position + columns.len();
-        if self.repeated_tokens > MAX_TOKENS {
+        self.state.repeated_tokens += self.position - later[0].position + columns.len();
+        if self.state.repeated_tokens > MAX_TOKENS {
             return Err(too_many_tokens());
         }
-        (self.position, self.param_count) = here;
-        self.common_tables.extend(later);
+        (self.position, self.state.param_count) = here;
+        self.state.common_tables.extend(later);
         Ok(FromItem::Derived { query, alias: target.alias.unwrap_or(target.table.table), columns })
     }
 }

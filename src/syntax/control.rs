@@ -57,7 +57,7 @@ impl Parser<'_> {
             match parser.access_mode() {
                 Some(mode) if read_only.is_none_or(|known| known == mode) => read_only = Some(mode),
                 None if parser.accept("WITH CONSISTENT SNAPSHOT") => with_snapshot = true,
-                _ => return Err(parser.error()),
+                _ => return Err(parser.syntax_error()),
             }
             Ok(())
         };
@@ -88,9 +88,9 @@ impl Parser<'_> {
             let earlier =
                 match parser.accept_any(&["ISOLATION LEVEL REPEATABLE READ", "ISOLATION LEVEL READ COMMITTED"]) {
                     true => given.repeatable_read.replace(repeats),
-                    false => given.read_only.replace(parser.access_mode().ok_or_else(|| parser.error())?),
+                    false => given.read_only.replace(parser.access_mode().ok_or_else(|| parser.syntax_error())?),
                 };
-            earlier.map_or(Ok(()), |_| Err(parser.error()))
+            earlier.map_or(Ok(()), |_| Err(parser.syntax_error()))
         })?;
         Ok(given)
     }

@@ -1,8 +1,8 @@
 //! A cursor over a statement's tokens, for the grammars of DDL and administration.
 
-use super::lexer::{Kind, Lexer, Token, syntax_error};
+use super::lexer::{Kind, Lexer, Token};
 use super::literal::Encoding;
-use super::reserved::is_reserved;
+use super::tokens::{Tokens, syntax_error_at_token};
 use crate::error::{Code, Error, Result};
 use crate::schema::TableName;
 use crate::value::{Charset, Collation, Value};
@@ -11,16 +11,11 @@ const MAX_STATEMENT_BYTES: usize = 1 << 20;
 const MAX_NAME_CHARS: usize = 64;
 const UTF8: Encoding = Encoding { client: Charset::Utf8mb4, connection: Collation::Utf8mb4AiCi };
 
-#[derive(Clone)]
-pub(super) struct Cursor<'a> {
-    sql: &'a [u8],
-    tokens: Vec<Token>,
-    position: usize,
-    /// The statement may hold a password, so errors do not quote it.
-    secret: bool,
-    /// Tokens for which the binlog has other text, in order.
-    replaced: Vec<(Token, &'static str)>,
-}
+pub(super) type Cursor<'a> = Tokens<'a, Replacements>;
+
+/// Tokens for which the binlog has other text, in order.
+#[derive(Clone, Default)]
+pub(super) struct Replacements(Vec<(Token, &'static str)>);
 
 impl<'a> Cursor<'a> {
     /// `None` unless the statement begins with one of `verbs`.
@@ -40,21 +35,21 @@ impl<'a> Cursor<'a> {
             }
         }
         while tokens.pop_if(|token| token.is(sql, ";")).is_some() {}
-        Ok(Some(Self { sql, tokens, position: 0, secret: false, replaced: Vec::new() }))
+        Ok(Some(Self::new(sql, tokens, UTF8)))
     }
 
     pub fn keep_secret(&mut self) {
-        self.secret = true;
+        self.is_secret = true;
     }
 
     /// The next token, if its kind is wanted.
-    fn peek(&self, wanted: impl FnOnce(Kind) -> bool) -> Option<Token> {
-        self.tokens.get(self.position).copied().filter(|token| wanted(token.kind))
+    fn peek_if(&self, wanted: impl FnOnce(Kind) -> bool) -> Option<Token> {
+        self.peek().filter(|token| wanted(token.kind))
     }
 
     /// The next token in upper case, if it is a word without quotes.
     pub fn peek_word(&self) -> Option<String> {
-        self.peek(|kind| kind == Kind::Word).map(|word| String::from_utf8_lossy(word.text(self.sql)).to_uppercase())
+        self.peek_if(|kind| kind == Kind::Word).map(|word| String::from_utf8_lossy(word.text(self.sql)).to_uppercase())
     }
 
     pub fn advance(&mut self) {
@@ -72,55 +67,22 @@ impl<'a> Cursor<'a> {
 
     /// As `log_last_as`, for a token after all that were replaced so far.
     pub fn log_as(&mut self, position: usize, text: &'static str) {
-        self.replaced.push((self.tokens[position], text));
+        self.state.0.push((self.tokens[position], text));
     }
 
     /// Keeps the tokens taken since `start` out of the binlog.
     pub fn leave_unlogged(&mut self, start: usize) {
-        self.replaced.extend(self.tokens[start..self.position].iter().map(|&token| (token, "")));
+        self.state.0.extend(self.tokens[start..self.position].iter().map(|&token| (token, "")));
     }
 
     pub fn logged_text(&self) -> String {
         let (mut text, mut copied) = (Vec::new(), 0);
-        for (token, replacement) in &self.replaced {
+        for (token, replacement) in &self.state.0 {
             text.extend([&self.sql[copied..token.start as usize], replacement.as_bytes()].concat());
             copied = token.end as usize;
         }
         text.extend(&self.sql[copied..]);
         String::from_utf8_lossy(&text).into()
-    }
-
-    pub fn at_end(&self) -> bool {
-        self.position >= self.tokens.len()
-    }
-
-    /// Whether `phrase` comes next: keywords and punctuation, set apart by spaces.
-    pub fn sees(&self, phrase: &str) -> bool {
-        phrase.split(' ').enumerate().all(|(ahead, part)| self.sees_at(ahead, part))
-    }
-
-    fn sees_at(&self, ahead: usize, text: &str) -> bool {
-        self.tokens.get(self.position + ahead).is_some_and(|token| token.is(self.sql, text))
-    }
-
-    pub fn accept(&mut self, phrase: &str) -> bool {
-        let seen = self.sees(phrase);
-        if seen {
-            self.position += phrase.split(' ').count();
-        }
-        seen
-    }
-
-    pub fn accept_any(&mut self, phrases: &[&str]) -> bool {
-        phrases.iter().any(|phrase| self.accept(phrase))
-    }
-
-    pub fn expect(&mut self, phrase: &str) -> Result<()> {
-        if self.accept(phrase) { Ok(()) } else { Err(self.syntax_error()) }
-    }
-
-    pub fn expect_end(&self) -> Result<()> {
-        if self.at_end() { Ok(()) } else { Err(self.syntax_error()) }
     }
 
     /// Error 1235 if one of `features` comes next.
@@ -134,36 +96,16 @@ impl<'a> Cursor<'a> {
     /// Error 1235 naming the next word, for a place where MySQL has many that Epochline lacks.
     pub fn unsupported(&self, context: &str) -> Error {
         match self.peek_word() {
-            Some(word) if !self.secret => Error::unsupported(format_args!("{context} {word:.64}")),
+            Some(word) if !self.is_secret => Error::unsupported(format_args!("{context} {word:.64}")),
             _ => self.syntax_error(),
         }
     }
 
-    pub fn syntax_error(&self) -> Error {
-        if self.secret {
-            return syntax_error_at_token(self.position);
-        }
-        syntax_error(self.sql, self.peek(|_| true).map_or(self.sql.len(), |token| token.start as usize))
-    }
-
     /// Takes all the text that is left, for another grammar.
     pub fn rest(&mut self) -> Result<String> {
-        let first = self.peek(|_| true).ok_or_else(|| self.syntax_error())?;
+        let first = self.peek().ok_or_else(|| self.syntax_error())?;
         self.position = self.tokens.len();
         Ok(String::from_utf8_lossy(&self.sql[first.start as usize..]).into())
-    }
-
-    /// One or more items with commas between them.
-    pub fn list<T>(&mut self, mut item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
-        let mut items = vec![item(self)?];
-        while self.accept(",") {
-            items.push(item(self)?);
-        }
-        Ok(items)
-    }
-
-    pub fn sees_identifier(&self) -> bool {
-        self.peek(|kind| kind == Kind::Quoted).is_some() || self.peek_word().is_some_and(|word| !is_reserved(&word))
     }
 
     pub fn identifier(&mut self) -> Result<String> {
@@ -172,7 +114,7 @@ impl<'a> Cursor<'a> {
 
     /// An identifier or a reserved word.
     fn word(&mut self) -> Result<String> {
-        let word = self.peek(|kind| matches!(kind, Kind::Word | Kind::Quoted)).ok_or_else(|| self.syntax_error())?;
+        let word = self.peek_if(|kind| matches!(kind, Kind::Word | Kind::Quoted)).ok_or_else(|| self.syntax_error())?;
         let name = word.name(self.sql, UTF8.client)?;
         if name.chars().count() > MAX_NAME_CHARS {
             return Err(Error::new(Code::NAME_TOO_LONG, format!("Identifier name '{name:.100}' is too long")));
@@ -210,14 +152,14 @@ impl<'a> Cursor<'a> {
     }
 
     pub fn accept_string(&mut self) -> Option<String> {
-        let text = self.peek(|kind| kind == Kind::String(None))?.name(self.sql, UTF8.client).ok()?;
+        let text = self.peek_if(|kind| kind == Kind::String(None))?.name(self.sql, UTF8.client).ok()?;
         self.advance();
         Some(text)
     }
 
     /// The host that follows a user's name: `@host`, with or without quotes.
     pub fn accept_at_name(&mut self) -> Result<Option<String>> {
-        let Some(token) = self.peek(|kind| kind == Kind::Variable) else { return Ok(None) };
+        let Some(token) = self.peek_if(|kind| kind == Kind::Variable) else { return Ok(None) };
         self.advance();
         match super::parser::variable(self.sql, token, UTF8.client) {
             Ok(super::statement::Variable::User(name)) => Ok(Some(name)),
@@ -231,7 +173,8 @@ impl<'a> Cursor<'a> {
     }
 
     pub fn number<T: std::str::FromStr>(&mut self) -> Result<T> {
-        let digits = self.peek(|kind| kind == Kind::Number).and_then(|token| str::from_utf8(token.text(self.sql)).ok());
+        let digits =
+            self.peek_if(|kind| kind == Kind::Number).and_then(|token| str::from_utf8(token.text(self.sql)).ok());
         let number = digits.and_then(|digits| digits.parse().ok()).ok_or_else(|| self.syntax_error())?;
         self.advance();
         Ok(number)
@@ -241,10 +184,10 @@ impl<'a> Cursor<'a> {
     pub fn accept_literal(&mut self) -> Result<Option<Value>> {
         let negative = self.accept("-");
         let value = if negative || self.accept("+") {
-            let digits = self.peek(|kind| kind == Kind::Number).ok_or_else(|| self.syntax_error())?.text(self.sql);
+            let digits = self.peek_if(|kind| kind == Kind::Number).ok_or_else(|| self.syntax_error())?.text(self.sql);
             Value::parse_number(&[if negative { b"-" } else { b"+" }, digits].concat())?
         } else {
-            let Some(literal) = self.peek(|_| true).filter(|token| token.is_literal()) else { return Ok(None) };
+            let Some(literal) = self.peek().filter(|token| token.is_literal()) else { return Ok(None) };
             literal.value(self.sql, UTF8)?.into_owned()
         };
         self.advance();
@@ -275,8 +218,4 @@ fn check_name(name: String, code: Code, kind: &str) -> Result<String> {
         return Err(Error::new(code, format!("Incorrect {kind} name '{name}'")));
     }
     Ok(name)
-}
-
-fn syntax_error_at_token(position: usize) -> Error {
-    Error::new(Code::SYNTAX, format!("You have an error in your SQL syntax at token {}", position + 1))
 }

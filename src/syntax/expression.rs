@@ -110,7 +110,7 @@ impl Parser<'_> {
                     let truths =
                         [("TRUE", Operator::IsTrue), ("FALSE", Operator::IsFalse), ("UNKNOWN", Operator::IsNull)];
                     let (_, test) =
-                        truths.into_iter().find(|(word, _)| self.accept(word)).ok_or_else(|| self.error())?;
+                        truths.into_iter().find(|(word, _)| self.accept(word)).ok_or_else(|| self.syntax_error())?;
                     return negated_if(negated, apply(test, [left])?);
                 }
                 negated_if(negated, apply(Operator::IsNull, [left])?)?
@@ -210,14 +210,14 @@ impl Parser<'_> {
     }
 
     fn primary(&mut self) -> Result<Expr> {
-        let token = self.peek().ok_or_else(|| self.error())?;
+        let token = self.peek().ok_or_else(|| self.syntax_error())?;
         match token.kind {
             Kind::Symbol if self.accept("(") => self.parenthesized(),
             Kind::Symbol if self.accept("?") => {
-                self.param_count += 1;
-                Ok(Expr::Param(self.param_count - 1))
+                self.state.param_count += 1;
+                Ok(Expr::Param(self.state.param_count - 1))
             }
-            Kind::Symbol => Err(self.refuse(&["{"]).err().unwrap_or_else(|| self.error())),
+            Kind::Symbol => Err(self.refuse(&["{"]).err().unwrap_or_else(|| self.syntax_error())),
             Kind::Variable if self.sees_at(1, ":=") => Err(Error::unsupported("assignment within an expression")),
             Kind::Variable => Ok(Expr::Variable(variable(self.sql, self.next()?, self.encoding.client)?)),
             Kind::Word if !self.sees_at(1, ".") => self.keyword_or_call()?.map_or_else(|| self.column(), Ok),
@@ -262,7 +262,7 @@ impl Parser<'_> {
     }
 
     pub(super) fn string(&mut self) -> Result<Value> {
-        self.peek().filter(|token| matches!(token.kind, Kind::String(_))).ok_or_else(|| self.error())?;
+        self.peek().filter(|token| matches!(token.kind, Kind::String(_))).ok_or_else(|| self.syntax_error())?;
         Ok(self.next()?.value(self.sql, self.encoding)?.into_owned())
     }
 }

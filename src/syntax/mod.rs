@@ -35,6 +35,7 @@ mod show_warnings;
 mod special;
 pub mod statement;
 mod template;
+mod tokens;
 pub mod tree;
 
 pub use account::{

@@ -22,7 +22,7 @@ pub fn parse(sql: &[u8], encoding: Encoding) -> Result<Option<(Statement, usize)
         && (begins(&explained, VERBS) || begins(&explained, &["FORMAT =", "ANALYZE", "FOR", "INTO"]));
     let statement = if explains || begins(&lexer, VERBS) || begins(&lexer, &["LOAD", "DO"]) {
         let mut parser = Parser::new(sql, parser::collect(&mut lexer, false)?, encoding);
-        parser.whole(Parser::statement).inspect(|_| param_count = parser.param_count)?
+        parser.whole(Parser::statement).inspect(|_| param_count = parser.state.param_count)?
     } else if begins(&lexer, control::VERBS) {
         Statement::Control(Parser::new(sql, parser::collect(&mut lexer, false)?, encoding).whole(Parser::control)?)
     } else if !lexer.clone().accept("SET PASSWORD") && lexer.accept("SET") {
@@ -139,9 +139,9 @@ impl SetParser<'_, '_> {
             }
             _ => {
                 let mut parser = Parser::new(sql, tokens, self.encoding);
-                parser.param_count = *self.param_count;
+                parser.state.param_count = *self.param_count;
                 let parsed = parser.whole(Parser::expr)?;
-                *self.param_count = parser.param_count;
+                *self.param_count = parser.state.param_count;
                 match parsed {
                     Expr::Default if is_system => None,
                     Expr::Column(ColumnName { qualifier, name }) if is_system && qualifier.is_empty() => {

@@ -1,10 +1,10 @@
 //! A cursor over the tokens of a query or a change of rows. Each part of the grammar adds its rules to [`Parser`].
 
 use super::common_table::CommonTable;
-use super::lexer::{Kind, Lexer, Token, syntax_error};
-use super::literal::{Encoding, unquote};
-use super::reserved::is_reserved;
+use super::lexer::{Lexer, Token, syntax_error};
+use super::literal::unquote;
 use super::statement::Variable;
+use super::tokens::Tokens;
 use crate::error::{Code, Error, Result};
 use crate::value::Charset;
 
@@ -12,11 +12,10 @@ pub(super) const MAX_TOKENS: usize = 500_000;
 /// Bounds the recursion of the parser, the planner and the evaluator.
 pub(super) const MAX_DEPTH: usize = 64;
 
-pub(super) struct Parser<'a> {
-    pub sql: &'a [u8],
-    pub tokens: Vec<Token>,
-    pub position: usize,
-    pub encoding: Encoding,
+pub(super) type Parser<'a> = Tokens<'a, QueryState>;
+
+#[derive(Default)]
+pub(super) struct QueryState {
     /// The `?`s met so far.
     pub param_count: usize,
     /// The variables of the statement's INTO. `None` where it may have none.
@@ -28,64 +27,12 @@ pub(super) struct Parser<'a> {
     depth: usize,
 }
 
-impl<'a> Parser<'a> {
-    pub fn new(sql: &'a [u8], tokens: Vec<Token>, encoding: Encoding) -> Self {
-        Self {
-            sql,
-            tokens,
-            position: 0,
-            encoding,
-            param_count: 0,
-            into: None,
-            common_tables: Vec::new(),
-            repeated_tokens: 0,
-            depth: 0,
-        }
-    }
-
-    pub fn peek(&self) -> Option<Token> {
-        self.peek_at(0)
-    }
-
-    pub fn peek_at(&self, ahead: usize) -> Option<Token> {
-        self.tokens.get(self.position + ahead).copied()
-    }
-
+impl Parser<'_> {
     /// The next token, or a syntax error at the end.
     pub fn next(&mut self) -> Result<Token> {
-        let token = self.peek().ok_or_else(|| self.error())?;
+        let token = self.peek().ok_or_else(|| self.syntax_error())?;
         self.position += 1;
         Ok(token)
-    }
-
-    pub fn at_end(&self) -> bool {
-        self.position >= self.tokens.len()
-    }
-
-    pub fn sees_at(&self, ahead: usize, text: &str) -> bool {
-        self.peek_at(ahead).is_some_and(|token| token.is(self.sql, text))
-    }
-
-    /// Whether `phrase` comes next: keywords and symbols, set apart by spaces.
-    pub fn sees(&self, phrase: &str) -> bool {
-        self.peek().is_some_and(|token| self.sql[token.start as usize].eq_ignore_ascii_case(&phrase.as_bytes()[0]))
-            && phrase.split(' ').enumerate().all(|(ahead, part)| self.sees_at(ahead, part))
-    }
-
-    pub fn accept(&mut self, phrase: &str) -> bool {
-        let seen = self.sees(phrase);
-        if seen {
-            self.position += phrase.split(' ').count();
-        }
-        seen
-    }
-
-    pub fn accept_any(&mut self, phrases: &[&str]) -> bool {
-        phrases.iter().any(|phrase| self.accept(phrase))
-    }
-
-    pub fn expect(&mut self, phrase: &str) -> Result<()> {
-        if self.accept(phrase) { Ok(()) } else { Err(self.error()) }
     }
 
     /// Error 1235 if one of `features` comes next.
@@ -93,20 +40,8 @@ impl<'a> Parser<'a> {
         features.iter().find(|feature| self.sees(feature)).map_or(Ok(()), |feature| Err(Error::unsupported(feature)))
     }
 
-    /// A syntax error at the next token.
-    pub fn error(&self) -> Error {
-        syntax_error(self.sql, self.peek().map_or(self.sql.len(), |token| token.start as usize))
-    }
-
-    pub fn sees_identifier(&self) -> bool {
-        self.peek().is_some_and(|token| match token.kind {
-            Kind::Word => !is_reserved(&String::from_utf8_lossy(token.text(self.sql))),
-            kind => kind == Kind::Quoted,
-        })
-    }
-
     pub fn identifier(&mut self) -> Result<String> {
-        if self.sees_identifier() { self.word() } else { Err(self.error()) }
+        if self.sees_identifier() { self.word() } else { Err(self.syntax_error()) }
     }
 
     /// An identifier, a reserved word or a string.
@@ -114,29 +49,20 @@ impl<'a> Parser<'a> {
         self.next()?.name(self.sql, self.encoding.client)
     }
 
-    /// One or more items with commas between them.
-    pub fn list<T>(&mut self, mut item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
-        let mut items = vec![item(self)?];
-        while self.accept(",") {
-            items.push(item(self)?);
-        }
-        Ok(items)
-    }
-
     /// Runs a rule that may recur.
     pub fn nested<T>(&mut self, rule: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        if self.depth == MAX_DEPTH {
+        if self.state.depth == MAX_DEPTH {
             return Err(too_deep());
         }
-        self.depth += 1;
+        self.state.depth += 1;
         let result = rule(self);
-        self.depth -= 1;
+        self.state.depth -= 1;
         result
     }
 
     /// Runs a rule that must use up the tokens.
     pub fn whole<T>(&mut self, rule: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        rule(self).and_then(|parsed| if self.at_end() { Ok(parsed) } else { Err(self.error()) })
+        rule(self).and_then(|parsed| self.expect_end().map(|()| parsed))
     }
 }
 

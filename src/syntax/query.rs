@@ -46,13 +46,13 @@ impl FromItem {
 impl Parser<'_> {
     /// A query that is a statement, and the variables that it has INTO.
     pub fn outermost_query(&mut self) -> Result<(Query, Vec<String>)> {
-        self.into = Some(Vec::new());
-        Ok((self.query()?, self.into.take().unwrap_or_default()))
+        self.state.into = Some(Vec::new());
+        Ok((self.query()?, self.state.into.take().unwrap_or_default()))
     }
 
     pub fn inner_query(&mut self) -> Result<Query> {
-        let into = self.into.take();
-        self.nested(Self::query).inspect(|_| self.into = into)
+        let into = self.state.into.take();
+        self.nested(Self::query).inspect(|_| self.state.into = into)
     }
 
     pub fn subquery(&mut self, usage: SubqueryUse) -> Result<Expr> {
@@ -92,7 +92,7 @@ impl Parser<'_> {
         self.refuse(&["TABLE", "VALUES"])?;
         let (mut branches, mut distinct_count) = (vec![self.branch()?], 0);
         while self.accept("UNION") {
-            if self.into.as_ref().is_some_and(|into| !into.is_empty()) {
+            if self.state.into.as_ref().is_some_and(|into| !into.is_empty()) {
                 return Err(misplaced_into());
             }
             if !self.accept("ALL") {
@@ -169,7 +169,7 @@ impl Parser<'_> {
     pub fn row_count(&mut self, keyword: &str) -> Result<Option<Expr>> {
         match self.clause(keyword)? {
             count @ (None | Some(Expr::Param(_) | Expr::Constant(Value::Int(_)))) => Ok(count),
-            _ => Err(self.error()),
+            _ => Err(self.syntax_error()),
         }
     }
 
@@ -193,14 +193,14 @@ impl Parser<'_> {
         }
         self.refuse(&["OUTFILE", "DUMPFILE"])?;
         let names = self.list(Self::user_variable)?;
-        *self.into.as_mut().filter(|into| into.is_empty()).ok_or_else(misplaced_into)? = names;
+        *self.state.into.as_mut().filter(|into| into.is_empty()).ok_or_else(misplaced_into)? = names;
         Ok(())
     }
 
     pub fn user_variable(&mut self) -> Result<String> {
-        let token = self.peek().filter(|token| token.kind == Kind::Variable).ok_or_else(|| self.error())?;
+        let token = self.peek().filter(|token| token.kind == Kind::Variable).ok_or_else(|| self.syntax_error())?;
         let Variable::User(name) = parser::variable(self.sql, token, self.encoding.client)? else {
-            return Err(self.error());
+            return Err(self.syntax_error());
         };
         self.position += 1;
         Ok(name)
@@ -242,14 +242,14 @@ impl Parser<'_> {
         if self.sees_identifier() || self.peek().is_some_and(|token| token.kind == Kind::String(None)) {
             return self.word().map(Some);
         }
-        if announced { Err(self.error()) } else { Ok(None) }
+        if announced { Err(self.syntax_error()) } else { Ok(None) }
     }
 
     pub fn table_reference(&mut self) -> Result<TableReference> {
         let ColumnName { mut qualifier, name } = self.column_name()?;
         let database = qualifier.pop();
         self.refuse(&["PARTITION"])?;
-        if qualifier.is_empty() { Ok(TableReference { database, table: name }) } else { Err(self.error()) }
+        if qualifier.is_empty() { Ok(TableReference { database, table: name }) } else { Err(self.syntax_error()) }
     }
 
     pub fn target(&mut self) -> Result<Target> {
@@ -287,7 +287,7 @@ impl Parser<'_> {
             } else if self.accept_any(&["RIGHT JOIN", "RIGHT OUTER JOIN"]) {
                 JoinKind::Right
             } else {
-                return if natural { Err(self.error()) } else { Ok(left) };
+                return if natural { Err(self.syntax_error()) } else { Ok(left) };
             };
             // An outer join must have a condition, so joins that come before it belong to its right side.
             let right =
@@ -301,7 +301,7 @@ impl Parser<'_> {
             } else if kind == JoinKind::Inner {
                 Pairing::All
             } else {
-                return Err(self.error());
+                return Err(self.syntax_error());
             };
             left = left.joined(right, kind, pairing)?;
         }

@@ -87,7 +87,7 @@ impl Parser<'_> {
 
     fn unit(&mut self) -> Result<Expr> {
         let unit = self.peek().and_then(|token| Unit::find(str::from_utf8(token.text(self.sql)).ok()?));
-        let unit = unit.ok_or_else(|| self.error())?;
+        let unit = unit.ok_or_else(|| self.syntax_error())?;
         self.position += 1;
         Ok(constant(unit.number()))
     }
@@ -128,7 +128,7 @@ impl Parser<'_> {
                 self.expect(",")?;
                 let [amount, unit] = match self.accept_interval()? {
                     Some(interval) => interval,
-                    None if name.starts_with("DATE") => return Err(self.error()),
+                    None if name.starts_with("DATE") => return Err(self.syntax_error()),
                     None => [self.expr()?, constant(Unit::DAY.number())],
                 };
                 call(if name.contains("ADD") { "DATE_ADD" } else { "DATE_SUB" }, [date, amount, unit])
@@ -192,7 +192,7 @@ impl Parser<'_> {
             lengths = self.list(|parser| {
                 let length =
                     parser.peek().and_then(|token| str::from_utf8(token.text(parser.sql)).ok()?.parse::<u32>().ok());
-                length.ok_or_else(|| parser.error()).inspect(|_| parser.position += 1)
+                length.ok_or_else(|| parser.syntax_error()).inspect(|_| parser.position += 1)
             })?;
             self.expect(")")?;
         }
@@ -230,7 +230,7 @@ impl Parser<'_> {
             ("JSON", 0) => ColumnType::Json,
             _ => {
                 self.position = start;
-                return Err(self.error());
+                return Err(self.syntax_error());
             }
         }))
     }
