@@ -1,10 +1,11 @@
-//! A replica of several servers that log one history. A copy of a server's folder stands in for its sibling.
+//! A replica of several servers that log one history. Mostly, a copy of a server's folder stands in for its sibling.
 
 mod common;
 mod support;
 
 use common::{PASSWORD, Server, wait_until};
 use rustix::process::Signal;
+use support::nodes::Nodes;
 use support::{applier_error, folder};
 
 /// A source with the keyless table `d.t`, in which a row that is applied twice would show; its sibling, which has
@@ -160,4 +161,39 @@ fn an_operator_cuts_over_with_or_without_a_position() {
     hand_over(&mut second, &mut first);
     follow(&replica, &[&first]);
     assert_reaches(&replica, &first, &[1, 2, 3, 4]);
+}
+
+#[test]
+fn a_cluster_knows_its_epochs_and_changes_under_any_of_its_ids() {
+    let mut nodes = Nodes::start(11, &["data", "data", "arbiter"], &[Nodes::STEADY]);
+    let (at, peer) = (nodes.await_whole(), Server::start(2, &[]));
+    let (leader, follower) = match nodes.servers.split_at_mut(1) {
+        ([first], [second, _]) if at == 0 => (first, second),
+        ([first], [second, _]) => (second, first),
+        _ => unreachable!("there are three"),
+    };
+    follow(&peer, &[follower, leader]);
+    follow(leader, &[&peer]);
+    for id in [11, 12] {
+        leader.run(&format!("INSERT INTO mysql.ndb_replication VALUES ('d', 'k', {id}, 7, 'NDB$EPOCH()')"));
+    }
+    leader.run("CREATE DATABASE d; CREATE TABLE d.t (v INT); CREATE TABLE d.k (id INT PRIMARY KEY, v INT)");
+    let status = |server: &Server, name: &str| server.one::<(String, u64)>(&format!("SHOW STATUS LIKE '{name}'")).1;
+    for turn in 1..=2 {
+        leader.run(&format!("INSERT INTO d.k VALUES ({turn}, 0); INSERT INTO d.t VALUES ({turn})"));
+        leader.position();
+        let epoch: u64 = leader.one("SELECT MAX(epoch) FROM mysql.ndb_binlog_index");
+        wait_until("the epoch has come back", || status(leader, "Ndb_replica_max_replicated_epoch") >= epoch);
+        peer.run(&format!("UPDATE d.k SET v = 1 WHERE id = {turn}"));
+        leader.catch_up(&peer);
+        if turn == 1 {
+            wait_until_streaming(&peer, follower);
+            follower.terminate();
+        }
+    }
+    assert_eq!(status(leader, "Ndb_conflict_fn_epoch"), 0);
+    for server in [&*leader, &peer] {
+        assert_eq!(server.rows::<i32>("SELECT v FROM d.t ORDER BY v"), [1, 2]);
+        assert_eq!(server.rows::<i32>("SELECT v FROM d.k"), [1, 1]);
+    }
 }

@@ -6,7 +6,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use super::event::{self, CHECKSUM_BYTES, HEADER_BYTES, Header, MAGIC, flag, kind};
-use super::{Binlog, control};
+use super::{Binlog, Marker, control, gtid};
 use crate::epoch::Original;
 use crate::error::{Code, Error, Result};
 use crate::runtime::{self, Segment};
@@ -34,6 +34,8 @@ pub struct DumpRequest {
     pub replica_uuid: Option<String>,
     /// The reader will say, as it goes, which files it no longer needs.
     pub reports_progress: bool,
+    /// The reader was told `gtid_mode=ON`.
+    pub takes_gtids: bool,
     pub registration: Option<Registration>,
 }
 
@@ -60,7 +62,7 @@ impl DumpRequest {
 }
 
 pub(super) struct DumpFile {
-    number: u64,
+    pub number: u64,
     pub name: String,
     pub segment: Arc<Segment>,
     /// It was closed before the dump came to it, so its bytes may have rotted on disk.
@@ -75,6 +77,8 @@ pub struct Dump {
     offset: usize,
     /// Set until the file's opening events are sent: whether its artificial Rotate has a checksum.
     opening: Option<bool>,
+    /// The file's opening marker, if the reader takes GTIDs.
+    gtids_from: Option<Marker>,
 }
 
 pub(super) fn unreadable(reason: impl Display) -> Error {
@@ -128,7 +132,7 @@ impl Binlog {
         if request.is_replica() {
             self.note_need(request.server_id, number, !request.reports_progress);
         }
-        Ok(Dump { binlog: self.clone(), request, presence, file, offset, opening: Some(checksum) })
+        Ok(Dump { binlog: self.clone(), request, presence, file, offset, opening: Some(checksum), gtids_from: None })
     }
 
     /// The registered replicas that are being served, each with its UUID.
@@ -245,6 +249,7 @@ impl Dump {
     }
 
     fn send_opening(&mut self, with_checksum: bool, sink: &mut impl FnMut(&[u8])) -> Result<()> {
+        self.gtids_from = self.request.takes_gtids.then(|| self.binlog.opening_marker(&self.file)).transpose()?;
         let rotate = Header { flags: flag::ARTIFICIAL, ..self.made_up(kind::ROTATE) };
         sink(&rotate.frame(&control::rotate(&self.file.name, self.offset as u64), with_checksum));
 
@@ -264,7 +269,12 @@ impl Dump {
         let end = self.file.segment.bytes().len().min(self.offset + STEP_BYTES);
         while self.offset < end {
             let event = self.stored_at(self.offset)?;
-            sink(event);
+            match &self.gtids_from {
+                Some(opening) if Header::decode(event)?.kind == kind::ANONYMOUS_GTID => {
+                    sink(&gtid::assign(event, &self.file.segment.bytes()[self.offset + event.len()..], opening)?)
+                }
+                _ => sink(event),
+            }
             self.offset += event.len();
         }
         Ok(())

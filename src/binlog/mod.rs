@@ -13,6 +13,7 @@ mod epoch_rows;
 pub mod event;
 mod files;
 mod full_disk;
+mod gtid;
 mod index_table;
 mod list;
 mod listing;
@@ -36,6 +37,7 @@ pub use control::{Query, checksum_follows, commit_time, decode_incident, decode_
 pub use dump::{Dump, DumpRequest, Registration};
 pub use encoder::{EpochEncoder, Identity};
 pub use files::{Binlog, BinlogConfig, BinlogTuning, Position};
+pub use gtid::ReplicaGtids;
 pub use index_table::is_own_epoch;
 pub use listing::{ListedEvent, Listing};
 pub use marker::{Marker, defaulted_bitmap, defaulted_columns};

@@ -3,7 +3,7 @@
 //! The files decide: their opening markers give the file, and the epochs' markers the offset. A row of
 //! `mysql.ndb_binlog_index` only shortens the search.
 
-use super::dump::unreadable;
+use super::dump::{DumpFile, unreadable};
 use super::event::{self, HEADER_BYTES, Header, MAGIC, kind};
 use super::{Binlog, DumpRequest, Marker, Unpacker, index_table};
 use crate::epoch::{Epoch, Original};
@@ -68,15 +68,15 @@ impl Binlog {
         unreadable(format_args!("'{}' is damaged at offset {offset}", self.config.name(number)))
     }
 
+    pub(super) fn opening_marker(&self, file: &DumpFile) -> Result<Marker> {
+        let mut opening = events(file.segment.bytes(), MAGIC.len()).take(3);
+        let marker = opening.find_map(|(_, event)| marker_in(event, &mut Unpacker::default()).ok()?);
+        marker.ok_or_else(|| self.damaged(file.number, MAGIC.len()))
+    }
+
     /// The last file before which nothing later than `epoch` was logged, or lost to a GAP.
     fn last_file_following(&self, epoch: Epoch) -> Result<u64> {
-        let previous = |number| {
-            let file = self.open_file(number)?;
-            let opening = events(file.segment.bytes(), MAGIC.len())
-                .take(3)
-                .find_map(|(_, event)| marker_in(event, &mut Unpacker::default()).ok()?);
-            opening.map(|marker| marker.previous).ok_or_else(|| self.damaged(number, MAGIC.len()))
-        };
+        let previous = |number| Result::Ok(self.opening_marker(&self.open_file(number)?)?.previous);
         let (first, last) = {
             let list = self.published.list.lock();
             (list.first(), list.last())

@@ -157,6 +157,12 @@ impl<'a> Response<'a> {
         Ok(Self { capabilities, collation, user, proof, database, plugin, attributes, zstd_level })
     }
 
+    pub fn mysqld_version(&self) -> Option<(u32, u32)> {
+        self.attribute("program_name").filter(|&name| name == b"mysqld")?;
+        let mut numbers = str::from_utf8(self.attribute("_client_version")?).ok()?.split('.');
+        Some((numbers.next()?.parse().ok()?, numbers.next()?.parse().ok()?))
+    }
+
     pub fn attribute(&self, name: &str) -> Option<&'a [u8]> {
         let mut reader = Reader(self.attributes);
         let mut pairs = std::iter::from_fn(|| Some((reader.counted().ok()?, reader.counted().ok()?)));

@@ -32,6 +32,8 @@ pub struct Credentials {
     pub tls: Option<TlsFacts>,
     /// Whether its last proof was of a password at all.
     pub has_password: bool,
+    /// The major and the minor version, if the client is MySQL's server, as a replica.
+    pub mysqld_version: Option<(u32, u32)>,
     capabilities: u32,
     is_libmysql: bool,
     nonce: Nonce,
@@ -134,6 +136,7 @@ impl Authenticator {
             tls: channel.tls_facts(),
             has_password: response.proof.len() > 1,
             capabilities: response.capabilities,
+            mysqld_version: response.mysqld_version(),
             is_libmysql: response.attribute("_client_name") == Some(b"libmysql"),
             nonce,
             proof: AuthPlugin::named(response.plugin).map(|plugin| (plugin, response.proof.to_vec())),

@@ -4,6 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use smallvec::SmallVec;
+
 use super::ledger::Ledger;
 use super::pass::Pass;
 use super::router::{Memory, Router};
@@ -24,8 +26,8 @@ const FULL_PAUSE: Duration = Duration::from_millis(250);
 
 pub struct Applier {
     engine: Arc<Engine>,
-    /// This cluster's ids, and those of IGNORE_SERVER_IDS.
-    dropped_ids: Vec<u32>,
+    /// IGNORE_SERVER_IDS.
+    ignored_ids: Vec<u32>,
     is_replaying: bool,
     tuning: Arc<Tuning>,
     ledger: Ledger,
@@ -33,6 +35,11 @@ pub struct Applier {
     rules: ApplyRules,
     memory: Memory,
     workers: Workers,
+}
+
+/// Changes under these ids have come back round. A node may return under a new one while the applier runs.
+fn dropped_ids(engine: &Engine, ignored_ids: &[u32]) -> SmallVec<[u32; 8]> {
+    engine.own_server_ids().iter().chain(ignored_ids).copied().collect()
 }
 
 /// Stores the status rows that came from beyond the source. Returns the highest epoch among them that is this
@@ -98,12 +105,22 @@ async fn settle(
 impl Applier {
     pub fn new(engine: Arc<Engine>, cores: &Cores, channel: u64, ignored_ids: &[u32], tuning: Arc<Tuning>) -> Self {
         let (ledger, workers) = (Ledger::load(&engine, channel), Workers::start(cores, engine.partitions()));
-        let (dropped_ids, journal) = ([&engine.own_server_ids(), ignored_ids].concat(), Journal::load(&engine));
+        let (dropped_ids, journal) = (dropped_ids(&engine, ignored_ids), Journal::load(&engine));
         let acknowledged =
             dropped_ids.iter().map(|&id| ledger.last_epoch(id)).filter(|&epoch| epoch <= engine.open_epoch());
         tuning.conflicts.lock().start(acknowledged.max().unwrap_or_default());
         let (rules, memory) = (tuning.rules.lock().clone(), Memory::default());
-        Self { engine, dropped_ids, is_replaying: false, tuning, ledger, journal, rules, memory, workers }
+        Self {
+            engine,
+            ignored_ids: ignored_ids.into(),
+            is_replaying: false,
+            tuning,
+            ledger,
+            journal,
+            rules,
+            memory,
+            workers,
+        }
     }
 
     /// For the binlog of the data's own past: it judges nothing.
@@ -212,9 +229,10 @@ impl Applier {
         let is_known =
             |original: Original| Result::Ok(original.history == engine.history() || self.ledger.has(original)?);
         let is_known = told.original.map_or(Ok(false), is_known)?;
+        let dropped_ids = dropped_ids(engine, &self.ignored_ids);
         let written = async {
             if !*skips && !is_known {
-                pass.read_events(group, &catalog, &self.tuning, &self.dropped_ids, &mut txn).await?;
+                pass.read_events(group, &catalog, &self.tuning, &dropped_ids, &mut txn).await?;
             }
             if let Some((ddl, _, origin)) = &pass.ddl
                 && pass.router.take_truncate(ddl, &catalog, *origin, told.truncated).await?
@@ -224,7 +242,7 @@ impl Applier {
             let own_row = pass.router.status_rows.iter().find(|(_, status)| status.server_id == source_id);
             let epoch = marker.map(|marker| marker.epoch).or(last_lost).or(own_row.map(|(_, status)| status.epoch));
             let is_source = |id| id == source_id || (history != 0 && self.ledger.history(id) == history);
-            let acknowledged = take_status_rows(engine, &mut pass.router, is_source, &self.dropped_ids)?;
+            let acknowledged = take_status_rows(engine, &mut pass.router, is_source, &dropped_ids)?;
             let status = StatusRow {
                 server_id: source_id,
                 epoch: epoch.unwrap_or_else(|| self.ledger.last_epoch(source_id)),

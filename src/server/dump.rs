@@ -56,6 +56,7 @@ pub fn request(
         checksum,
         replica_uuid: get(["replica_uuid", "slave_uuid"]),
         reports_progress: variables.user.contains_key("epochline_reports_progress"),
+        takes_gtids: variables.takes_gtids(),
         registration: None,
     })
 }

@@ -56,6 +56,7 @@ pub async fn open_session(
     if !client.database.is_empty() {
         shared.once_level(|| session.use_database(&client.database)).await?;
     }
+    session.note_mysqld_version(client.mysqld_version);
     if client.is_interactive() {
         session.become_interactive();
     }

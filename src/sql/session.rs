@@ -136,6 +136,10 @@ impl Session {
     }
 
     /// For a client that says a person is typing.
+    pub fn note_mysqld_version(&mut self, version: Option<(u32, u32)>) {
+        self.variables.mysqld_version = version;
+    }
+
     pub fn become_interactive(&mut self) {
         self.variables.wait_timeout = self.variables.interactive_timeout;
     }

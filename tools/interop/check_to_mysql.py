@@ -20,8 +20,6 @@ def following(replica: MySQL, source: Site, options: str = "SOURCE_CONNECT_RETRY
     """Meanwhile `source` has the database `d`."""
     replica.sql("CHANGE REPLICATION FILTER REPLICATE_IGNORE_TABLE = (mysql.ndb_apply_status)")
     replica.follow(source)
-    if replica.sql("SELECT @@gtid_mode") == (("ON",),):
-        options += ", ASSIGN_GTIDS_TO_ANONYMOUS_TRANSACTIONS=LOCAL"
     replica.sql(f"CHANGE REPLICATION SOURCE TO {options}")
     replica.sql("START REPLICA")
     source.sql("CREATE DATABASE d")
@@ -109,10 +107,52 @@ def test_a_gap_stops_it(replica: MySQL, epochline: Epochline) -> None:
         replica.sql("START REPLICA")
         with pytest.raises(RuntimeError, match="LOST_EVENTS"):
             replica.wait_for(epochline.position(), 60)
-        replica.sql("SET GLOBAL sql_replica_skip_counter = 1")
+        if replica.sql("SELECT @@gtid_mode") == (("ON",),):
+            uuid, *_, last = replica.replica_status()["Retrieved_Gtid_Set"].split(":")
+            # The GAP's number comes just before that of the insert after it.
+            for statement in (f"SET gtid_next = '{uuid}:{last.split('-')[0]}'", "BEGIN", "COMMIT", "SET gtid_next = AUTOMATIC"):
+                replica.sql(statement)
+        else:
+            replica.sql("SET GLOBAL sql_replica_skip_counter = 1")
         replica.sql("START REPLICA")
         replica.wait_for(epochline.position())
         assert replica.sql("SELECT * FROM d.t") == ((1,),)
+
+
+def test_gtids_are_dense_and_the_same_after_a_restart(mysql_9: MySQL, epochline: Epochline) -> None:
+    with following(mysql_9, epochline):
+        epochline.sql("CREATE TABLE d.t (v INT)")
+        for turn in range(3):
+            for statement in ("INSERT INTO d.t (v) VALUES (1), (2)", "ALTER TABLE d.t ADD id SERIAL", "ALTER TABLE d.t DROP id"):
+                epochline.sql(statement)
+            epochline.sql("FLUSH LOGS" if turn else "DO 0")
+        assert_catches_up(mysql_9, epochline, "d")
+        received = mysql_9.replica_status()["Retrieved_Gtid_Set"]
+        assert received.count(":") <= 2
+        mysql_9.sql("STOP REPLICA")
+        epochline.kill()
+        epochline.start()
+        mysql_9.sql("CHANGE REPLICATION SOURCE TO SOURCE_LOG_FILE='binlog.000001', SOURCE_LOG_POS=4")
+        mysql_9.sql("START REPLICA")
+        assert_catches_up(mysql_9, epochline, "d")
+        assert mysql_9.replica_status()["Retrieved_Gtid_Set"] == received
+
+
+def test_a_replica_whose_gtid_mode_is_not_its_default(replica: MySQL) -> None:
+    modes = ["OFF", "OFF_PERMISSIVE", "ON_PERMISSIVE", "ON"]
+    modes = modes[::-1] if replica.sql("SELECT @@gtid_mode") == (("ON",),) else modes
+    replica.sql("SET GLOBAL enforce_gtid_consistency = ON")
+    try:
+        for mode in modes:
+            replica.sql(f"SET GLOBAL gtid_mode = {mode}")
+        with Epochline(EPOCHLINE, 2, f"--replica-gtids={modes[-1]}") as source, following(replica, source):
+            swap_unique_values(source, "d")
+            assert_catches_up(replica, source, "d")
+            assert source.sql("SELECT @@gtid_mode") == (("OFF",),)
+    finally:
+        for mode in modes[::-1]:
+            replica.sql(f"SET GLOBAL gtid_mode = {mode}")
+        replica.sql("SET GLOBAL enforce_gtid_consistency = DEFAULT")
 
 
 def test_heartbeats_around_a_rotation(replica: MySQL, epochline: Epochline) -> None:

@@ -7,7 +7,7 @@ use std::time::Duration;
 use self::Reading::{Null, Number, Owned, Switch, Text};
 use super::variables::Assignment;
 use super::{Admin, Scope, Variables};
-use crate::binlog::BinlogTuning;
+use crate::binlog::{BinlogTuning, ReplicaGtids};
 use crate::error::{Code, Error, Result};
 use crate::mysql::{MAX_ALLOWED_PACKET, SERVER_VERSION};
 use crate::replica::Tuning;
@@ -240,6 +240,11 @@ pub(super) const VARIABLES: &[Variable] = &[
     read_only("gtid_executed", |_| Text("")),
     read_only("gtid_purged", |_| Text("")),
     fixed_global("gtid_mode", Text("OFF")),
+    session(
+        "replica_gtids",
+        |it| Text(it.replica_gtids.name()),
+        |it, to| ReplicaGtids::named(&to.text()?).map(|mode| it.replica_gtids = mode).ok_or_else(|| to.wrong_value()),
+    ),
     fixed_global("binlog_checksum", Text("CRC32")),
     fixed_global("binlog_row_metadata", Text("FULL")),
     fixed_global("init_connect", Text("")),

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::variable_table::{Home, Reading, SWITCH_SETTINGS, VARIABLES, Variable};
 use super::{Admin, Reader};
+use crate::binlog::ReplicaGtids;
 use crate::error::{Code, Error, Result};
 use crate::schema::EngineName;
 use crate::txn::TxnOptions;
@@ -66,6 +67,9 @@ pub struct Variables {
     /// The default for new databases.
     pub server_collation: Collation,
     pub default_engine: EngineName,
+    pub replica_gtids: ReplicaGtids,
+    /// If the client is a MySQL replica.
+    pub mysqld_version: Option<(u32, u32)>,
     pub require_primary_key: bool,
     /// `lock_wait_timeout`.
     pub ddl_wait: Duration,
@@ -106,6 +110,8 @@ impl Default for Variables {
             time_zone: Zone::default(),
             server_collation: Collation::Utf8mb4AiCi,
             default_engine: EngineName::default(),
+            replica_gtids: ReplicaGtids::default(),
+            mysqld_version: None,
             require_primary_key: false,
             ddl_wait: Duration::from_hours(365 * 24),
             hints: BTreeMap::new(),
@@ -116,6 +122,10 @@ impl Default for Variables {
 }
 
 impl Variables {
+    pub fn takes_gtids(&self) -> bool {
+        self.mysqld_version.is_some_and(|version| self.replica_gtids.are_for(version))
+    }
+
     pub fn settings(&self) -> Settings {
         let Self { sql_mode: mode, connection_collation: collation, sql_notes: keeps_notes, clock, .. } = *self;
         Settings { zone: self.time_zone.clone(), mode, collation, keeps_notes, clock }
@@ -137,6 +147,7 @@ impl Admin {
         match (scope, variable.scope) {
             (Scope::Session, Scope::Global) => wrong_scope("GLOBAL"),
             (Scope::Global, Scope::Session) => wrong_scope("SESSION"),
+            _ if variable.name == "gtid_mode" && session.takes_gtids() => Ok(Value::text("ON")),
             (Scope::Global, _) => Ok(self.read(variable, &self.defaults.lock())?.into_value()),
             _ => Ok(self.read(variable, session)?.into_value()),
         }
@@ -358,7 +369,7 @@ impl Assignment {
         }
     }
 
-    fn wrong_value(&self) -> Error {
+    pub fn wrong_value(&self) -> Error {
         let message =
             format!("Variable '{}' can't be set to the value of '{:.200}'", self.name, self.value.to_string());
         Error::new(Code::WRONG_VARIABLE_VALUE, message)
