@@ -23,11 +23,8 @@ use crate::runtime;
 const ENTRIES_PER_SNAPSHOT: u64 = 8;
 
 openraft::declare_raft_types!(
-    pub(super) Types: D = View, R = Verdict, NodeId = NodeId, Node = EmptyNode, AsyncRuntime = super::raft_runtime::Runtime
+    pub(super) Types: D = View, R = View, NodeId = NodeId, Node = EmptyNode, AsyncRuntime = super::raft_runtime::Runtime
 );
-
-/// The view after a proposal, and whether it is the proposed one.
-pub(super) type Verdict = (View, bool);
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum RaftCall {
@@ -89,7 +86,14 @@ impl Agreement {
             ..Config::default()
         };
         let (config, store) = (config.validate().map_err(io::Error::other)?, Store::new(cluster.clone(), stored));
-        let raft = Raft::new(id, Arc::new(config), Network(cluster.clone()), store.clone(), store.clone()).await;
+        let raft = Raft::new(
+            id,
+            Arc::new(config),
+            Network { cluster: cluster.clone(), store: store.clone() },
+            store.clone(),
+            store.clone(),
+        )
+        .await;
         let raft = raft.map_err(io::Error::other)?;
         let mut metrics = raft.metrics();
         runtime::spawn(async move {
@@ -106,12 +110,12 @@ impl Agreement {
         Ok(Self { cluster, raft, store })
     }
 
-    /// `None` leaves open whether it was taken, or will be.
-    pub async fn propose(&self, view: &View) -> Option<Verdict> {
+    /// Returns the view after the proposal. `None` leaves open whether it was taken, or will be.
+    pub async fn propose(&self, view: &View) -> Option<View> {
         self.pass_on(view, true).await
     }
 
-    async fn pass_on(&self, view: &View, may_detour: bool) -> Option<Verdict> {
+    async fn pass_on(&self, view: &View, may_detour: bool) -> Option<View> {
         let (leader, config) = (self.raft.current_leader().await, &self.cluster.config);
         if leader == Some(config.node_id) {
             let written = runtime::timeout(config.timeout, self.raft.client_write(view.clone())).await;
@@ -121,7 +125,7 @@ impl Agreement {
         let detour = || config.layout.0.keys().copied().find(is_near).filter(|_| may_detour);
         let peer = leader.filter(is_near).or_else(detour)?;
         let call = RaftCall::Propose { view: view.clone(), may_pass: may_detour };
-        Caller::new(&self.cluster, peer).call(&Call::Raft(call.into())).await.ok()?
+        Caller::new(&self.cluster, peer, config.timeout).call(&Call::Raft(call.into())).await.ok()?
     }
 
     pub async fn answer(&self, call: RaftCall) -> Result<Vec<u8>> {
@@ -151,23 +155,36 @@ impl Agreement {
     }
 }
 
-struct Network(Arc<Cluster>);
+struct Network {
+    cluster: Arc<Cluster>,
+    store: Store,
+}
+
+struct Peer {
+    caller: Caller,
+    store: Store,
+}
 
 impl RaftNetworkFactory<Types> for Network {
-    type Network = Caller;
+    type Network = Peer;
 
-    async fn new_client(&mut self, target: NodeId, _: &EmptyNode) -> Caller {
-        Caller::new(&self.0, target)
+    async fn new_client(&mut self, target: NodeId, _: &EmptyNode) -> Peer {
+        // An answer may have to wait for several syncs of a slow disk.
+        Peer { caller: Caller::new(&self.cluster, target, self.cluster.patience()), store: self.store.clone() }
     }
 }
 
-impl Caller {
+fn unreachable(error: Error) -> Unreachable<Types> {
+    Unreachable::new(&AnyError::new(&error))
+}
+
+impl Peer {
     async fn ask<T: DeserializeOwned>(&mut self, call: RaftCall) -> Result<T, Unreachable<Types>> {
-        self.call(&Call::Raft(call.into())).await.map_err(|error| Unreachable::new(&AnyError::new(&error)))
+        self.caller.call(&Call::Raft(call.into())).await.map_err(unreachable)
     }
 }
 
-impl RaftNetworkV2<Types> for Caller {
+impl RaftNetworkV2<Types> for Peer {
     type SnapshotData = View;
 
     async fn append_entries(
@@ -195,6 +212,10 @@ impl RaftNetworkV2<Types> for Caller {
         request: VoteRequest<Types>,
         _: RPCOption,
     ) -> Result<VoteResponse<Types>, RPCError<Types>> {
+        // Where a vote takes longer to save than an election lasts, each election would cut short the one before.
+        if self.store.has_just_saved() {
+            return Err(unreachable(failed("the last election may not be over")).into());
+        }
         Ok(self.ask(RaftCall::Vote { request, is_trial: true }).await?)
     }
 

@@ -4,6 +4,7 @@
 
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -37,12 +38,13 @@ fn from_json<T: DeserializeOwned>(packet: &[u8]) -> Result<T> {
 pub(super) struct Caller {
     cluster: Arc<Cluster>,
     peer: NodeId,
+    patience: Duration,
     link: Option<Link>,
 }
 
 impl Caller {
-    pub fn new(cluster: &Arc<Cluster>, peer: NodeId) -> Self {
-        Self { cluster: cluster.clone(), peer, link: None }
+    pub fn new(cluster: &Arc<Cluster>, peer: NodeId, patience: Duration) -> Self {
+        Self { cluster: cluster.clone(), peer, patience, link: None }
     }
 
     pub async fn call<T: DeserializeOwned>(&mut self, call: &Call) -> Result<T> {
@@ -58,7 +60,7 @@ impl Caller {
             Ok(answer)
         };
         let silent = |_| Error::new(Code::CONNECTION_LOST, "it does not answer");
-        runtime::timeout(self.cluster.config.timeout, exchange).await.map_err(silent)?
+        runtime::timeout(self.patience, exchange).await.map_err(silent)?
     }
 }
 

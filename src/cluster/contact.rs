@@ -36,7 +36,7 @@ pub(super) fn keep_in_touch(cluster: &Arc<Cluster>) {
 
 impl Cluster {
     async fn ping(self: Arc<Self>, peer: NodeId) {
-        let (mut caller, mut last_problem) = (Caller::new(&self, peer), None);
+        let (mut caller, mut last_problem) = (Caller::new(&self, peer, self.config.timeout), None);
         loop {
             let asked = Instant::now();
             let (view_number, reign) = self.change(|state| (state.view.number, state.claimed_reign(asked)));

@@ -158,26 +158,20 @@ impl Cluster {
             match self.wait_for(|state| state.next_step(Instant::now(), open_gci)).await {
                 Step::Restart(why) => runtime::restart(why),
                 Step::Turned => self.change(|_| ()),
-                Step::Propose(view) => match agreement.propose(&view).await {
-                    Some((agreed, is_mine)) => {
-                        self.learn(agreed);
-                        if is_mine {
-                            self.change(|state| state.accepted(&view, self.engine.get()));
-                        }
+                Step::Propose(view) => {
+                    self.state.lock().proposed = Some(view.clone());
+                    match agreement.propose(&view).await {
+                        Some(agreed) => self.learn(agreed),
+                        None => runtime::sleep(self.config.beat() / 4).await,
                     }
-                    None => runtime::sleep(self.config.beat() / 4).await,
-                },
+                }
             }
         }
     }
 
     /// Takes in a view that has been agreed.
     fn learn(&self, view: View) {
-        self.change(|state| {
-            if state.learn(view) {
-                self.engine.get().inspect(|engine| engine.set_own_server_ids(state.view.server_ids()));
-            }
-        });
+        self.change(|state| state.learn(view, self.engine.get()));
     }
 
     /// Waits until the cluster has been founded and knows this node, and until the folder holds data to start from.

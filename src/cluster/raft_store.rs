@@ -17,10 +17,12 @@ use serde::{Deserialize, Serialize};
 use super::agreement::Types;
 use super::{Cluster, ClusterConfig, NodeId, Role, View};
 use crate::recovery::{self, Membership};
-use crate::runtime;
+use crate::runtime::{self, Instant};
 
 const FILE: &str = "cluster.json";
 const FORMAT: u32 = 1;
+/// One after the other, on all nodes, from a vote to the first word of the leader that it makes.
+const SAVES_PER_ELECTION: u32 = 4;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Stored {
@@ -70,7 +72,8 @@ struct Inner {
     cluster: Arc<Cluster>,
     stored: RefCell<Stored>,
     applied: RefCell<Applied>,
-    saving: tokio::sync::Mutex<()>,
+    /// Held while it saves. Says until when the last save counts as recent.
+    saving: tokio::sync::Mutex<Instant>,
 }
 
 impl Store {
@@ -91,7 +94,7 @@ impl Store {
     pub fn new(cluster: Arc<Cluster>, stored: Stored) -> Self {
         cluster.learn(stored.snapshot.view.clone());
         let applied = stored.snapshot.clone().into();
-        Self(Rc::new(Inner { cluster, stored: stored.into(), applied, saving: Default::default() }))
+        Self(Rc::new(Inner { cluster, stored: stored.into(), applied, saving: Instant::now().into() }))
     }
 
     /// Whether it has no entry but the first, which every node writes by itself.
@@ -100,13 +103,22 @@ impl Store {
         stored.log.len() <= 1 && stored.snapshot.meta.last_log_id.is_none()
     }
 
+    /// Whether it saves, or did so recently that others with disks like its own may still be busy with the same.
+    pub fn has_just_saved(&self) -> bool {
+        self.0.saving.try_lock().map_or(true, |recent_until| Instant::now() < *recent_until)
+    }
+
     async fn change(&self, change: impl FnOnce(&mut Stored)) -> io::Result<()> {
         change(&mut self.0.stored.borrow_mut());
-        let (_turn, config) = (self.0.saving.lock().await, &self.0.cluster.config);
+        let (mut recent_until, config) = (self.0.saving.lock().await, &self.0.cluster.config);
         loop {
+            let began = Instant::now();
             let (path, stored) = (config.folder.join(FILE), self.0.stored.borrow().clone());
             match runtime::off_core(move || runtime::save_checked(&path, FORMAT, &stored)).await {
-                Ok(()) => return Ok(()),
+                Ok(()) => {
+                    *recent_until = began + (1 + SAVES_PER_ELECTION) * began.elapsed().min(config.timeout);
+                    return Ok(());
+                }
                 // The other nodes can agree without this one meanwhile.
                 Err(error) if runtime::is_disk_full(&error) => runtime::sleep(config.timeout).await,
                 Err(error) => runtime::halt("cluster's agreements", error),
@@ -182,17 +194,17 @@ impl RaftStateMachine<Types> for Store {
         mut entries: S,
     ) -> io::Result<()> {
         while let Some((entry, responder)) = entries.try_next().await? {
-            let (Applied { meta, view }, mut is_taken) = (&mut *self.0.applied.borrow_mut(), false);
+            let Applied { meta, view } = &mut *self.0.applied.borrow_mut();
             meta.last_log_id = Some(entry.log_id);
             match entry.payload {
-                EntryPayload::Normal(proposed) => is_taken = view.take(proposed),
+                EntryPayload::Normal(proposed) => view.take(proposed),
                 EntryPayload::Membership(voters) => {
                     meta.last_membership = StoredMembershipOf::<Types>::new(meta.last_log_id, voters)
                 }
                 EntryPayload::Blank => {}
             }
             self.0.cluster.learn(view.clone());
-            responder.into_iter().for_each(|responder| responder.send((view.clone(), is_taken)));
+            responder.into_iter().for_each(|responder| responder.send(view.clone()));
         }
         Ok(())
     }

@@ -98,6 +98,9 @@ pub(super) struct State {
     config: ClusterConfig,
     has_data: bool,
     pub view: View,
+    /// Its last proposal. That it was taken may be learnt long after the answer was given up.
+    pub proposed: Option<View>,
+    is_view_fresh: bool,
     pub stance: Stance,
     /// The reign in which this run leads.
     own_reign: Option<usize>,
@@ -110,7 +113,18 @@ pub(super) struct State {
 impl State {
     pub fn new(config: ClusterConfig, has_data: bool, now: Instant) -> Self {
         let (view, contacts, awaited) = Default::default();
-        Self { config, has_data, view, stance: Stance::Enrolling, own_reign: None, contacts, awaited, bound_until: now }
+        Self {
+            config,
+            has_data,
+            view,
+            proposed: None,
+            is_view_fresh: false,
+            stance: Stance::Enrolling,
+            own_reign: None,
+            contacts,
+            awaited,
+            bound_until: now,
+        }
     }
 
     fn me(&self) -> NodeId {
@@ -125,22 +139,25 @@ impl State {
         self.config.timeout + self.config.timeout / 4
     }
 
-    /// Returns whether the view is news.
-    pub fn learn(&mut self, view: View) -> bool {
+    pub fn learn(&mut self, view: View, engine: Option<&Arc<Engine>>) {
         if view.number <= self.view.number {
-            return false;
+            return;
         }
         if (view.leader, &view.members) != (self.view.leader, &self.view.members) {
             tracing::info!("{view}");
         }
+        engine.inspect(|engine| engine.set_own_server_ids(view.server_ids()));
+        if self.proposed.as_ref() == Some(&view) {
+            self.accepted(&view, engine);
+        }
         self.view = view;
-        true
     }
 
     /// Its own proposal has been taken, so all its earlier ones are void.
-    pub fn accepted(&mut self, view: &View, engine: Option<&Arc<Engine>>) {
+    fn accepted(&mut self, view: &View, engine: Option<&Arc<Engine>>) {
         match (&self.stance, engine) {
-            (Stance::Enrolling, _) => self.stance = Stance::Starting,
+            (Stance::Enrolling, _) if self.enrol().is_ok() => self.stance = Stance::Starting,
+            (Stance::Enrolling, _) => self.is_view_fresh = true,
             (Stance::Leading { .. }, Some(engine)) => {
                 engine.extend_reign(view.gci_limit);
                 let lost = self.awaited.extract_if(.., |id, node| node.is_lost && !view.members.contains_key(id));

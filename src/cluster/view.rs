@@ -68,13 +68,10 @@ impl View {
         }
     }
 
-    /// Returns whether the proposal counts.
-    pub(super) fn take(&mut self, proposed: Self) -> bool {
-        let follows = proposed.number == self.number + 1;
-        if follows {
+    pub(super) fn take(&mut self, proposed: Self) {
+        if proposed.number == self.number + 1 {
             *self = proposed;
         }
-        follows
     }
 
     pub(super) fn successor(&self) -> Self {
