@@ -153,12 +153,14 @@ impl Cluster {
 
     /// Proposes what the state asks for, one view at a time.
     async fn steer(self: Arc<Self>, agreement: Rc<Agreement>) {
+        let author = runtime::random();
         loop {
             let open_gci = || self.engine.get().map_or(0, |engine| engine.open_epoch().gci());
             match self.wait_for(|state| state.next_step(Instant::now(), open_gci)).await {
                 Step::Restart(why) => runtime::restart(why),
                 Step::Turned => self.change(|_| ()),
                 Step::Propose(view) => {
+                    let view = View { author, ..view };
                     self.state.lock().proposed = Some(view.clone());
                     match agreement.propose(&view).await {
                         Some(agreed) => self.learn(agreed),

@@ -266,7 +266,12 @@ impl State {
                 Some(self.turn(Stance::Following { level_in: None }))
             }
             _ if !self.hears_majority(now) => None,
-            Stance::Enrolling => Some(self.enrol().map_or_else(|why| self.turn(Stance::Refused(why)), Step::Propose)),
+            Stance::Enrolling => Some(match self.enrol() {
+                Ok(view) => Step::Propose(view),
+                Err(why) if self.is_view_fresh => self.turn(Stance::Refused(why)),
+                // After a crash all nodes may begin with an old view. A proposal that changes nothing tells.
+                Err(_) => Step::Propose(self.view.successor()),
+            }),
             Stance::Starting => self.found().map(Step::Propose),
             Stance::Following { .. } => {
                 let is_free = now >= self.bound_until || self.view.leader.is_none() || self.view.members.len() == 1;

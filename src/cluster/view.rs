@@ -15,6 +15,8 @@ use crate::txn::Lineage;
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct View {
     pub number: u64,
+    /// Drawn by each run of a node, so that it never takes an earlier proposal for its own.
+    pub author: u64,
     /// Those that have ever started.
     pub nodes: BTreeMap<NodeId, Enrolment>,
     pub founding: Option<Founding>,
