@@ -127,14 +127,17 @@ pub(super) fn load_rows(partitions: usize, records: &[(usize, Arc<Table>, Rows)]
     in_parallel(partitions, load_partition).into_iter().collect()
 }
 
+/// A few rows at a time, so that new images take the places of old ones instead of leaving them as holes.
 fn load(table: &Table, partition: usize, batch: &Batch, commit: Commit) {
-    let state = TxnState::new(false);
-    let writer = table.latch(partition).join(&state);
-    let applied =
-        table.apply(partition, writer, (batch, &Judge::default()), &mut (0..batch.len()), &mut Findings::default());
-    assert!(applied.is_ok(), "nobody else writes during recovery");
-    state.commit(0, commit);
-    let mut fragment = table.latch(partition);
-    fragment.finish(writer);
-    fragment.purge(Lsn::MAX, usize::MAX);
+    const PURGED_ROWS: usize = 4096;
+    for start in (0..batch.len()).step_by(PURGED_ROWS) {
+        let (state, mut run) = (TxnState::new(false), start..batch.len().min(start + PURGED_ROWS));
+        let writer = table.latch(partition).join(&state);
+        let applied = table.apply(partition, writer, (batch, &Judge::default()), &mut run, &mut Findings::default());
+        assert!(applied.is_ok(), "nobody else writes during recovery");
+        state.commit(0, commit);
+        let mut fragment = table.latch(partition);
+        fragment.finish(writer);
+        fragment.purge(Lsn::MAX, usize::MAX);
+    }
 }
