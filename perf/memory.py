@@ -42,7 +42,7 @@ def scrambled(number: str) -> str:
     return f"CAST(CRC32(UNHEX(LPAD(HEX(({number}) * 40503 % 4294967296), 8, '0'))) AS SIGNED) - 2147483648"
 
 
-def insert(start: int, count: int = ROWS_PER_STATEMENT) -> str:
+def insert(start: int | str, count: int = ROWS_PER_STATEMENT) -> str:
     return f"INSERT INTO d.t SELECT {scrambled(f'n + {start}')}, RAND() * 1e9, {VALUES} FROM d.numbers WHERE n < {count}"
 
 
@@ -96,8 +96,9 @@ def growth(program: str, rows: int, indexed: bool) -> None:
         prober.start()
         try:
             for start in range(1, rows, 250):
+                site.sql(f"SET @start = {start}")  # One text, so that planning adds no pauses.
                 began = time.perf_counter()
-                site.sql(insert(start, 250))
+                site.sql(insert("@start", 250))
                 inserts.append(time.perf_counter() - began)
         finally:
             done.set()
