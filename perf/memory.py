@@ -108,8 +108,8 @@ def growth(program: str, rows: int, indexed: bool) -> None:
             print(f"{len(times):,} {name}: p99 {p99 * 1e3:.2f} ms, max {times[-1] * 1e3:.1f} ms, {slow} over 10 ms")
 
 
-def soak(program: str, rows: int, indexed: bool, seconds: int) -> None:
-    flags = ("--commit-durability=epoch", "--binlog-expire-logs-seconds=10", "--max-binlog-size=64M")
+def soak(program: str, rows: int, indexed: bool, seconds: int, checkpoints: bool) -> None:
+    flags = (*FLAGS[: 1 if checkpoints else 2], "--binlog-expire-logs-seconds=10", "--max-binlog-size=64M")
     with Epochline(program, 100, *flags) as east, Epochline(program, 200, *flags) as west:
         for replica, source in ((east, west), (west, east)):
             replica.follow(source)
@@ -139,13 +139,14 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=1_000_000)
     parser.add_argument("--indexed", action="store_true", help="with a secondary index")
     parser.add_argument("--seconds", type=int, default=1200)
+    parser.add_argument("--no-checkpoints", action="store_true", help="for the soak, whose redo then grows without limit")
     args = parser.parse_args()
     if "rows" in args.parts:
         measure_rows(args.epochline, args.rows, args.indexed)
     if "growth" in args.parts:
         growth(args.epochline, args.rows, args.indexed)
     if "soak" in args.parts:
-        soak(args.epochline, args.rows, args.indexed, args.seconds)
+        soak(args.epochline, args.rows, args.indexed, args.seconds, not args.no_checkpoints)
 
 
 if __name__ == "__main__":
