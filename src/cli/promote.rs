@@ -7,13 +7,16 @@ use serde_json::json;
 use super::CliResult;
 use super::password::PasswordSource;
 use super::progress::{self, tell};
-use super::remote::Record;
-use super::site::{self, Site, Writers, source_name};
+use super::remote::{self, Record};
+use super::site::{self, Site, Writers, source_name, sources_in};
 use crate::epoch::Epoch;
-use crate::runtime::{self, Backend, Instant};
+use crate::mysql::Channel;
+use crate::runtime::{self, Backend, Instant, TcpStream};
 
 /// A receiver may need a moment to notice that its source has died.
 const NOTICE_TIME: Duration = Duration::from_secs(2);
+const GREETING_TIME: Duration = Duration::from_secs(3);
+const GREETING_LIMIT: usize = 1 << 12;
 const POLL: Duration = Duration::from_millis(10);
 
 #[derive(clap::Args)]
@@ -82,15 +85,32 @@ async fn promote(replica: &mut Site, force: bool) -> CliResult<Option<Record>> {
 }
 
 async fn expect_dead_source(replica: &mut Site) -> CliResult<()> {
-    let start = Instant::now();
+    let (start, advice) =
+        (Instant::now(), "use `epochline switchover`, or --force if you know that it takes no writes");
     while let Some(status) = replica.replica_status().await?.filter(|it| it.text("Replica_IO_Running") == "Yes") {
         if start.elapsed() > NOTICE_TIME {
             let why = format!("{replica} is still connected to its source, {}", source_name(&status));
-            return Err(format!("{why}; use `epochline switchover`, or --force if you know that it is dead").into());
+            return Err(format!("{why}; {advice}").into());
         }
         runtime::sleep(POLL).await;
     }
+    // A receiver that was stopped, or cannot log in, says nothing about its source.
+    for (host, port) in sources_in(&replica.replica_status().await?.unwrap_or_default()) {
+        if greets(&host, port).await {
+            let source = remote::address(&host, port);
+            return Err(format!("the source of {replica}, {source}, still answers; {advice}").into());
+        }
+    }
     Ok(())
+}
+
+/// An open port is not enough, as it may be a proxy's. No password goes to an address that the operator did not name.
+async fn greets(host: &str, port: u16) -> bool {
+    let greeting = async {
+        let Ok(stream) = TcpStream::connect(host, port).await else { return false };
+        Channel::new(stream, GREETING_LIMIT).receive().await.is_ok()
+    };
+    runtime::timeout(GREETING_TIME, greeting).await.unwrap_or(false)
 }
 
 /// Returns the replica's status at the end.

@@ -4,6 +4,7 @@ mod clusters;
 #[path = "../common/mod.rs"]
 mod common;
 mod failover;
+mod guards;
 mod join;
 mod pages;
 mod peers;
@@ -53,6 +54,11 @@ fn switchover(from: &Server, to: &Server) -> Command {
 
 fn promote(replica: &Server) -> Command {
     command(&["promote", &url(replica)])
+}
+
+fn forced(mut command: Command) -> Command {
+    command.arg("--force");
+    command
 }
 
 /// The report of a command that must succeed.

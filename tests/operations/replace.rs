@@ -32,7 +32,7 @@ fn split(writes: &str) -> (Server, Server) {
     east.run(KINDS);
     let west = replica_of(&east, 2);
     west.run("STOP REPLICA");
-    succeeds(promote(&west));
+    succeeds(forced(promote(&west)));
     east.run(writes);
     (east, west)
 }
@@ -76,7 +76,7 @@ fn another_replica_saves_what_only_it_had_received() {
         north.catch_up(&east);
         replica.run("STOP REPLICA");
     }
-    succeeds(promote(&west));
+    succeeds(forced(promote(&west)));
     let mut replace = join(&north, &west, &["--replace"]);
     replace.current_dir(folder.path());
     let saved = &succeeds(replace)["saved"];

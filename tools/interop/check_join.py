@@ -79,3 +79,17 @@ def test_odd_values_are_copied_exactly_and_myisam_needs_a_still_source(east: MyS
     assert epochline.sql(exact) == east.sql(exact)
     east.sql("DELETE FROM shop.odd WHERE z = 7")
     assert_catches_up(epochline, east, "shop")
+
+
+@pytest.mark.parametrize("timeout", [1, 2])
+def test_an_undone_switchover_leaves_nothing_waiting_in_mysql(east: MySQL, epochline: Epochline, timeout: int) -> None:
+    hosts: dict[str, Site] = {"east": east, "west": epochline}
+    east.sql("CREATE TABLE shop.log (n INT)")
+    run_line("epochline join mysql://root@west --source mysql://root@east", hosts)
+    switchover = f"epochline switchover --from mysql://root@east --to mysql://root@west --timeout={timeout}"
+    with east.connect() as connection, connection.cursor() as cursor:
+        cursor.execute("LOCK TABLES shop.log WRITE")
+        assert "was undone" in run_line(switchover, hosts, fails=True)
+        assert east.sql("SELECT id FROM performance_schema.processlist WHERE info LIKE 'SET PERSIST%'") == ()
+    east.sql("INSERT INTO shop.log VALUES (1)")
+    assert_catches_up(epochline, east, "shop")

@@ -128,6 +128,9 @@ impl Report {
         let differs = |table: &TableReport| table.remaining_rows() > 0 || !table.schema.is_empty();
         let is_different = !self.databases.is_empty() || self.tables.iter().any(differs);
         self.may_be_lag.take_if(|_| !is_different);
+        if self.compared_tables == 0 && !self.skipped.is_empty() && self.tables.is_empty() && self.doubts.is_empty() {
+            self.doubts.push("every table was skipped".into());
+        }
         self.seconds = elapsed.as_secs_f64();
         self.verdict = match () {
             _ if self.error.is_some() || self.may_be_lag.is_some() => Verdict::Unknown,

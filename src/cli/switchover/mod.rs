@@ -4,14 +4,17 @@
 //! opening the new primary; a failure before it puts everything back. How things stood is noted on the old
 //! primary, so a run that was killed can be finished or undone by the next.
 
+mod connection;
+mod drift;
+
 use std::pin::{Pin, pin};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use self::connection::Connection;
 use super::CliResult;
-use super::join::accounts;
 use super::link::{Account, Link};
 use super::password::PasswordSource;
 use super::progress::{self, tell};
@@ -34,6 +37,9 @@ pub struct Arguments {
     /// Give up when a step, such as catching up, takes longer than this
     #[arg(long, value_name = "SECONDS", default_value_t = 10, value_parser = clap::value_parser!(u64).range(1..=86_400))]
     timeout: u64,
+    /// Go on although filters keep tables from the replica
+    #[arg(long)]
+    force: bool,
     /// Print the result as JSON
     #[arg(long)]
     json: bool,
@@ -51,11 +57,15 @@ struct Before {
     is_pair: bool,
     writers: [Writers; 2],
     roles: [String; 2],
+    /// The new primary was opened by the switchover, and not by a promotion.
+    #[serde(default)]
+    is_opened: bool,
 }
 
 struct Switchover<'a> {
     old: Site,
     new: Site,
+    connections: [Connection; 2],
     timeout: Duration,
     interrupt: Pin<&'a mut dyn Future<Output = ()>>,
 }
@@ -68,11 +78,13 @@ pub fn main(arguments: Arguments) -> CliResult<()> {
         let (mut old, mut new) =
             (Site::connect(&old, Duration::ZERO).await?, Site::connect(&new, Duration::ZERO).await?);
         (old.timeout, new.timeout) = (timeout, timeout);
-        let mut notes = Vec::from_iter(filters(&mut new).await?);
-        let mut switchover = Switchover { old, new, timeout, interrupt: pin!(runtime::termination()?) };
-        let done = switchover.run(&arguments.account).await?;
+        let mut notes = Vec::from_iter(filters(&mut old, &mut new).await?);
+        let objection = notes.first().filter(|_| !arguments.force);
+        let connections = [Connection::prepare(&mut old).await?, Connection::prepare(&mut new).await?];
+        let mut switchover = Switchover { old, new, connections, timeout, interrupt: pin!(runtime::termination()?) };
+        let done = switchover.run(&arguments.account, objection).await?;
         let Switchover { mut old, mut new, .. } = switchover;
-        notes.extend(accounts::compare(&mut old, &mut new).await);
+        notes.extend(drift::notes(&mut old, &mut new).await);
         notes.iter().for_each(|note| tell(format_args!("note: {note}")));
 
         let (pause_ms, last_epoch) = done.map(|(pause, mark)| (pause.as_millis() as u64, mark.epoch.0)).unzip();
@@ -87,17 +99,23 @@ pub fn main(arguments: Arguments) -> CliResult<()> {
 }
 
 /// A note on a replica that does not get all tables.
-async fn filters(replica: &mut Site) -> CliResult<Option<String>> {
+async fn filters(primary: &mut Site, replica: &mut Site) -> CliResult<Option<String>> {
     let status = replica.replica_status().await?.unwrap_or_default();
     let kinds = ["Do_DB", "Ignore_DB", "Do_Table", "Ignore_Table", "Wild_Do_Table", "Wild_Ignore_Table"];
     let has_any = kinds.iter().any(|kind| !status.text(&format!("Replicate_{kind}")).is_empty());
-    Ok(has_any.then(|| format!("{replica} has replication filters, and lacks the tables that they leave out")))
+    if has_any {
+        return Ok(Some(format!("{replica} has replication filters, and lacks the tables that they leave out")));
+    }
+    let is_8_0 = primary.client.server_version().starts_with("8.0.");
+    let log = primary.record(if is_8_0 { "SHOW MASTER STATUS" } else { "SHOW BINARY LOG STATUS" }).await?;
+    let has_any = log.is_some_and(|log| ["Binlog_Do_DB", "Binlog_Ignore_DB"].iter().any(|it| !log.text(it).is_empty()));
+    Ok(has_any.then(|| format!("{primary} has binlog filters, and {replica} lacks the changes that they leave out")))
 }
 
 impl Switchover<'_> {
     /// Returns the pause and the old primary's last mark, unless the writes had moved before.
-    async fn run(&mut self, account: &Account) -> CliResult<Option<(Duration, Mark)>> {
-        let Some(before) = self.begin().await? else { return Ok(None) };
+    async fn run(&mut self, account: &Account, objection: Option<&String>) -> CliResult<Option<(Duration, Mark)>> {
+        let Some(mut before) = self.begin(objection).await? else { return Ok(None) };
         let mut moved = None;
         // In a pair both may write from the start, and doing it all again does no harm.
         if before.is_pair || self.new.writers().await? != Writers::All {
@@ -112,6 +130,8 @@ impl Switchover<'_> {
         }
         let tidied = async {
             if !before.is_pair {
+                before.is_opened = true;
+                self.note(&serde_json::to_string(&before)?).await?;
                 self.new.forget_source().await?;
             }
             self.note("").await
@@ -128,8 +148,24 @@ impl Switchover<'_> {
         Ok(())
     }
 
-    /// `None` if there is nothing to do.
-    async fn begin(&mut self) -> CliResult<Option<Before>> {
+    /// Fails if the servers have moved on since the note was made, as by a promotion.
+    async fn resume(&mut self, before: Before) -> CliResult<Before> {
+        let (old, new) = (&mut self.old, &mut self.new);
+        let is_following = new.follows(old).await?;
+        let is_current = if !before.is_pair && new.writers().await? == Writers::All {
+            (is_following || before.is_opened) && old.writers().await? != Writers::All && old.follows(new).await?
+        } else {
+            is_following
+        };
+        let stale = format!(
+            "{new} has moved on since a switchover from {old} broke off, so each may hold writes that the other lacks. \
+             Keep applications off {old}, and make it a replica of {new} with `epochline join --replace`"
+        );
+        is_current.then_some(before).ok_or_else(|| stale.into())
+    }
+
+    /// `None` if there is nothing to do. An objection stops only a switchover that has not begun.
+    async fn begin(&mut self, objection: Option<&String>) -> CliResult<Option<Before>> {
         let (old, new) = (&mut self.old, &mut self.new);
         new.require_epochline()?;
         if old.uuid == new.uuid {
@@ -139,7 +175,7 @@ impl Switchover<'_> {
         if old.is_epochline() {
             let noted: String = old.value("SELECT @@epochline_switchover").await?.unwrap_or_default();
             match serde_json::from_str::<Before>(&noted) {
-                Ok(before) if before.new_ids.contains(&new.server_id) => return Ok(Some(before)),
+                Ok(before) if before.new_ids.contains(&new.server_id) => return self.resume(before).await.map(Some),
                 Ok(before) => {
                     let other = before.new_ids;
                     return Err(
@@ -160,11 +196,13 @@ impl Switchover<'_> {
             return Ok(None);
         } else if !is_following {
             return Err(format!("{new} is no replica of {old}; make it one with `epochline join`").into());
+        } else if let Some(objection) = objection {
+            return Err(format!("{objection}; to move the writes all the same, use --force").into());
         }
         if !is_pair {
             new.admit(Writers::None).await?;
         }
-        let before = Before { new_ids: new.ids.clone(), is_pair, writers, roles };
+        let before = Before { new_ids: new.ids.clone(), is_pair, writers, roles, is_opened: false };
         self.note(&serde_json::to_string(&before)?).await?;
         Ok(Some(before))
     }
@@ -247,7 +285,7 @@ impl Switchover<'_> {
     async fn undo_if_unused(&mut self, before: &Before, new_end: &Option<Mark>, error: String) -> String {
         let new = &mut self.new;
         let is_unused = async {
-            new.reconnect().await?;
+            self.connections[1].replace(new).await?;
             new.admit(Writers::None).await?;
             CliResult::Ok(new_end.is_some() && Some(new.mark().await?) == *new_end)
         };
@@ -263,7 +301,7 @@ impl Switchover<'_> {
     /// Returns the error with a word on how things stand. The old primary comes first, as the new may be dead.
     async fn undo(&mut self, before: &Before, error: String) -> String {
         let old_undone = async {
-            self.old.reconnect().await?;
+            self.connections[0].replace(&mut self.old).await?;
             if self.old.is_epochline() {
                 self.old.set_role(&before.roles[0]).await?;
                 if before.is_pair { self.old.run("START REPLICA").await } else { self.old.forget_source().await }?;
@@ -281,7 +319,7 @@ impl Switchover<'_> {
         tell(format_args!("{} is as it was; putting {} back", self.old, self.new));
         let (new, timeout) = (&mut self.new, self.timeout);
         let new_undone = async {
-            new.reconnect().await?;
+            self.connections[1].replace(new).await?;
             new.set_role(&before.roles[1]).await?;
             new.run("START REPLICA").await?;
             CliResult::Ok(new.admit(before.writers[1]).await?)
