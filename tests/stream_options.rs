@@ -246,3 +246,49 @@ fn partial_images_have_the_assigned_columns_also_down_a_chain() {
         assert_eq!(updates.collect::<Vec<_>>(), [vec![0, 1, 2], vec![0, 3, 4], vec![0, 1, 2, 4]]);
     }
 }
+
+#[test]
+fn a_swap_through_an_ignored_database_is_applied() {
+    for (source_flags, replica_flags) in [(&["--binlog-ignore-db=x"][..], &[][..]), (&[], &["--replicate-ignore-db=x"])]
+    {
+        let (source, replica) = pair(source_flags, replica_flags);
+        source
+            .run("CREATE DATABASE x; CREATE TABLE d.a (id INT); CREATE TABLE d.b (id INT); INSERT INTO d.a VALUES (1)");
+        source.run("RENAME TABLE d.a TO x.tmp, d.b TO d.a, x.tmp TO x.again, x.again TO d.b");
+        replica.catch_up(&source);
+        assert_eq!((ids(&replica, "d.a"), ids(&replica, "d.b")), (vec![], vec![1]));
+    }
+}
+
+#[test]
+fn a_table_that_is_renamed_out_of_the_filter_is_dropped() {
+    let (source, replica) = pair(&[], &["--replicate-ignore-db=x"]);
+    source.run("CREATE DATABASE x");
+    for table in ["a", "b", "c", "e"] {
+        source.run(&format!("CREATE TABLE d.{table} (id INT)"));
+    }
+    source.run("RENAME TABLE d.a TO x.a; ALTER TABLE d.b ADD v INT, RENAME x.b");
+    replica.catch_up(&source);
+    assert_eq!(replica.rows::<String>("SHOW TABLES FROM d"), ["c", "e"]);
+
+    source.run("RENAME TABLE d.c TO x.c, d.e TO d.c");
+    let (number, message) = applier_error(&replica);
+    assert!(number == 1235 && message.contains("create the database 'x'"), "{message}");
+    replica.run("CREATE DATABASE x; START REPLICA");
+    replica.catch_up(&source);
+    assert_eq!(replica.rows::<String>("SHOW TABLES FROM d"), ["c"]);
+}
+
+#[test]
+fn numbering_rows_that_a_replica_has_in_another_order_stops_it() {
+    let (source, replica) = pair(&[], &[]);
+    source.run("CREATE TABLE d.same (v INT); INSERT INTO d.same VALUES (7), (5); ALTER TABLE d.same ADD id SERIAL");
+    source.run("CREATE TABLE d.t (v INT)");
+    replica.catch_up(&source);
+    source.run("SET sql_log_bin = 0; INSERT INTO d.t VALUES (7); INSERT INTO d.t VALUES (5); SET sql_log_bin = 1");
+    replica.run("INSERT INTO d.t VALUES (5); INSERT INTO d.t VALUES (7)");
+    source.run("ALTER TABLE d.t ADD id SERIAL");
+    let (number, message) = applier_error(&replica);
+    assert!(number == 1235 && message.contains("numbering the rows of 'd.t'"), "{message}");
+    assert_eq!(failure(&mut replica.connect(), "SELECT id FROM d.t"), Some(1054));
+}

@@ -106,7 +106,7 @@ impl<'a> Loader<'a> {
     }
 
     pub async fn create(&self, ddl: Ddl, text: DdlText) -> Result<()> {
-        self.begin().commit_schema_change(&ddl, text, Issuer { origin: ADOPTED, stamp: None }, Vec::new()).await
+        self.begin().commit_schema_change(&ddl, text, Issuer { origin: ADOPTED, ..Issuer::default() }, Vec::new()).await
     }
 
     async fn create_schema(&mut self, head: ImageHead) -> Result<()> {

@@ -112,6 +112,7 @@ impl<'a> EpochEncoder<'a> {
             self.marker.encode(body);
             self.origins.iter().for_each(|origin| origin.encode(body));
             self.tables.values().for_each(|table| marker::add_defaulted_columns(table, body));
+            ddl.into_iter().for_each(|ddl| marker::add_numbered_rows(ddl, body));
         });
         if let Some(ddl) = ddl {
             // As in MySQL, a statement about a database is logged under it, so that readers' filters catch it.

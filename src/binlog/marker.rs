@@ -10,8 +10,10 @@ use super::event::malformed;
 use crate::epoch::{Epoch, Original};
 use crate::error::{Error, Result};
 use crate::mysql::{Put, Reader};
-use crate::schema::{TableDef, TableSchema};
+use crate::schema::{TableDef, TableKind, TableSchema};
 use crate::stamp::{MAX_TIME, Stamp, Time};
+use crate::suma::LoggedDdl;
+use crate::txn::RowsDigest;
 
 const MAGIC: &[u8] = b"EPLN";
 const VERSION: u8 = 1;
@@ -26,6 +28,8 @@ const DEFAULTED: u8 = 6;
 /// One for each of the epoch's index rows, with `ndb_log_orig`.
 pub(super) const ORIGIN: u8 = 7;
 const ORIGINAL: u8 = 8;
+/// The digest u128 of the rows without a key that its ALTER TABLE has numbered.
+const NUMBERED: u8 = 9;
 
 /// One opens each epoch's transaction. Another opens each file: its `epoch` is the last one that
 /// earlier files have dealt with.
@@ -63,6 +67,19 @@ pub(super) fn add_defaulted_columns(table: &TableSchema, out: &mut Vec<u8>) {
         out.push(DEFAULTED);
         out.put_counted(&[&table.id.to_le_bytes(), &bitmap[..]].concat());
     }
+}
+
+/// Adds to an encoded marker what a replica needs to check that it has numbered rows as the source did.
+pub(super) fn add_numbered_rows(ddl: &LoggedDdl, out: &mut Vec<u8>) {
+    let LoggedDdl { survivors: Some(rows), stamp: None, .. } = ddl else { return };
+    let (table, mut digest) = (TableSchema::new(rows.id, TableKind::User, rows.def.clone()), RowsDigest::default());
+    rows.images.iter().for_each(|image| digest.add(&table, image));
+    out.push(NUMBERED);
+    out.put_counted(&digest.0.to_le_bytes());
+}
+
+pub fn numbered_rows(marker: &[u8]) -> Option<RowsDigest> {
+    Some(RowsDigest(u128::from_le_bytes(*fields(marker, NUMBERED).next()?.first_chunk()?)))
 }
 
 pub(super) fn fields(marker: &[u8], wanted: u8) -> impl Iterator<Item = &[u8]> {

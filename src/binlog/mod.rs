@@ -40,7 +40,7 @@ pub use files::{Binlog, BinlogConfig, BinlogTuning, Position};
 pub use gtid::ReplicaGtids;
 pub use index_table::is_own_epoch;
 pub use listing::{ListedEvent, Listing};
-pub use marker::{Marker, defaulted_bitmap, defaulted_columns};
+pub use marker::{Marker, defaulted_bitmap, defaulted_columns, numbered_rows};
 pub use notes::{Notes, unhide};
 pub use payload::Unpacker;
 pub use progress::{ProgressReports, progress_report};

@@ -264,7 +264,8 @@ impl Applier {
         txn.raise_horizon(if told.clock == 0 && history == 0 { Time::MAX } else { told.horizon }, own_epoch);
         let (lsn, epoch) = match pass.ddl {
             Some((ddl, text, origin)) => {
-                let issuer = Issuer { origin, stamp: told.truncated };
+                let numbered = marker_body.and_then(binlog::numbered_rows);
+                let issuer = Issuer { origin, stamp: told.truncated, numbered };
                 if let Err(error) = txn.commit_schema_change(&ddl, text, issuer, sealed).await {
                     self.rules.tolerate(error)?;
                     *skips = true;

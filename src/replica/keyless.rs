@@ -5,15 +5,13 @@
 
 use hashbrown::HashMap;
 use smallvec::SmallVec;
-use xxhash_rust::xxh3::xxh3_128;
 
 use crate::error::Result;
-use crate::mysql::Put;
 use crate::runtime;
 use crate::schema::{TableId, TableSchema};
 use crate::stamp::Stamp;
 use crate::store::{Access, Lsn, Scan, Table, View};
-use crate::value::{Collation, ColumnType, Json};
+use crate::txn::row_digest;
 
 const ROWS_PER_TURN: usize = 2048;
 
@@ -25,16 +23,6 @@ pub(super) struct ContentIndex {
     /// It was built for the transaction at hand, so another scan would find no more.
     pub is_fresh: bool,
     keys: HashMap<u128, SmallVec<[HiddenKey; 1]>>,
-}
-
-/// Documents that compare as equal still differ if one has 1 where the other has 1.0.
-fn json_identity(json: &Json) -> Vec<u8> {
-    let (mut identity, mut pending) = (json.key(), vec![json]);
-    while let Some(value) = pending.pop() {
-        identity.push(value.type_name().ends_with("INTEGER").into());
-        pending.extend(value.children());
-    }
-    identity
 }
 
 impl ContentIndex {
@@ -79,23 +67,7 @@ impl ContentIndex {
 
     /// The same for rows whose values are, however they are encoded.
     pub fn digest(&self, table: &TableSchema, image: &[u8]) -> u128 {
-        let mut bytes = Vec::with_capacity(2 * image.len());
-        let fields = table.layout.fields(image).zip(&table.def.columns).zip(&self.columns);
-        for ((field, column), _) in fields.filter(|(_, is_present)| **is_present) {
-            bytes.push(field.is_some().into());
-            let field = field.unwrap_or_default();
-            match column.ty {
-                ColumnType::Json => {
-                    bytes.put_counted(&Json::decode(field).map_or(Vec::new(), |json| json_identity(&json)))
-                }
-                ColumnType::Char { collation, .. } => {
-                    let pad = if collation == Collation::Binary { 0 } else { b' ' };
-                    bytes.put_counted(&field[..field.iter().rposition(|&byte| byte != pad).map_or(0, |last| last + 1)]);
-                }
-                _ => bytes.put_counted(field),
-            }
-        }
-        xxh3_128(&bytes)
+        row_digest(table, image, self.columns.iter().copied())
     }
 
     pub fn add(&mut self, table: &TableSchema, image: &[u8]) {

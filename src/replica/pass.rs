@@ -104,7 +104,7 @@ impl<'a> Pass<'a> {
             Statement::Ddl(ddl, text) if is_alone => self.ddl = Some((ddl, text, header.server_id)),
             // The table comes first, in a commit of its own. Should its rows fail, the next attempt finds it there.
             Statement::CreateForRows(ddl, text) => {
-                let issuer = Issuer { origin: header.server_id, stamp: None };
+                let issuer = Issuer { origin: header.server_id, ..Issuer::default() };
                 self.engine.begin_applying().commit_schema_change(&ddl, text, issuer, Vec::new()).await?;
                 return Err(Error::new(Code::TABLE_CHANGED, "The transaction has made a table"));
             }

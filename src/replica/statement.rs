@@ -3,10 +3,11 @@
 use super::source_session;
 use crate::binlog::{Query, TableMap, schemas_differ};
 use crate::error::{Error, Result};
-use crate::schema::{Alteration, Ddl, EngineName, Filters, TableDef};
+use crate::schema::{Alteration, Ddl, EngineName, Filters, Source, TableDef, TableName};
 use crate::store::{Access, Scan, View};
 use crate::syntax::{self, DdlContext, Subject};
-use crate::txn::{Catalog, DdlText};
+use crate::txn::{Catalog, DdlText, drop_statement, rename_statement};
+use crate::value::ColumnType;
 
 pub(super) enum Statement {
     /// It is filtered out, or has nothing to change here.
@@ -38,27 +39,29 @@ pub(super) fn read_statement(
     if plain.starts_with("XA ") {
         return Err(Error::unsupported("XA transactions"));
     }
-    if let Subject::Renames(pairs) = &subject
-        && let Some((old, new)) = filters.sort_renames(pairs).entering
-    {
-        return Err(Error::unsupported(format_args!(
-            "renaming '{old}', which a replication filter leaves out, to '{new}', which it does not; copy that table \
-             from the source, then skip the statement"
-        )));
-    }
+    let rewritten = match &subject {
+        Subject::Exchange([partitioned, other]) => {
+            return Err(Error::unsupported(format_args!(
+                "EXCHANGE PARTITION between '{partitioned}' and '{other}', whose rows the binlog lacks. Copy those of \
+                 the two that are replicated from the source, then skip the statement"
+            )));
+        }
+        Subject::Renames(pairs) => filter_renames(pairs, catalog, filters)?,
+        _ => None,
+    };
+    let (readable, plain) = rewritten.as_deref().map_or((&*readable, &*plain), |sql| (sql, sql));
     let (settings, for_rows) = (text.and(Query::settings(body, timestamp))?, plain.strip_suffix(" START TRANSACTION"));
     let default_engine = if is_foreign { EngineName::Unnamed } else { EngineName::default() };
     let context = DdlContext { default_engine, ..DdlContext::new(database, catalog, &settings) };
-    let Some(mut ddl) = parse_once_or_done(for_rows.unwrap_or(&plain), context)? else { return Ok(Statement::Other) };
-    source_session::check(&ddl, &readable, settings.sql_mode, body)?;
+    let Some(mut ddl) = parse_once_or_done(for_rows.unwrap_or(plain), context)? else { return Ok(Statement::Other) };
+    source_session::check(&ddl, readable, settings.sql_mode, body)?;
     match &mut ddl {
         Ddl::DropTables { names, .. } => names.retain(|name| filters.admits_table(name)),
-        Ddl::RenameTables { pairs } => *pairs = filters.sort_renames(pairs).kept,
         Ddl::AlterTable(alteration) if is_foreign => check_numbering(alteration, catalog)?,
         _ => {}
     }
     allow_for_done(&mut ddl, catalog)?;
-    let text = DdlText { sql: for_rows.unwrap_or(&readable).into(), database: database.map(Into::into), settings };
+    let text = DdlText { sql: for_rows.unwrap_or(readable).into(), database: database.map(Into::into), settings };
     Ok(match &ddl {
         Ddl::CreateTable { def, .. } if for_rows.is_some() && catalog.table(&def.name).is_ok() => Statement::Skipped,
         Ddl::CreateTable { .. } if for_rows.is_some() => Statement::CreateForRows(ddl, text),
@@ -66,15 +69,52 @@ pub(super) fn read_statement(
     })
 }
 
-/// InnoDB numbers rows without a key as they were inserted, and its binlog has them as they were committed.
-fn check_numbering(alteration: &Alteration, catalog: &Catalog) -> Result<()> {
-    let mut scan = Scan::new(catalog.table(&alteration.from.name)?, View::COMMITTED, Access::Unordered, false);
-    if alteration.numbers_unordered_rows() && scan.next_row().is_some() && scan.next_row().is_some() {
+/// What to apply instead of a statement that renames, if a filter leaves out any of its names.
+fn filter_renames(pairs: &[(TableName, TableName)], catalog: &Catalog, filters: &Filters) -> Result<Option<String>> {
+    let renames = filters.sort_renames(pairs);
+    if let Some((old, new)) = renames.entering {
         return Err(Error::unsupported(format_args!(
-            "numbering the rows of '{}', which have no key: the source's binlog does not tell their order. Copy the \
-             table from the source, then skip the statement",
-            alteration.from.name
+            "renaming '{old}', which a replication filter leaves out, to '{new}', which it does not; copy that table \
+             from the source, then skip the statement"
         )));
+    }
+    if !renames.has_staying {
+        return Ok(Some(drop_statement(renames.leaving.iter().map(|(old, _)| old), true)));
+    }
+    // No one statement both drops and renames, so here a table that leaves needs a place to go.
+    if let Some((old, new)) = renames.leaving.iter().find(|(_, new)| catalog.database(&new.database).is_none()) {
+        return Err(Error::unsupported(format_args!(
+            "renaming '{old}' to '{new}', which a replication filter leaves out, along with tables that stay; create \
+             the database '{}' here, then START REPLICA",
+            new.database
+        )));
+    }
+    Ok((renames.kept != pairs).then(|| rename_statement(&renames.kept)))
+}
+
+/// MySQL numbers rows in the order in which it stores them. That depends on the engine, the partitions and the order
+/// of insertion, which the binlog need not tell.
+fn check_numbering(Alteration { from, to, reshape, .. }: &Alteration, catalog: &Catalog) -> Result<()> {
+    let Some(column) = reshape.numbered_column(from, to) else { return Ok(()) };
+    let table = catalog.table(&from.name)?;
+    let keeps_its_value = |image: &[u8]| match reshape.sources[column] {
+        Source::Column(old) if matches!(from.columns[old].ty, ColumnType::Int { .. }) => {
+            table.layout().field(image, old).and_then(|field| from.columns[old].ty.integer(field)) > Some(0)
+        }
+        _ => false,
+    };
+    let (mut scan, mut rows, mut numbers_any) =
+        (Scan::new(table, View::COMMITTED, Access::Unordered, false), 0u64, false);
+    while let Some(row) = scan.next_row() {
+        rows += 1;
+        numbers_any |= !keeps_its_value(row.image);
+        if numbers_any && rows > 1 {
+            return Err(Error::unsupported(format_args!(
+                "numbering the rows of '{}': the source's binlog does not tell their order. Copy the table from the \
+                 source, then skip the statement",
+                from.name
+            )));
+        }
     }
     Ok(())
 }

@@ -35,27 +35,39 @@ pub struct Filters([Vec<String>; 6]);
 
 /// The pairs of one statement's renames, as a filter sees them.
 pub struct Renames {
-    /// Those of tables that passed it before the statement.
+    /// Those of tables that passed it before the statement. A name in between that does not pass is replaced, as
+    /// a replica may lack its database.
     pub kept: Vec<(TableName, TableName)>,
-    /// The first and the last name of a table that passes only afterwards, and of one that passed only before.
+    /// The first and the last name of a table that passes only afterwards, and of each that passed only before.
     pub entering: Option<(TableName, TableName)>,
-    pub leaving: Option<(TableName, TableName)>,
+    pub leaving: Vec<(TableName, TableName)>,
+    /// Whether some table passes both before and afterwards.
+    pub has_staying: bool,
 }
 
 impl Filters {
     /// The names that a table has in between do not count, so a swap may use any.
     pub fn sort_renames(&self, pairs: &[(TableName, TableName)]) -> Renames {
-        let (mut first_names, mut kept) = (BTreeMap::new(), Vec::new());
+        // By each table's present name: its first one, and its last pair in `kept`.
+        let (mut tables, mut kept) = (BTreeMap::new(), Vec::<(TableName, TableName)>::new());
         for (old, new) in pairs {
-            let first = first_names.remove(old).unwrap_or(old);
-            first_names.insert(new, first);
-            kept.extend(self.admits_table(first).then(|| (old.clone(), new.clone())));
+            let (first, earlier) = tables.remove(old).unwrap_or((old, None::<usize>));
+            let place = self.admits_table(first).then_some(kept.len());
+            let mut old = old.clone();
+            if let Some(earlier) = earlier.filter(|_| !self.admits_table(&old)) {
+                old = TableName::new(&first.database, format!("epochline_rename_{earlier}"));
+                kept[earlier].1.clone_from(&old);
+            }
+            kept.extend(place.map(|_| (old, new.clone())));
+            tables.insert(new, (first, place));
         }
-        let [entering, leaving] = [[false, true], [true, false]].map(|wanted| {
-            let mut moves = first_names.iter().map(|(&last, &first)| (first.clone(), last.clone()));
-            moves.find(|(first, last)| [first, last].map(|name| self.admits_table(name)) == wanted)
+        let [entering, leaving, staying] = [[false, true], [true, false], [true, true]].map(|wanted| {
+            let moves = tables.iter().map(|(&last, &(first, _))| (first.clone(), last.clone()));
+            moves
+                .filter(|(first, last)| [first, last].map(|name| self.admits_table(name)) == wanted)
+                .collect::<Vec<_>>()
         });
-        Renames { kept, entering, leaving }
+        Renames { kept, entering: entering.into_iter().next(), leaving, has_staying: !staying.is_empty() }
     }
 
     pub fn rules(&self, kind: FilterKind) -> &[String] {

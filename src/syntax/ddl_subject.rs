@@ -10,6 +10,8 @@ pub enum Subject {
     Tables(Vec<TableName>),
     /// Old and new names, of RENAME TABLE or of an ALTER TABLE that renames.
     Renames(Vec<(TableName, TableName)>),
+    /// A partitioned table, and the one that ALTER TABLE ... EXCHANGE PARTITION swaps rows with.
+    Exchange([TableName; 2]),
     /// A trigger, a routine or an event of this database.
     Program(String),
     /// It changes neither rows nor definitions, as SAVEPOINT and ANALYZE TABLE.
@@ -22,6 +24,7 @@ impl Subject {
         match self {
             Self::Database(name) | Self::Program(name) => filters.admits_database_statement(name),
             Self::Tables(names) => names.iter().any(|name| filters.admits_table(name)),
+            Self::Exchange(names) => names.iter().any(|name| filters.admits_table(name)),
             Self::Renames(pairs) => {
                 let renames = filters.sort_renames(pairs);
                 !renames.kept.is_empty() || renames.entering.is_some()
@@ -71,6 +74,8 @@ fn read(cursor: &mut Cursor, current_database: Option<&str>) -> Result<Subject> 
             if cursor.accept("RENAME") && !cursor.accept_any(&["COLUMN", "INDEX", "KEY"]) {
                 cursor.accept_any(&["TO", "AS", "="]);
                 tables.splice(1.., [table(cursor)?]);
+            } else if cursor.accept("WITH TABLE") {
+                return Ok(Subject::Exchange([tables.swap_remove(0), table(cursor)?]));
             } else if !cursor.accept(". RENAME") {
                 cursor.advance();
             }
@@ -103,6 +108,10 @@ mod tests {
             ("RENAME TABLE a TO e.b", renamed()),
             ("ALTER TABLE a RENAME KEY i TO j, ADD g GEOMETRY, RENAME c, RENAME AS e.b", renamed()),
             ("ALTER TABLE d.rename RENAME COLUMN a TO b", tables(&[("d", "rename")])),
+            (
+                "ALTER TABLE e.p EXCHANGE PARTITION p0 WITH TABLE t",
+                Subject::Exchange([TableName::new("e", "p"), TableName::new("d", "t")]),
+            ),
             ("TRUNCATE t", tables(&[("d", "t")])),
             ("ALTER SCHEMA CHARSET latin1", Subject::Database("d".into())),
             ("DROP DATABASE IF EXISTS e", Subject::Database("e".into())),

@@ -14,7 +14,7 @@ use super::ddl_plan::{Planner, table_changed};
 use super::locks::Patience;
 use super::redo::format::Logging;
 use super::succession::Succession;
-use super::{Catalog, Engine, Sealed, Transaction, TxnOptions};
+use super::{Catalog, Engine, RowsDigest, Sealed, Transaction, TxnOptions};
 use crate::error::{Code, Error, Result};
 use crate::runtime;
 use crate::schema::{DatabaseDef, Ddl, DdlSettings, Reshape, TableDef, TableId};
@@ -46,6 +46,8 @@ pub struct Issuer {
     pub origin: u32,
     /// Of a TRUNCATE from another cluster.
     pub stamp: Option<Stamp>,
+    /// The rows that its ALTER TABLE led to there, if no key told the order in which to number them.
+    pub numbered: Option<RowsDigest>,
 }
 
 /// One step of a DDL statement. Stored in the redo log.
@@ -269,6 +271,9 @@ impl Transaction {
         let rules = self.review_rules(&new)?;
         for copier in copiers {
             copier.finish(&self.state).await?;
+        }
+        if let Some((expected, succession)) = issuer.numbered.zip(successions.first()) {
+            ddl_log::check_numbered(&succession.to, expected)?;
         }
         let replaced = dropped_tables(&old, &record.changes).next();
         if let (Some(logged), Some(replaced), Some(succession)) = (&mut record.logged, replaced, successions.first()) {

@@ -1,5 +1,6 @@
 //! What the binlog must say of a DDL statement, beyond or instead of its text, for a reader to end with the same data.
 
+use super::RowsDigest;
 use crate::error::{Error, Result};
 use crate::mysql::quote_table;
 use crate::schema::{Ddl, Filters, TableName};
@@ -14,25 +15,33 @@ fn quoted(name: &TableName) -> String {
     quote_table(&name.database, &name.table)
 }
 
-/// A DROP TABLE or a RENAME TABLE without the tables that a filter keeps from replicas, if it names any. A rename
+pub fn rename_statement(pairs: &[(TableName, TableName)]) -> String {
+    let pairs: Vec<_> = pairs.iter().map(|(old, new)| [quoted(old), quoted(new)].join(" TO ")).collect();
+    format!("RENAME TABLE {}", pairs.join(", "))
+}
+
+pub fn drop_statement<'a>(names: impl Iterator<Item = &'a TableName>, if_exists: bool) -> String {
+    let condition = if if_exists { "IF EXISTS " } else { "" };
+    format!("DROP TABLE {condition}{}", names.map(quoted).collect::<Vec<_>>().join(", "))
+}
+
+/// A DROP TABLE or a RENAME TABLE without the names that a filter keeps from replicas, if it names any. A rename
 /// across the filter is an error, as no statement gives a replica the rows, or tells it that they go stale.
 pub(super) fn narrowed(ddl: &Ddl, subject: &Subject, filters: &Filters) -> Result<Option<String>> {
     match (ddl, subject) {
         (Ddl::DropTables { names, if_exists }, Subject::Tables(written)) => {
-            let kept: Vec<_> = names.iter().filter(|name| filters.admits_table(name)).map(quoted).collect();
-            let condition = if *if_exists { "IF EXISTS " } else { "" };
-            Ok((1..written.len()).contains(&kept.len()).then(|| format!("DROP TABLE {condition}{}", kept.join(", "))))
+            let kept = names.iter().filter(|name| filters.admits_table(name));
+            Ok((1..written.len()).contains(&kept.clone().count()).then(|| drop_statement(kept, *if_exists)))
         }
         (_, Subject::Renames(written)) => {
             let renames = filters.sort_renames(if let Ddl::RenameTables { pairs } = ddl { pairs } else { written });
-            if let Some((old, new)) = renames.entering.or(renames.leaving) {
+            if let Some((old, new)) = renames.entering.as_ref().or(renames.leaving.first()) {
                 return Err(Error::unsupported(format_args!(
                     "renaming '{old}' to '{new}' across binlog-do-db or binlog-ignore-db; copy the rows with \
                      INSERT ... SELECT, or SET sql_log_bin = 0 and mend the replicas"
                 )));
             }
-            let kept: Vec<_> = renames.kept.iter().map(|(old, new)| [quoted(old), quoted(new)].join(" TO ")).collect();
-            Ok((1..written.len()).contains(&kept.len()).then(|| format!("RENAME TABLE {}", kept.join(", "))))
+            Ok((!renames.kept.is_empty() && renames.kept != *written).then(|| rename_statement(&renames.kept)))
         }
         _ => Ok(None),
     }
@@ -46,6 +55,22 @@ fn rows(table: &Table, least: usize, max_bytes: usize) -> Result<Option<Survivor
         images.push((bytes <= max_bytes).then(|| row.image.to_vec()).ok_or(())?);
     }
     Ok((images.len() >= least).then(|| Survivors { id: table.schema.id, def: table.def().clone(), images }))
+}
+
+/// A replica that was seeded from a dump, or has rows of its own, keeps rows without a key in another order.
+pub(super) fn check_numbered(table: &Table, expected: RowsDigest) -> Result<()> {
+    let (mut scan, mut digest) = (Scan::new(table, View::COMMITTED, Access::Unordered, false), RowsDigest::default());
+    while let Some(row) = scan.next_row() {
+        digest.add(&table.schema, row.image);
+    }
+    if digest != expected {
+        return Err(Error::unsupported(format_args!(
+            "numbering the rows of '{}', which have no key, and here differ from the source's or are in another \
+             order. Copy the table from the source, then skip the statement",
+            table.def().name
+        )));
+    }
+    Ok(())
 }
 
 /// The rows of a statement's new table that a stock reader must be given again: those that outlive a TRUNCATE, and

@@ -112,6 +112,17 @@ def test_views_and_programs_of_an_ignored_database(mysql: MySQL) -> None:
         assert ("d",) not in replica.sql("SHOW DATABASES")
 
 
+def test_an_exchange_with_a_partition_that_is_filtered_out(mysql: MySQL) -> None:
+    with Epochline(EPOCHLINE, 2, "--replicate-ignore-table=d.p") as replica, following(replica, mysql):
+        script = """
+            CREATE TABLE t (id INT PRIMARY KEY); CREATE TABLE p (id INT PRIMARY KEY) PARTITION BY HASH (id) PARTITIONS 2;
+            INSERT INTO p VALUES (2); ALTER TABLE p EXCHANGE PARTITION p0 WITH TABLE t;
+        """
+        stock("mysql", mysql, "d", stdin=script)
+        number, message = stopping_error(replica, mysql)
+        assert number == 1235 and "EXCHANGE PARTITION between 'd.p' and 'd.t'" in message
+
+
 @pytest.mark.parametrize("entering", ["ALTER TABLE x_t ADD v INT, RENAME TO new", "RENAME TABLE b TO x_old, x_t TO b"])
 def test_renames_across_a_filter(mysql: MySQL, entering: str) -> None:
     with Epochline(EPOCHLINE, 2, "--replicate-wild-ignore-table=d.x%") as replica, following(replica, mysql):
@@ -121,7 +132,7 @@ def test_renames_across_a_filter(mysql: MySQL, entering: str) -> None:
         """
         stock("mysql", mysql, "d", stdin=script)
         replica.wait_for(mysql.position())
-        assert contents(replica, "d") == {"b": ((1,),), "x_gone": ()}
+        assert contents(replica, "d") == {"b": ((1,),)}
         stock("mysql", mysql, "d", stdin=entering)
         number, message = stopping_error(replica, mysql)
         assert number == 1235 and "'d.x_t', which a replication filter leaves out" in message

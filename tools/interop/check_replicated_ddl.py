@@ -19,7 +19,10 @@ INSERT INTO t VALUES ('c', '2020-01-01 10:00', 'abcdef', NULL), ('a', NULL, 'é'
 ALTER TABLE t ADD made TIMESTAMP(6) DEFAULT NOW(6), ADD local DATETIME(3) DEFAULT NOW(3), MODIFY at TIMESTAMP NULL;
 SET sql_mode = '';
 ALTER TABLE t MODIFY s CHAR(2), MODIFY n TINYINT NOT NULL, ADD KEY (s(1));
-ALTER TABLE t ADD id INT AUTO_INCREMENT UNIQUE FIRST;
+ALTER TABLE t ADD id INT FIRST;
+UPDATE t SET id = 4 WHERE k = 'a';
+UPDATE t SET id = 2 WHERE k = 'c';
+ALTER TABLE t MODIFY id BIGINT AUTO_INCREMENT UNIQUE;
 RENAME TABLE t TO u;
 UPDATE u SET n = 1 WHERE k = 'c';
 """
@@ -55,6 +58,19 @@ def test_the_statements_zone_mode_and_time_reach_the_replica(ends: tuple[Site, S
     assert stock("mysql", replica, stdin=report) == stock("mysql", source, stdin=report)
 
 
+@pytest.mark.parametrize("options", ["PARTITION BY KEY (id) PARTITIONS 3", "ENGINE=InnoDB"])
+def test_numbering_by_mysql_stops_the_applier(mysql: Site, epochline: Site, options: str) -> None:
+    with replicating(mysql, epochline, mysql):
+        script = f"""
+            CREATE DATABASE altered; USE altered; CREATE TABLE t (id INT PRIMARY KEY) {options};
+            INSERT INTO t VALUES (3), (1), (2), (4); ALTER TABLE t ADD n INT NOT NULL AUTO_INCREMENT, ADD KEY (n);
+        """
+        stock("mysql", mysql, stdin=script)
+        number, message = stopping_error(epochline, mysql)
+        assert number == 1235 and "does not tell their order" in message
+
+
+@pytest.mark.parametrize("ends", ["to MySQL"], indirect=True)
 def test_a_new_auto_increment_column_numbers_rows_alike(ends: tuple[Site, Site]) -> None:
     source, replica = ends
     rows = ", ".join(f"({n * 7 % 20})" for n in range(20))
@@ -116,6 +132,28 @@ def test_mysql_takes_all_ddl_that_epochline_takes(mysql: Site, epochline: Site, 
         mysql.sql(f"DROP DATABASE `{name}`")
 
 
+@pytest.mark.parametrize("ends", ["to MySQL"], indirect=True)
+def test_the_position_of_a_mysql_replica_gives_its_epoch(ends: tuple[Site, Site]) -> None:
+    source, replica = ends
+    source.sql("CREATE DATABASE altered")
+    source.sql("CREATE TABLE altered.t (id INT PRIMARY KEY)")
+    source.sql("INSERT INTO altered.t VALUES (1)")
+    source.position()
+    source.sql("FLUSH BINARY LOGS")
+    replica.wait_for(source.position())
+    replica.sql("STOP REPLICA")
+    source.sql("INSERT INTO altered.t VALUES (2)")
+    source.position()
+    status = replica.replica_status()
+    file, offset = status["Relay_Source_Log_File"], status["Exec_Source_Log_Pos"]
+    applied = f"next_file < '{file}' OR (next_file = '{file}' AND next_position <= {offset})"
+    ((epoch,),) = source.sql(f"SELECT MAX(epoch) FROM mysql.ndb_binlog_index WHERE {applied}")
+    ((file, offset),) = source.sql(f"SELECT next_file, next_position FROM mysql.ndb_binlog_index WHERE epoch = {epoch}")
+    replica.sql(f"CHANGE REPLICATION SOURCE TO SOURCE_LOG_FILE='{file}', SOURCE_LOG_POS={offset}")
+    replica.sql("START REPLICA")
+    assert_catches_up(replica, source, "altered")
+
+
 def test_ndb_attributes_are_shown_as_mysql_shows_them(mysql: Site, epochline: Site) -> None:
     script = """
         CREATE DATABASE altered; USE altered;
@@ -137,7 +175,7 @@ def test_what_innodb_would_refuse_is_not_logged(mysql: Site) -> None:
         CREATE TABLE a (i INT); CREATE TABLE x.a (i INT); DROP TABLE a, x.a;
         CREATE TABLE x.a (i INT, KEY USING HASH (i DESC)); CREATE TABLE a LIKE x.a; CREATE TABLE b LIKE mysql.ndb_apply_status;
         ALTER TABLE a ADD UNIQUE (i ASC) COMMENT '' USING HASH; CREATE INDEX j USING HASH ON a (i DESC) USING HASH;
-        RENAME TABLE x.a TO x.b, a TO c;
+        RENAME TABLE x.a TO x.b, a TO c; RENAME TABLE b TO x.swap, c TO b, x.swap TO c;
     """
     with Epochline(EPOCHLINE, 2, "--binlog-ignore-db=x") as source, replicating(source, mysql, mysql):
         stock("mysql", source, stdin=script)
