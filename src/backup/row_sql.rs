@@ -1,4 +1,4 @@
-//! The row changes of a binlog as SQL statements. Each value stays on its line and shows no control character.
+//! The row changes of a binlog as SQL statements. No name or value shows a control character.
 
 use crate::binlog::event::{kind, malformed};
 use crate::binlog::{RowsEvent, TableMap, is_set};
@@ -70,6 +70,16 @@ fn hex(bytes: &[u8]) -> String {
     format!("X'{}'", bytes.iter().map(|byte| format!("{byte:02X}")).collect::<String>())
 }
 
+/// SQL has no escapes for names, so this is the only way to write a control character in one and not show it.
+pub(super) fn in_hex(sql: &str) -> String {
+    format!("-- {}\nEXECUTE IMMEDIATE {};", inert::text(sql), hex(sql.as_bytes()))
+}
+
+/// With its semicolon.
+pub(super) fn ended(sql: &str) -> String {
+    if inert::text(sql) == sql { format!("{sql};") } else { in_hex(sql) }
+}
+
 fn string(bytes: &[u8], charset: Charset) -> String {
     let escape = |text: &str| {
         let escapes = [('\\', r"\\"), ('\'', "''"), ('\n', r"\n"), ('\r', r"\r"), ('\t', r"\t"), ('\0', r"\0")];
@@ -109,7 +119,7 @@ pub(super) fn statement(table: &TableText, RowChange { before, after }: &RowChan
         let (columns, values): (Vec<_>, Vec<_>) = pairs.iter().cloned().unzip();
         // Only an update that was logged as a write leaves columns out.
         return match pairs.len() == table.columns.len() {
-            true => format!("INSERT INTO {name} ({}) VALUES ({});", columns.join(", "), values.join(", ")),
+            true => ended(&format!("INSERT INTO {name} ({}) VALUES ({})", columns.join(", "), values.join(", "))),
             false => statement(table, &RowChange { before: key_only(table, after), after: after.clone() }),
         };
     }
@@ -122,9 +132,9 @@ pub(super) fn statement(table: &TableText, RowChange { before, after }: &RowChan
     let was = table.pairs(before, |at| is_changed(at) && !is_key(at));
     let was = if was.is_empty() { String::new() } else { format!(" -- was {}", inert::text(&listed(&was, "=", ", "))) };
     match table.pairs(after, is_changed) {
-        _ if after.is_empty() => format!("DELETE FROM {name} WHERE {condition};{was}"),
+        _ if after.is_empty() => ended(&format!("DELETE FROM {name} WHERE {condition}")) + &was,
         changed if changed.is_empty() => format!("-- unchanged: {}", inert::text(&format!("{name} WHERE {condition}"))),
-        changed => format!("UPDATE {name} SET {} WHERE {condition};{was}", listed(&changed, "=", ", ")),
+        changed => ended(&format!("UPDATE {name} SET {} WHERE {condition}", listed(&changed, "=", ", "))) + &was,
     }
 }
 

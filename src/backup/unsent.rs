@@ -6,8 +6,9 @@ use std::io::{self, Write};
 use super::row_sql::{self, TableText};
 use crate::binlog::event::{HEADER_BYTES, Header, kind};
 use crate::binlog::{self, Marker, Notes, Query, RowsEvent, TableMap};
-use crate::epoch::Epoch;
+use crate::epoch::{Epoch, Original};
 use crate::error::{Code, Error, Result};
+use crate::inert;
 use crate::mysql::{quote_identifier, quote_string};
 use crate::replica::Group;
 use crate::schema::RowLayout;
@@ -23,15 +24,16 @@ const INTRODUCTION: &str = "\
 const NOT_A_WRITE: Marks = Marks(Marks::CONFLICT_FLAGS.0 | Marks::GHOST.0 | Marks::HIDDEN.0 | Marks::ECHO.0);
 
 /// What the other cluster has of this binlog.
+#[derive(Clone)]
 pub struct Received {
     /// The binlog's present history. An earlier one was dealt with when it ended.
     pub history: u128,
     /// All up to this epoch.
     pub epoch: Epoch,
     pub own_ids: Vec<u32>,
-    /// Its own, whose changes it has.
-    pub source_ids: Vec<u32>,
-    /// Its `mysql.ndb_apply_status`, for changes that came from third servers.
+    /// The other servers of whose changes it lacks none.
+    pub complete_ids: Vec<u32>,
+    /// How far it has those of the rest.
     pub rows: Vec<StatusRow>,
 }
 
@@ -41,6 +43,8 @@ pub struct UnsentWriter<W> {
     pub transactions: u64,
     /// Whether epochs that the other cluster lacks are missing from the binlog too.
     pub has_hole: bool,
+    /// What the epochs that a restore has logged are a copy of. They are left out.
+    pub restored: Option<Original>,
     /// Whether the last marker was of the present history. `None` before the first.
     is_present: Option<bool>,
     /// How far this server had come with each of the others.
@@ -60,13 +64,36 @@ fn progress(row: &StatusRow) -> (Epoch, &str, u64) {
     (row.epoch, &row.log_name, row.end_pos)
 }
 
+/// A client's own text, which stays as it is unless a terminal or the mysql client might act on a part of it.
+fn schema_change(sql: &str) -> String {
+    let is_inert = |(at, part): (usize, &str)| match at % 2 {
+        0 => part.split(['\n', '\t']).all(|line| inert::text(line) == line),
+        _ => inert::text(part) == part,
+    };
+    let has_command = sql.contains(['\\', ';']) || sql.to_ascii_lowercase().contains("delimiter");
+    if has_command || !sql.split('`').enumerate().all(is_inert) {
+        return row_sql::in_hex(sql);
+    }
+    // It may end in a comment.
+    format!("{sql}{};", if sql.contains(['#', '-']) { "\n" } else { "" })
+}
+
 fn unwritable(error: io::Error) -> Error {
     Error::new(Code::STORAGE, format!("Cannot write the SQL: {error}"))
 }
 
 impl<W: Write> UnsentWriter<W> {
     pub fn new(received: Received, out: W) -> Self {
-        Self { received, out, transactions: 0, has_hole: false, is_present: None, applied: BTreeMap::new(), open: None }
+        Self {
+            received,
+            out,
+            transactions: 0,
+            has_hole: false,
+            restored: None,
+            is_present: None,
+            applied: BTreeMap::new(),
+            open: None,
+        }
     }
 
     pub fn finish(mut self) -> io::Result<W> {
@@ -101,8 +128,11 @@ impl<W: Write> UnsentWriter<W> {
             return Ok(());
         };
         let is_present = self.note_marker(&marker);
-        // What a restore has logged is not this server's work.
-        if !is_present || marker.epoch <= self.received.epoch || marker.original.is_some() {
+        if !is_present || marker.epoch <= self.received.epoch {
+            return Ok(());
+        }
+        if marker.original.is_some() {
+            self.restored = marker.original;
             return Ok(());
         }
 
@@ -150,15 +180,14 @@ impl<W: Write> UnsentWriter<W> {
 
     /// The status row of a third server comes with its rows, but not with its DDL, which lies beyond the last one.
     fn is_unsent(&self, origin: u32, is_ddl: bool) -> bool {
-        let Received { own_ids, source_ids, rows, .. } = &self.received;
-        if own_ids.contains(&origin) || source_ids.contains(&origin) {
+        let Received { own_ids, complete_ids, rows, .. } = &self.received;
+        if own_ids.contains(&origin) || complete_ids.contains(&origin) {
             return own_ids.contains(&origin);
         }
         match (self.applied.get(&origin), rows.iter().find(|row| row.server_id == origin)) {
             (Some(here), Some(there)) if is_ddl => progress(here) >= progress(there),
             (Some(here), Some(there)) => progress(here) > progress(there),
-            (None, Some(_)) => !is_ddl,
-            (_, None) => true,
+            _ => true,
         }
     }
 
@@ -196,17 +225,15 @@ impl<W: Write> UnsentWriter<W> {
         let settings = Query::settings(body, header.timestamp)?;
         let [mode, zone] = [&settings.sql_mode.to_string(), &settings.time_zone].map(|text| quote_string(text));
         let enters = match subject {
-            Subject::Tables(_) if !database.is_empty() => format!("USE {};\n", quote_identifier(&database)),
+            Subject::Tables(_) if !database.is_empty() => {
+                row_sql::ended(&format!("USE {}", quote_identifier(&database))) + "\n"
+            }
             _ => String::new(),
         };
-        // The statement may end in a comment.
-        let end = if sql.contains(['#', '-']) { "\n;" } else { ";" };
         let time = jiff::Timestamp::from_second(header.timestamp.into()).unwrap_or_default();
-        let sql = sql.trim_end().trim_end_matches(';');
+        let sql = schema_change(sql.trim_end().trim_end_matches(';'));
         self.heading(epoch, time)
-            .and_then(|()| {
-                writeln!(self.out, "SET sql_mode = {mode}, time_zone = {zone};\n{enters}{sql}{end}\n{SESSION}")
-            })
+            .and_then(|()| writeln!(self.out, "SET sql_mode = {mode}, time_zone = {zone};\n{enters}{sql}\n{SESSION}"))
             .map_err(unwritable)
     }
 }

@@ -31,9 +31,24 @@ pub struct Link {
     made: Option<String>,
 }
 
-/// Whether it is the name of an account that was made for a link.
+/// The replica's server id, if it is the name of an account that was made for a link.
+fn owner_of(user: &str) -> Option<u32> {
+    let rest = user.strip_prefix(ACCOUNT_PREFIX)?;
+    let (id, tag) = rest.split_once('_').unwrap_or((rest, ""));
+    id.parse().ok().filter(|_| tag.bytes().all(|byte| byte.is_ascii_hexdigit()))
+}
+
 pub fn is_made(user: &str) -> bool {
-    user.strip_prefix(ACCOUNT_PREFIX).is_some_and(|id| id.parse::<u32>().is_ok())
+    owner_of(user).is_some()
+}
+
+/// With a hash of its UUID, or a newcomer with the id of a replica that is offline would take over its account.
+fn name_for(replica: &Site) -> String {
+    format!("{ACCOUNT_PREFIX}{}_{:08x}", replica.server_id, crc32fast::hash(replica.uuid.as_bytes()))
+}
+
+fn to_copy(source: &Site) -> &'static str {
+    if source.is_epochline() { "BACKUP_ADMIN" } else { "BACKUP_ADMIN, SELECT, RELOAD" }
 }
 
 /// Accounts are not replicated, and this lets even a read-only Epochline change them.
@@ -56,13 +71,33 @@ impl Account {
         self.given().map(drop)
     }
 
+    /// Takes what only a copy needs from the replica's accounts, whichever run has granted it.
+    pub async fn end_copy(&self, source: &mut Site, replica_ids: &[u32]) -> CliResult<()> {
+        let made = format!("SELECT User FROM mysql.user WHERE User LIKE '{ACCOUNT_PREFIX}%' AND Host = '%'");
+        for row in source.records(&made).await? {
+            let user = row.text("User");
+            if self.replication_user.as_deref() == Some(user)
+                || !owner_of(user).is_some_and(|id| replica_ids.contains(&id))
+            {
+                continue;
+            }
+            let account = format!("{}@'%'", quote_string(user));
+            let grants = source.query(&format!("SHOW GRANTS FOR {account}")).await?.rows;
+            if grants.iter().flatten().flatten().any(|grant| String::from_utf8_lossy(grant).contains("BACKUP_ADMIN")) {
+                let revoke = format!("REVOKE {} ON *.* FROM {account}", to_copy(source));
+                change_accounts(source, &[revoke]).await?;
+            }
+        }
+        Ok(())
+    }
+
     /// The link is encrypted and checked as this program's own connection to `source` is.
-    pub async fn link(&self, source: &mut Site, replica_id: u32) -> CliResult<Link> {
+    pub async fn link(&self, source: &mut Site, replica: &Site) -> CliResult<Link> {
         let cipher = source.named_values("SHOW SESSION STATUS LIKE 'Ssl_cipher'").await?;
         let uses_tls = !cipher.text("Ssl_cipher").is_empty();
         let (given, mut made) = (self.given()?, None);
         // The ending satisfies MySQL's rules for passwords.
-        let new_login = || (format!("{ACCOUNT_PREFIX}{replica_id}"), format!("{}-1aA", new_password()));
+        let new_login = || (name_for(replica), format!("{}-1aA", new_password()));
         let (user, password) = given.clone().unwrap_or_else(new_login);
         if given.is_none() {
             let account = made.insert(format!("{}@'%'", quote_string(&user)));
@@ -105,12 +140,11 @@ impl Account {
 }
 
 impl Link {
-    /// Gives the account what a copy needs beyond replication, or takes that away again.
-    pub async fn allow_copy(&self, source: &mut Site, allows: bool) -> CliResult<()> {
+    /// Gives the account what a copy needs beyond replication, until [`Account::end_copy`].
+    pub async fn allow_copy(&self, source: &mut Site) -> CliResult<()> {
         let Some(account) = &self.made else { return Ok(()) };
-        let needed = if source.is_epochline() { "BACKUP_ADMIN" } else { "BACKUP_ADMIN, SELECT, RELOAD" };
-        let (verb, preposition) = if allows { ("GRANT", "TO") } else { ("REVOKE", "FROM") };
-        change_accounts(source, &[format!("{verb} {needed} ON *.* {preposition} {account}")]).await
+        let grant = format!("GRANT {} ON *.* TO {account}", to_copy(source));
+        change_accounts(source, &[grant]).await
     }
 
     /// Leaves the replica stopped.

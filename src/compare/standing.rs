@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::wire::{Applied, FilterRules, SourceState, Standing};
 use crate::binlog::{Binlog, Position};
 use crate::epoch::Epoch;
-use crate::replica::{ReceiverState, Replica, ReplicaStatus};
+use crate::replica::{FORGOTTEN, ReceiverState, Replica, ReplicaStatus};
 use crate::store::Access;
 use crate::txn::system::{self, StatusRow};
 use crate::txn::{Catalog, Cut, Engine, Snapshot};
@@ -69,7 +69,7 @@ pub(super) fn applied(catalog: &Catalog, snapshot: &Snapshot) -> Vec<Applied> {
         // Both tables have the server's id as their key.
         let history = snapshot.read(&sources, status.schema.primary_key_of(image, &mut key), |source| {
             let half = |column| source.map_or(0, |row| system::number(sources.layout(), row.image, column));
-            u128::from(half(1)) << 64 | u128::from(half(2))
+            if half(3) == FORGOTTEN { 0 } else { u128::from(half(1)) << 64 | u128::from(half(2)) }
         });
         let StatusRow { server_id, epoch, log_name, end_pos, .. } = StatusRow::decode(status.layout(), image);
         Some(Applied { server_id, history, epoch, position: Position { file: log_name, offset: end_pos } })

@@ -22,7 +22,7 @@ use crate::conflict::{Monitor, Role};
 use crate::epoch::Epoch;
 use crate::error::{Code, Error, Result};
 use crate::runtime::{self, Cores};
-use crate::schema::{FilterKind, TableId};
+use crate::schema::FilterKind;
 use crate::stamp::Time;
 use crate::store::Lsn;
 use crate::syntax::SourceOptions;
@@ -231,15 +231,15 @@ impl Replica {
 
     /// Forgets the position and all that was applied; with `all`, the source too.
     pub async fn reset(&self, all: bool) -> Result<()> {
-        self.forget(all, &[system::APPLY_STATUS, system::SOURCES]).await
+        self.forget(all, system::delete_all(&self.engine, &[system::APPLY_STATUS, system::SOURCES])).await
     }
 
     /// As `reset` with `all`, but `mysql.ndb_apply_status` still says how far the data had come.
     pub async fn forget_source(&self) -> Result<()> {
-        self.forget(true, &[system::SOURCES]).await
+        self.forget(true, super::origins::forget_all(&self.engine)).await
     }
 
-    async fn forget(&self, all: bool, tables: &[TableId]) -> Result<()> {
+    async fn forget(&self, all: bool, clear_ledger: impl Future<Output = Result<()>>) -> Result<()> {
         let mut tasks = self.tasks.lock().await;
         self.expect_stopped(&mut tasks).await?;
         let mut settings = self.settings.lock().clone();
@@ -254,7 +254,7 @@ impl Replica {
             self.engine.set_source(false, true);
             self.engine.drop_tombstones(Time::MAX).await;
         }
-        system::delete_all(&self.engine, tables).await
+        clear_ledger.await
     }
 
     pub async fn start(self: &Arc<Self>, threads: Threads) -> Result<()> {

@@ -6,6 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use super::origins::{self, FORGOTTEN};
 use super::place::Place;
 use crate::binlog::{Marker, Position};
 use crate::epoch::{Epoch, Original};
@@ -34,16 +35,13 @@ fn out_of_order(message: String) -> Error {
 
 impl Ledger {
     pub fn load(engine: &Arc<Engine>, channel: u64) -> Self {
-        let [sources, status] = [system::SOURCES, system::APPLY_STATUS].map(|id| engine.catalog().system_table(id));
-        let source = |image: Vec<u8>| {
-            let [id, high, low, channel] = [0, 1, 2, 3].map(|column| system::number(sources.layout(), &image, column));
-            (id as u32, Source { history: u128::from(high) << 64 | u128::from(low), channel })
-        };
+        let status = engine.catalog().system_table(system::APPLY_STATUS);
+        let sources = origins::sources(engine).into_iter().filter(|&(.., channel)| channel != FORGOTTEN);
         let status_rows =
             system::rows(engine, &status).into_iter().map(|image| StatusRow::decode(status.layout(), &image));
         Self {
             channel,
-            sources: system::rows(engine, &sources).into_iter().map(source).collect(),
+            sources: sources.map(|(id, history, channel)| (id, Source { history, channel })).collect(),
             status: status_rows.map(|row| (row.server_id, row)).collect(),
         }
     }
@@ -144,9 +142,11 @@ impl Ledger {
         let image = status.encode(catalog.system_table(system::APPLY_STATUS).layout());
         let mut rows = vec![(system::APPLY_STATUS, image)];
         if self.sources.get(&status.server_id) != Some(&Source { history, channel: self.channel }) {
-            let [high, low, channel] = [(history >> 64) as u64, history as u64, self.channel].map(u64::to_le_bytes);
-            let fields: [&[u8]; 4] = [&status.server_id.to_le_bytes(), &high, &low, &channel];
-            rows.push((system::SOURCES, system::image(catalog.system_table(system::SOURCES).layout(), &fields)));
+            let table = catalog.system_table(system::SOURCES);
+            rows.push((
+                system::SOURCES,
+                origins::source_image(table.layout(), status.server_id, history, self.channel),
+            ));
         }
         rows
     }

@@ -224,6 +224,9 @@ impl Session {
                 false => self.plan(sql, database, encoding)?,
             };
             let Some(plan) = plan else {
+                if let Some(within) = syntax::parse_immediate(sql)? {
+                    return Box::pin(async { self.query_with(&within, &mut Template::default(), sink).await }).await;
+                }
                 if let Some(request) = syntax::parse_compare(sql)? {
                     return Box::pin(self.compare(request, sink)).await;
                 }

@@ -25,8 +25,9 @@ fn a_replica_of_an_idle_source_has_its_data_and_accounts_and_stays_read_only() {
     let mut app = Conn::new(replica.options().user(Some("app")).pass(Some("its own"))).unwrap();
     assert_eq!(app.query_first("SELECT COUNT(*) FROM d.t").unwrap(), Some(3));
 
-    let grants: Vec<String> = source.rows("SHOW GRANTS FOR epochline_2");
-    assert_eq!(grants, ["GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO `epochline_2`@`%`"]);
+    let user = replica.replica_status("Source_User");
+    let grants: Vec<String> = source.rows(&format!("SHOW GRANTS FOR {user}"));
+    assert_eq!(grants, [format!("GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO `{user}`@`%`")]);
     let stored = std::fs::read_to_string(replica.datadir().join("replica.json")).unwrap();
     assert!(![stored, replica.log(), source.log()].iter().any(|text| text.contains(PASSWORD)));
     assert_eq!(succeeds(join(&replica, &source, &[]))["copied"], Value::Null);

@@ -6,6 +6,7 @@ mod common;
 mod failover;
 mod guards;
 mod join;
+mod join_safety;
 mod pages;
 mod peers;
 mod replace;

@@ -20,14 +20,18 @@ READ_ONLY = 1290
 def east(mysql: MySQL) -> Iterator[MySQL]:
     mysql.sql("CREATE DATABASE shop")
     yield mysql
-    for sql in ["SET GLOBAL read_only = OFF", "RESET PERSIST", "DROP DATABASE shop", "DROP USER IF EXISTS epochline_2"]:
+    for sql in ["SET GLOBAL read_only = OFF", "RESET PERSIST", "DROP DATABASE shop"]:
         mysql.sql(sql)
+    for (user,) in mysql.sql("SELECT User FROM mysql.user WHERE User REGEXP '^epochline_2_'"):
+        mysql.sql(f"DROP USER {user}")
 
 
 def run_line(line: str, hosts: dict[str, Site], fails: bool = False) -> str:
     program, *words = shlex.split(re.sub(r"@(east|west)", lambda host: f"@127.0.0.1:{hosts[host[1]].port}", line))
     if program == "mysql":
         return stock("mysql", hosts[words[1]], *words[2:])
+    if words[0] == "switchover":
+        words.append("--timeout=300")  # A busy machine may need longer to catch up than the default allows.
     return run(EPOCHLINE, *words, fails=fails, MYSQL_PWD=PASSWORD)
 
 

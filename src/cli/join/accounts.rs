@@ -3,13 +3,17 @@
 use crate::cli::CliResult;
 use crate::cli::link::{change_accounts, is_made};
 use crate::cli::site::Site;
-use crate::mysql::quote_string;
+use crate::mysql::quote_identifier;
 
-/// As `'user'@'host'`, without MySQL's own and those of links.
+/// An account is put together under this name, from whose host no client comes, and gets its own once it is whole.
+const DRAFT: &str = "`epochline_draft`@`0.0.0.0`";
+
+/// As SHOW GRANTS writes them, without MySQL's own and those of links.
 async fn list(site: &mut Site) -> CliResult<Vec<String>> {
     let accounts = site.records("SELECT User, Host FROM mysql.user").await?;
     let kept = accounts.iter().filter(|it| !is_made(it.text("User")) && !it.text("User").starts_with("mysql."));
-    Ok(kept.map(|it| format!("{}@{}", quote_string(it.text("User")), quote_string(it.text("Host")))).collect())
+    let names = kept.map(|it| ["User", "Host"].map(|column| quote_identifier(it.text(column))).join("@"));
+    Ok(names.filter(|name| name != DRAFT).collect())
 }
 
 async fn missing(source: &mut Site, target: &mut Site) -> CliResult<Vec<String>> {
@@ -35,14 +39,27 @@ pub async fn copy(source: &mut Site, target: &mut Site) -> Option<String> {
     let copy = async {
         let mut outcome = Ok(());
         for account in missing(source, target).await? {
-            for show in [format!("SHOW CREATE USER {account}"), format!("SHOW GRANTS FOR {account}")] {
-                for sql in source.query(&show).await?.rows.into_iter().flatten().flatten() {
-                    // A grant on a table that is gone must not keep back the rest.
-                    outcome = outcome.and(change_accounts(target, &[String::from_utf8_lossy(&sql).into()]).await);
-                }
-            }
+            outcome = outcome.and(copy_one(source, target, &account).await);
         }
         outcome
     };
     copy.await.err().map(|error| format!("not all accounts and privileges were copied: {error}"))
+}
+
+async fn shown(site: &mut Site, sql: &str) -> CliResult<Vec<String>> {
+    let cells = site.query(sql).await?.rows.into_iter().flatten().flatten();
+    Ok(cells.map(|cell| String::from_utf8_lossy(&cell).into()).collect())
+}
+
+async fn copy_one(source: &mut Site, target: &mut Site, account: &str) -> CliResult<()> {
+    let create = shown(source, &format!("SHOW CREATE USER {account}")).await?.concat().replacen(account, DRAFT, 1);
+    let grants = shown(source, &format!("SHOW GRANTS FOR {account}")).await?;
+    change_accounts(target, &[format!("DROP USER IF EXISTS {DRAFT}"), create]).await?;
+    let mut outcome = Ok(());
+    for grant in grants {
+        let (front, end) = grant.rsplit_once(account).ok_or("a grant does not name its account")?;
+        // A grant on a table that is gone must not keep back the rest.
+        outcome = outcome.and(change_accounts(target, &[format!("{front}{DRAFT}{end}")]).await);
+    }
+    change_accounts(target, &[format!("RENAME USER {DRAFT} TO {account}")]).await.and(outcome)
 }

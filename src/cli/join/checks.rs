@@ -55,6 +55,13 @@ pub async fn is_heard(target: &Site, circle: &mut [Site]) -> CliResult<()> {
     Ok(())
 }
 
+pub async fn holds_tables(site: &mut Site) -> CliResult<bool> {
+    let tables = format!(
+        "SELECT COUNT(*) FROM information_schema.tables WHERE table_schema NOT IN ({MYSQL_SYSTEM_DATABASES}, 'epochline')"
+    );
+    Ok(site.value::<u64>(&tables).await? != Some(0))
+}
+
 /// Returns whether the target has its copy already. `leads_to_target` says that the last of `circle` follows it.
 pub async fn state(
     arguments: &Arguments,
@@ -82,10 +89,7 @@ pub async fn state(
         if let Some(status) = status {
             return Err(format!("{target} follows {}; {REMEDY}", source_name(&status)).into());
         }
-        let tables = format!(
-            "SELECT COUNT(*) FROM information_schema.tables WHERE table_schema NOT IN ({MYSQL_SYSTEM_DATABASES}, 'epochline')"
-        );
-        if target.value::<u64>(&tables).await? != Some(0) && !target.is_on("epochline_copy_unfinished").await? {
+        if holds_tables(target).await? && !target.is_on("epochline_copy_unfinished").await? {
             return Err(format!("{target} is not empty: it holds data; {REMEDY}").into());
         }
     }

@@ -5,11 +5,13 @@
 
 pub mod accounts;
 mod checks;
+mod holdings;
 mod peers;
 mod rescue;
 
 use std::env;
 use std::path::PathBuf;
+use std::pin::pin;
 use std::time::Duration;
 
 use serde_json::json;
@@ -30,6 +32,9 @@ use crate::runtime::{self, Backend, Instant};
 const SOURCE_PASSWORD_VARIABLE: &str = "EPOCHLINE_SOURCE_PASSWORD";
 /// Longer than the target waits for its source, so that it can say what went wrong.
 const COPY_SILENCE: Duration = Duration::from_secs(180);
+const CLEANUP_TIME: Duration = Duration::from_secs(10);
+const INTERRUPTED: &str = "interrupted; run the same command again to finish";
+const UNREVOKED: &str = "the replication account may still have the privileges for a copy";
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -47,7 +52,7 @@ pub struct Arguments {
     /// Where to save them [default: unsent-SERVER_ID-EPOCH.sql]
     #[arg(long, value_name = "FILE", requires = "replace")]
     save: Option<PathBuf>,
-    /// Replace the data even if the binlog no longer holds all such transactions
+    /// Replace the data even if the source may lack some that cannot be saved
     #[arg(long, requires = "replace")]
     accept_loss: bool,
     /// Wait this long for servers that do not answer yet
@@ -75,19 +80,26 @@ pub fn main(arguments: Arguments) -> CliResult<()> {
     arguments.account.check()?;
     let (target, source) = (site::logins(&arguments.url, &arguments.passwords)?, source_logins(&arguments)?);
     runtime::block_on(Backend::Epoll, async {
-        let interrupt = runtime::termination()?;
+        let (mut interrupt, patience) = (pin!(runtime::termination()?), Duration::from_secs(arguments.wait));
+        let connect =
+            async { CliResult::Ok((Site::connect(&target, patience).await?, Site::connect(&source, patience).await?)) };
+        let (mut target, source) = tokio::select! {
+            sites = connect => sites?,
+            () = &mut interrupt => return Err(INTERRUPTED.into()),
+        };
+        let mut circle = vec![source];
         let work = async {
-            let patience = Duration::from_secs(arguments.wait);
-            let (mut target, source) =
-                (Site::connect(&target, patience).await?, Site::connect(&source, patience).await?);
-            let mut circle = vec![source];
             let outcome = join(&arguments, &mut target, &mut circle).await?;
             report(&arguments, &mut target, &circle[0], outcome).await
         };
         tokio::select! {
-            done = work => done,
-            () = interrupt => Err("interrupted; run the same command again to finish".into()),
+            done = work => return done,
+            () = interrupt => {}
         }
+        let note = runtime::timeout(CLEANUP_TIME, end_copy(&arguments, &target, &mut circle[0])).await;
+        let note = note.unwrap_or_else(|_| Some(format!("{UNREVOKED}: the source does not answer")));
+        note.iter().for_each(|note| tell(format_args!("note: {note}")));
+        Err(INTERRUPTED.into())
     })?
 }
 
@@ -130,9 +142,15 @@ async fn join(arguments: &Arguments, target: &mut Site, circle: &mut Vec<Site>) 
     let source = &mut circle[0];
     if !is_joined {
         outcome.notes.extend(checks::left_behind(source).await?);
-        let link = arguments.account.link(source, target.server_id).await?;
-        outcome.copied = Some(copy(target, source, &link, arguments.replace).await?);
+        let link = arguments.account.link(source, target).await?;
+        let copied = copy(target, source, &link, arguments.replace).await;
+        if copied.is_err() {
+            end_copy(arguments, target, source).await.iter().for_each(|note| tell(format_args!("note: {note}")));
+        }
+        outcome.copied = Some(copied?);
     }
+    // Also without a copy: that of a run that was killed may have gone on to its end.
+    outcome.notes.extend(end_copy(arguments, target, source).await);
     // After the copy, as a grant needs its table.
     outcome.notes.extend(accounts::copy(source, target).await);
     if !has_return {
@@ -154,7 +172,7 @@ async fn join(arguments: &Arguments, target: &mut Site, circle: &mut Vec<Site>) 
 }
 
 async fn copy(target: &mut Site, source: &mut Site, link: &Link, replaces: bool) -> CliResult<(Copied, Duration)> {
-    link.allow_copy(source, true).await?;
+    link.allow_copy(source).await?;
     tell(format_args!("Copying {source} to {target}"));
     let (start, mut display) = (Instant::now(), Display::new("copying", "rows"));
     let sql = format!("COPY FROM SOURCE {} {}", if replaces { "REPLACE" } else { "" }, link.options);
@@ -173,12 +191,20 @@ async fn copy(target: &mut Site, source: &mut Site, link: &Link, replaces: bool)
         Result::Ok(copied)
     };
     let (copied, time) = (read_progress.await, start.elapsed());
-    // The connection may have been idle for longer than the source allows.
-    let revoked = async { source.reconnect().await.and(link.allow_copy(source, false).await) }.await;
     let copied = copied.map_err(|error| {
         format!("{}\n{name} stays read-only. Remove the cause and run this command again", at(&target.login, error))
     })?;
-    revoked.map(|()| (copied, time))
+    Ok((copied, time))
+}
+
+/// Returns a note if it fails.
+async fn end_copy(arguments: &Arguments, target: &Site, source: &mut Site) -> Option<String> {
+    let revoke = async {
+        // The connection may have been idle for longer than the source allows, or be in the middle of an answer.
+        source.reconnect().await?;
+        arguments.account.end_copy(source, &target.ids).await
+    };
+    revoke.await.err().map(|error| format!("{UNREVOKED}: {error}"))
 }
 
 async fn report(arguments: &Arguments, target: &mut Site, source: &Site, outcome: Outcome) -> CliResult<()> {

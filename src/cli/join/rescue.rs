@@ -1,20 +1,20 @@
 //! `--replace`: saves the transactions in the target's binlog that the source lacks, before its data goes.
+//! Whatever else the source cannot be shown to have needs `--accept-loss`.
 
 use std::fs::{self, File};
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use super::Arguments;
-use crate::backup::{Received, UnsentWriter};
+use super::holdings::Comparison;
+use super::{Arguments, checks};
+use crate::backup::UnsentWriter;
 use crate::binlog::Position;
 use crate::cli::CliResult;
 use crate::cli::progress::tell;
-use crate::cli::remote::{Record, Remote, at};
+use crate::cli::remote::{Remote, at};
 use crate::cli::site::Site;
-use crate::epoch::Epoch;
 use crate::replica::Grouper;
 use crate::runtime::{self, about};
-use crate::txn::system::StatusRow;
 
 const DUMP_ENDS_AT_THE_END: u16 = 1;
 
@@ -24,34 +24,10 @@ pub struct Saved {
     pub transactions: u64,
 }
 
-fn status_row(row: &Record) -> StatusRow {
-    let (server_id, epoch) = (row.get("server_id").unwrap_or(0), Epoch(row.get("epoch").unwrap_or(0)));
-    let Position { file: log_name, offset: end_pos } = row.position("log_name", "end_pos");
-    StatusRow { server_id, epoch, log_name, start_pos: 0, end_pos }
-}
-
-/// The target's last epoch that the source has, and where the next one is, if the index still says.
-async fn last_sent(target: &mut Site, rows: &[StatusRow]) -> CliResult<(Epoch, Option<Position>)> {
-    for row in rows.iter().filter(|row| target.ids.contains(&row.server_id)).collect::<Vec<_>>() {
-        let sql =
-            format!("SELECT * FROM mysql.ndb_binlog_index WHERE epoch <= {} ORDER BY epoch DESC LIMIT 1", row.epoch.0);
-        let Some(indexed) = target.record(&sql).await? else { return Ok((row.epoch, None)) };
-        let next = indexed.position("next_file", "next_position");
-        let is_same_place =
-            row.server_id != target.server_id || (&next.file, next.offset) == (&row.log_name, row.end_pos);
-        // Otherwise the row is about an earlier data folder with this id.
-        if indexed.get("epoch") == Some(row.epoch.0) && is_same_place {
-            return Ok((row.epoch, Some(next)));
-        }
-    }
-    Ok((Epoch::NONE, None))
-}
-
 fn refuse_loss(arguments: &Arguments, why: String, notes: &mut Vec<String>) -> CliResult<()> {
+    const REMEDY: &str = "Check --source; back the target up, then add --accept-loss to replace its data";
     if !arguments.accept_loss {
-        return Err(
-            format!("{why}; it is read-only now. Back it up, then add --accept-loss to replace its data").into()
-        );
+        return Err(format!("{why}. The target is read-only now, with its replica stopped. {REMEDY}").into());
     }
     notes.push(why);
     Ok(())
@@ -72,28 +48,33 @@ pub async fn save(
         return refuse_loss(arguments, why, notes).map(|()| None);
     }
     tell(format_args!("Looking for transactions that {source} lacks"));
-    let rows: Vec<_> =
-        if source.is_epochline() { source.applied().await?.iter().map(status_row).collect() } else { Vec::new() };
-    let (epoch, start) = last_sent(target, &rows).await?;
-    let history: String = target.value("SELECT @@epochline_history").await?.unwrap_or_default();
-    let history = u128::from_str_radix(&history, 16)?;
-    let received = Received { history, epoch, own_ids: target.ids.clone(), source_ids: source.ids.clone(), rows };
-
     let last_epoch = target.mark().await?.epoch;
+    let comparison = Comparison::new(target, source).await?;
     let default_name = format!("unsent-{}-{}.sql", target.server_id, last_epoch.0);
     let file = std::path::absolute(arguments.save.clone().unwrap_or(default_name.into()))?;
     let folder = file.parent().ok_or("--save needs the name of a file")?;
     let draft = tempfile::NamedTempFile::new_in(folder).map_err(about(folder))?;
-    let mut writer = UnsentWriter::new(received, BufWriter::new(draft.as_file()));
-    read_binlog(target, start.unwrap_or(Position { file: String::new(), offset: 4 }), &mut writer).await?;
+    let mut writer = UnsentWriter::new(comparison.received.clone(), BufWriter::new(draft.as_file()));
+    let start = comparison.start.clone().unwrap_or(Position { file: String::new(), offset: 4 });
+    read_binlog(target, start, &mut writer).await?;
     let (transactions, has_hole) = (writer.transactions, writer.has_hole);
+    let lacks_copy = comparison.lacks_copy || writer.restored.is_some_and(|original| !comparison.has(original));
     writer.finish().and_then(|mut out| out.flush()).map_err(about(&file))?;
 
-    if has_hole && epoch == Epoch::NONE && transactions == 0 {
-        notes.push(format!("only the part of its binlog that {target} still has was searched"));
+    let doubt = if !checks::holds_tables(target).await? {
+        None
+    } else if !comparison.is_related {
+        Some(format!("nothing shows that {source} has any of the data of {target}"))
+    } else if lacks_copy {
+        Some(format!("{source} may lack rows that {target} has from a copy, which cannot be saved"))
     } else if has_hole {
-        refuse_loss(arguments, format!("the binlog of {target} no longer has all that {source} may lack"), notes)?;
-    }
+        Some(format!("the binlog of {target} no longer has all that {source} may lack"))
+    } else if comparison.is_behind && !target.is_on("log_replica_updates").await? {
+        Some(format!("{source} lacks changes that {target} has applied and not logged"))
+    } else {
+        None
+    };
+    doubt.map_or(Ok(()), |why| refuse_loss(arguments, why, notes))?;
     if transactions == 0 {
         return Ok(None);
     }

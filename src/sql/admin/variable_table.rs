@@ -10,6 +10,7 @@ use super::{Admin, Scope, Variables};
 use crate::binlog::{BinlogTuning, ReplicaGtids};
 use crate::error::{Code, Error, Result};
 use crate::mysql::{MAX_ALLOWED_PACKET, SERVER_VERSION};
+use crate::replica::Origins;
 use crate::replica::Tuning;
 use crate::syntax::{find_charset, find_collation, find_engine};
 use crate::txn::ReadOnly;
@@ -235,6 +236,9 @@ pub(super) const VARIABLES: &[Variable] = &[
     read_only("log_bin", |admin| Switch(admin.binlog.is_some())),
     read_only("ndb_log_bin", |admin| Switch(admin.binlog.is_some())),
     read_only("epochline_history", |admin| Owned(format!("{:032x}", admin.engine.history()))),
+    read_only("epochline_origins", |admin| {
+        Owned(serde_json::to_string(&Origins::of(&admin.engine)).unwrap_or_default())
+    }),
     read_only("epochline_copy_unfinished", |admin| Switch(admin.engine.holds_unfinished_copy())),
     Variable { name: "epochline_switchover", scope: Scope::Global, home: Home::Note(|it| &it.persistence.switchover) },
     read_only("gtid_executed", |_| Text("")),
