@@ -40,7 +40,7 @@ pub struct Received {
 pub struct UnsentWriter<W> {
     received: Received,
     out: W,
-    pub transactions: u64,
+    transactions: u64,
     /// Whether epochs that the other cluster lacks are missing from the binlog too.
     pub has_hole: bool,
     /// What the epochs that a restore has logged are a copy of. They are left out.
@@ -51,6 +51,15 @@ pub struct UnsentWriter<W> {
     applied: BTreeMap<u32, StatusRow>,
     /// The stamp of the transaction that is being written.
     open: Option<Stamp>,
+    /// A third server's status row comes with its rows but not with its DDL, so only a later one shows that it was sent.
+    held: Vec<SchemaChange>,
+}
+
+struct SchemaChange {
+    origin: u32,
+    epoch: Epoch,
+    time: jiff::Timestamp,
+    sql: String,
 }
 
 /// An event's header, and its type and body once it is no longer hidden.
@@ -93,11 +102,15 @@ impl<W: Write> UnsentWriter<W> {
             is_present: None,
             applied: BTreeMap::new(),
             open: None,
+            held: Vec::new(),
         }
     }
 
-    pub fn finish(mut self) -> io::Result<W> {
-        self.end_transaction().map(|()| self.out)
+    /// Returns the number of transactions that it has written.
+    pub fn finish(mut self) -> io::Result<u64> {
+        self.write_held()?;
+        self.end_transaction()?;
+        self.out.flush().map(|()| self.transactions)
     }
 
     /// Returns whether it is of the present history.
@@ -156,7 +169,11 @@ impl<W: Write> UnsentWriter<W> {
             for change in changes.iter().filter(|change| change.after.iter().flatten().count() == table.columns.len()) {
                 let fields: Vec<_> = change.after.iter().map(|field| field.flatten().unwrap_or_default()).collect();
                 let row = StatusRow::decode(&layout, &system::image(&layout, &fields));
-                self.applied.insert(row.server_id, row);
+                let origin = row.server_id;
+                self.applied.insert(origin, row);
+                if !self.is_unsent(origin) {
+                    self.held.retain(|change| change.origin != origin);
+                }
             }
         }
 
@@ -164,12 +181,12 @@ impl<W: Write> UnsentWriter<W> {
         for &(header, kind, body) in &events {
             if kind == kind::IGNORABLE {
                 notes = Notes::decode(body)?.unwrap_or(notes);
-            } else if kind == kind::QUERY && self.is_unsent(header.server_id, true) {
+            } else if kind == kind::QUERY && !self.received.complete_ids.contains(&header.server_id) {
                 self.statement(&header, body, marker.epoch)?;
             } else if let Some((table, false, changes)) = rows_of(kind, body)? {
                 for change in changes {
                     let (marks, stamp) = notes.next_row()?;
-                    if !marks.has(NOT_A_WRITE) && self.is_unsent(header.server_id, false) {
+                    if !marks.has(NOT_A_WRITE) && self.is_unsent(header.server_id) {
                         self.row(stamp, marker.epoch, &row_sql::statement(table, &change)).map_err(unwritable)?;
                     }
                 }
@@ -178,14 +195,12 @@ impl<W: Write> UnsentWriter<W> {
         Ok(())
     }
 
-    /// The status row of a third server comes with its rows, but not with its DDL, which lies beyond the last one.
-    fn is_unsent(&self, origin: u32, is_ddl: bool) -> bool {
+    fn is_unsent(&self, origin: u32) -> bool {
         let Received { own_ids, complete_ids, rows, .. } = &self.received;
         if own_ids.contains(&origin) || complete_ids.contains(&origin) {
             return own_ids.contains(&origin);
         }
         match (self.applied.get(&origin), rows.iter().find(|row| row.server_id == origin)) {
-            (Some(here), Some(there)) if is_ddl => progress(here) >= progress(there),
             (Some(here), Some(there)) => progress(here) > progress(there),
             _ => true,
         }
@@ -205,6 +220,7 @@ impl<W: Write> UnsentWriter<W> {
     }
 
     fn row(&mut self, stamp: Stamp, epoch: Epoch, sql: &str) -> io::Result<()> {
+        self.write_held()?;
         if self.open != Some(stamp) {
             self.heading(epoch, stamp)?;
             self.open = Some(stamp);
@@ -232,8 +248,16 @@ impl<W: Write> UnsentWriter<W> {
         };
         let time = jiff::Timestamp::from_second(header.timestamp.into()).unwrap_or_default();
         let sql = schema_change(sql.trim_end().trim_end_matches(';'));
-        self.heading(epoch, time)
-            .and_then(|()| writeln!(self.out, "SET sql_mode = {mode}, time_zone = {zone};\n{enters}{sql}\n{SESSION}"))
-            .map_err(unwritable)
+        let sql = format!("SET sql_mode = {mode}, time_zone = {zone};\n{enters}{sql}\n{SESSION}");
+        self.held.push(SchemaChange { origin: header.server_id, epoch, time, sql });
+        Ok(())
+    }
+
+    fn write_held(&mut self) -> io::Result<()> {
+        for SchemaChange { epoch, time, sql, .. } in std::mem::take(&mut self.held) {
+            self.heading(epoch, time)?;
+            writeln!(self.out, "{sql}")?;
+        }
+        Ok(())
     }
 }

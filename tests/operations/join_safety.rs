@@ -113,3 +113,17 @@ fn the_saved_sql_shows_no_control_character_of_any_name_and_runs() {
     west.run(&sql);
     assert_eq!(west.rows::<(u8, u8)>(&format!("SELECT id, {column} FROM {database}.{table}")), [(2, 3)]);
 }
+
+#[test]
+fn a_schema_change_that_follows_another_is_saved() {
+    let east = primary();
+    let (north, west) = (replica_of(&east, 3), replica_of(&east, 2));
+    east.run("CREATE TABLE d.early (a INT); INSERT INTO d.t (n) VALUES (4); CREATE TABLE d.sent (a INT)");
+    west.catch_up(&east);
+    west.run("STOP REPLICA");
+    east.run("CREATE TABLE d.unsent (a INT)");
+    north.catch_up(&east);
+    succeeds(promote(&west));
+    let sql = replace_accepting_loss(&north, &west);
+    assert!(sql.contains("d.unsent") && !sql.contains("d.early") && !sql.contains("INSERT"), "{sql}");
+}

@@ -57,9 +57,9 @@ pub async fn save(
     let mut writer = UnsentWriter::new(comparison.received.clone(), BufWriter::new(draft.as_file()));
     let start = comparison.start.clone().unwrap_or(Position { file: String::new(), offset: 4 });
     read_binlog(target, start, &mut writer).await?;
-    let (transactions, has_hole) = (writer.transactions, writer.has_hole);
+    let has_hole = writer.has_hole;
     let lacks_copy = comparison.lacks_copy || writer.restored.is_some_and(|original| !comparison.has(original));
-    writer.finish().and_then(|mut out| out.flush()).map_err(about(&file))?;
+    let transactions = writer.finish().map_err(about(&file))?;
 
     let doubt = if !checks::holds_tables(target).await? {
         None
