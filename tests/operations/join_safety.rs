@@ -101,7 +101,7 @@ fn the_saved_sql_shows_no_control_character_of_any_name_and_runs() {
     let east = primary();
     let west = replica_of(&east, 2);
     west.run("STOP REPLICA");
-    succeeds(promote(&west));
+    succeeds(command(&["promote", &url(&west), "--force"]));
     let (database, table, column) = ("`b\x1b[2J`", "`e\x1b[31m\nx`", "`c\r\u{202e}\u{9b}`");
     east.run(&format!(
         "CREATE DATABASE {database}; USE {database};
@@ -123,7 +123,7 @@ fn a_schema_change_that_follows_another_is_saved() {
     west.run("STOP REPLICA");
     east.run("CREATE TABLE d.unsent (a INT)");
     north.catch_up(&east);
-    succeeds(promote(&west));
+    succeeds(command(&["promote", &url(&west), "--force"]));
     let sql = replace_accepting_loss(&north, &west);
     assert!(sql.contains("d.unsent") && !sql.contains("d.early") && !sql.contains("INSERT"), "{sql}");
 }

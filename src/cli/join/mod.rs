@@ -134,6 +134,8 @@ async fn join(arguments: &Arguments, target: &mut Site, circle: &mut Vec<Site>) 
             circle[0].forget_source().await?;
         }
         target.forget_source().await?;
+        // The note of a switchover that was broken off is about the data that goes.
+        target.run("SET PERSIST epochline_switchover = ''").await?;
     }
     if arguments.both_ways {
         // Before the copy, whose counters then cover all numbers that were handed out in the old way.
@@ -142,7 +144,7 @@ async fn join(arguments: &Arguments, target: &mut Site, circle: &mut Vec<Site>) 
     let source = &mut circle[0];
     if !is_joined {
         outcome.notes.extend(checks::left_behind(source).await?);
-        let link = arguments.account.link(source, target).await?;
+        let link = arguments.account.link_for(source, target).await?;
         let copied = copy(target, source, &link, arguments.replace).await;
         if copied.is_err() {
             end_copy(arguments, target, source).await.iter().for_each(|note| tell(format_args!("note: {note}")));

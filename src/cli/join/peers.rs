@@ -120,7 +120,7 @@ pub async fn connect_back(account: &Account, target: &mut Site, circle: &mut [Si
     let (source, others) = circle.split_first_mut().expect("it has the source");
     let Some(successor) = others.last_mut() else {
         tell(format_args!("Making {source} follow {target}"));
-        let link = account.link(target, source).await?;
+        let link = account.link_for(target, source).await?;
         source.forget_source().await?;
         link.point(source, &target.mark().await?.position).await?;
         source.run("START REPLICA").await?;
@@ -136,7 +136,7 @@ pub async fn connect_back(account: &Account, target: &mut Site, circle: &mut [Si
 
 /// Stops both replicas of the source after the same epoch, which gives the place in the target's binlog.
 async fn step_in(account: &Account, target: &mut Site, source: &mut Site, successor: &mut Site) -> CliResult<()> {
-    let link = account.link(target, successor).await?;
+    let link = account.link_for(target, successor).await?;
     target.run("STOP REPLICA").await?;
     successor.run("START REPLICA").await?;
     successor.catch_up(source).await?;
