@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use common::{PASSWORD, Server, epochline};
 use support::folder;
+use support::nodes::Nodes;
 
 fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/format-2").join(name)
@@ -37,4 +38,21 @@ fn a_backup_restores() {
     assert!(restore.env("EPOCHLINE_ROOT_PASSWORD", PASSWORD).output().unwrap().status.success());
     server.restart();
     check_contents(&server);
+}
+
+/// Node 1 led, was killed with a commit that node 2 never got, and has not run since node 2 took over.
+#[test]
+fn the_folders_of_a_cluster_open() {
+    let mut nodes = Nodes::stopped(1, &["data", "data", "arbiter"], &["--binlog-expire-logs-seconds=0"]);
+    for (id, server) in (1..).zip(&nodes.servers) {
+        folder::replace(&server.datadir(), &folder::read(&fixture(&format!("cluster/{id}"))));
+    }
+    nodes.restart_all();
+    nodes.hand_over();
+    for server in &nodes.servers[..2] {
+        assert_eq!(server.rows::<String>("SELECT line FROM shop.log ORDER BY 1"), ["after", "before"]);
+        assert_eq!(server.one::<u64>("SELECT @@group_concat_max_len"), 77);
+        assert_eq!(server.rows::<String>("SHOW GRANTS FOR clerk").len(), 1);
+        assert_eq!(server.replica_status("Source_User"), "repl");
+    }
 }

@@ -50,7 +50,7 @@ fn mistakes_are_named() {
 
 #[test]
 fn every_option_is_documented() {
-    let page = include_str!("../../docs/server.md");
+    let page = concat!(include_str!("../../docs/server.md"), include_str!("../../docs/cluster.md"));
     OPTIONS.iter().for_each(|option| assert!(page.contains(&format!("`--{}", option.name)), "{}", option.name));
 }
 
