@@ -146,10 +146,11 @@ def longest_pause(program: str, roles: list[str], victim: int, fault: str) -> fl
             nodes[victim].processes[0].send_signal(getattr(signal, fault))
         survivor = 1 if victim == 0 else 0
         writers[survivor].join()
+        acknowledged = sum(map(len, moments))
         kept = nodes[survivor].sql("SELECT v FROM d.t")[0][0]
     for writer in writers:
         writer.join()
-    if kept < sum(map(len, moments)):
+    if kept < acknowledged:
         raise SystemExit(f"{fault} of node {victim + 1} has lost a commit")
     times = [*moments[survivor], until]
     return max(later - earlier for earlier, later in zip(times, times[1:], strict=False))

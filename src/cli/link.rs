@@ -91,22 +91,13 @@ impl Account {
         Ok(())
     }
 
-    pub async fn link_for(&self, source: &mut Site, replica: &Site) -> CliResult<Link> {
-        self.link_as(source, name_for(replica)).await
-    }
-
-    /// For a former primary, whose id no newcomer has been let in with.
-    pub async fn link(&self, source: &mut Site, replica_id: u32) -> CliResult<Link> {
-        self.link_as(source, format!("{ACCOUNT_PREFIX}{replica_id}")).await
-    }
-
     /// The link is encrypted and checked as this program's own connection to `source` is.
-    async fn link_as(&self, source: &mut Site, name: String) -> CliResult<Link> {
+    pub async fn link_for(&self, source: &mut Site, replica: &Site) -> CliResult<Link> {
         let cipher = source.named_values("SHOW SESSION STATUS LIKE 'Ssl_cipher'").await?;
         let uses_tls = !cipher.text("Ssl_cipher").is_empty();
         let (given, mut made) = (self.given()?, None);
         // The ending satisfies MySQL's rules for passwords.
-        let new_login = || (name, format!("{}-1aA", new_password()));
+        let new_login = || (name_for(replica), format!("{}-1aA", new_password()));
         let (user, password) = given.clone().unwrap_or_else(new_login);
         if given.is_none() {
             let account = made.insert(format!("{}@'%'", quote_string(&user)));

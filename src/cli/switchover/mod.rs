@@ -224,7 +224,7 @@ impl Switchover<'_> {
     /// Shows that the old primary can reach the new.
     async fn try_return_channel(&mut self, account: &Account) -> CliResult<Link> {
         let (old, new) = (&mut self.old, &mut self.new);
-        let link = account.link(new, old.server_id).await?;
+        let link = account.link_for(new, old).await?;
         old.forget_source().await?;
         link.point(old, &new.mark().await?.position).await?;
         old.run("START REPLICA IO_THREAD").await?;
