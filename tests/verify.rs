@@ -265,7 +265,7 @@ fn schemas_are_compared_and_filtered_tables_are_not() {
                     d.t: only the second has: KEY `n` (`n`)\nd.t: on the second, 0 changed, 1 missing, 0 extra; 1 repaired\n  \
                     missing  id=5\nd.wider: only the second has: `b` int DEFAULT NULL\nd.wider: so its rows were not compared\n";
     assert!(code == 1 && text.starts_with(expected), "{text}");
-    assert_eq!(run([&format!("{}/local", source.url()), &replica.url()], &[]).0, 0);
+    assert_eq!(run([&format!("{}/local", source.url()), &replica.url()], &[]).0, 2, "nothing was compared");
     assert_eq!(run([&format!("{}/nowhere", source.url()), &replica.url()], &[]).0, 2);
 }
 

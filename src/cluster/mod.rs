@@ -238,10 +238,12 @@ impl Cluster {
         if let Some(route) = find(&mut self.state.lock()) {
             return Ok(route);
         }
-        runtime::timeout(self.patience(), self.wait_for(find)).await.map_err(|_| {
-            let (id, why) = (self.config.node_id, self.obstacle().unwrap_or("the leader does not answer".into()));
-            Error::new(Code::NODE_FAILURE, format!("Node {id} cannot serve: {why}"))
-        })
+        runtime::timeout(self.patience(), self.wait_for(find)).await.map_err(|_| self.cannot_serve())
+    }
+
+    fn cannot_serve(&self) -> Error {
+        let (id, why) = (self.config.node_id, self.obstacle().unwrap_or("the leader does not answer".into()));
+        Error::new(Code::NODE_FAILURE, format!("Node {id} cannot serve: {why}"))
     }
 
     /// Why this node cannot serve, if it cannot.
@@ -279,11 +281,14 @@ impl Cluster {
 
     /// Nobody waits for a binlog server, so it may lack a table or an account that a client knows of. There this
     /// waits for all that is committed by now, and returns true.
-    pub async fn catch_up(&self) -> bool {
+    pub async fn catch_up(&self) -> Result<bool> {
+        if self.config.role() != Role::Binlog {
+            return Ok(false);
+        }
         // The next batch may have been on its way already.
         let goal = self.level_batches.load(SeqCst) + 2;
-        let is_level = self.wait_for(|_| (self.level_batches.load(SeqCst) >= goal).then_some(()));
-        self.config.role() == Role::Binlog && runtime::timeout(self.patience(), is_level).await.is_ok()
+        let is_level = self.wait_for(|_| (self.level_batches.load(SeqCst) >= goal).then_some(true));
+        runtime::timeout(self.patience(), is_level).await.map_err(|_| self.cannot_serve())
     }
 
     /// A link on which `leader` serves one session.

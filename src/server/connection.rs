@@ -44,9 +44,9 @@ pub struct Shared {
 
 impl Shared {
     /// Tries again what has failed, if this node may have been behind its cluster.
-    pub(super) async fn once_level<T, E>(&self, mut attempt: impl FnMut() -> Result<T, E>) -> Result<T, E> {
+    pub(super) async fn once_level<T>(&self, mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
         match (attempt(), self.services.cluster()) {
-            (Err(_), Some(cluster)) if Box::pin(cluster.catch_up()).await => attempt(),
+            (Err(_), Some(cluster)) if Box::pin(cluster.catch_up()).await? => attempt(),
             (result, _) => result,
         }
     }

@@ -32,12 +32,14 @@ pub async fn open_session(
         let message = "Connections using insecure transport are prohibited while --require_secure_transport=ON.";
         return Err(Error::new(Code::INSECURE_TRANSPORT, message));
     }
-    // A node that is cut off may have outdated accounts.
+    // A node that is cut off, or behind, may have outdated accounts.
     if let Some(cluster) = shared.services.cluster() {
         cluster.route_after(0).await?;
+        if shared.accounts.find(&client.user, peer).is_none() {
+            cluster.catch_up().await?;
+        }
     }
-    let account = shared.once_level(|| shared.accounts.find(&client.user, peer).ok_or(())).await.ok();
-    let account = account.filter(|account| transport >= account.transport);
+    let account = shared.accounts.find(&client.user, peer).filter(|account| transport >= account.transport);
     let is_proven =
         shared.authenticator.verify(responder, client, account.as_ref().map(|it| it.secret.clone())).await?;
     let (user, host) = (client.user.clone(), peer.to_canonical().to_string());
