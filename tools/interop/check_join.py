@@ -30,7 +30,7 @@ def run_line(line: str, hosts: dict[str, Site], fails: bool = False) -> str:
     program, *words = shlex.split(re.sub(r"@(east|west)", lambda host: f"@127.0.0.1:{hosts[host[1]].port}", line))
     if program == "mysql":
         return stock("mysql", hosts[words[1]], *words[2:])
-    if words[0] == "switchover":
+    if words[0] == "switchover" and "--timeout" not in line:
         words.append("--timeout=300")  # A busy machine may need longer to catch up than the default allows.
     return run(EPOCHLINE, *words, fails=fails, MYSQL_PWD=PASSWORD)
 
