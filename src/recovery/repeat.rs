@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+use super::image::Tombstones;
 use super::loader;
 use crate::error::{Code, Error, Result};
 use crate::schema::TableKind;
 use crate::store::{Batches, Commit, Judge};
 use crate::txn::redo::format::{self, Record};
-use crate::txn::{Engine, Lineage, Place, SchemaRecord, system};
+use crate::txn::{Engine, Lineage, Place, SchemaRecord, Sealed, system};
 
 pub struct Repeater {
     engine: Arc<Engine>,
@@ -25,6 +26,7 @@ pub struct Repeater {
 enum Part {
     Changes { table: u32, logging: format::Logging, format: crate::schema::LogFormat, entries: Bytes },
     Schema(Bytes),
+    Tombstones(Bytes),
     Receipt(Bytes),
 }
 
@@ -56,6 +58,7 @@ impl Repeater {
                     Some(Part::Changes { table, logging, format, entries: log.slice_ref(entries) })
                 }
                 Record::Schema(json) => Some(Part::Schema(log.slice_ref(json))),
+                Record::Tombstones(payload) => Some(Part::Tombstones(log.slice_ref(payload))),
                 Record::Receipt(note) => Some(Part::Receipt(log.slice_ref(note))),
                 Record::Commit(commit) => {
                     let place = Place::from(commit);
@@ -68,8 +71,8 @@ impl Repeater {
                     self.records.clear();
                     None
                 }
-                // Only a restore writes the first two, and a copy of the data begins after them.
-                Record::Tombstones(_) | Record::Restored(_) | Record::End => return Err(malformed("a stray record")),
+                // Only a restore writes the first, and a copy of the data begins after it.
+                Record::Restored(_) | Record::End => return Err(malformed("a stray record")),
             };
             let whole = log.split_to(size);
             self.records.extend(part.map(|part| (whole, part)));
@@ -100,6 +103,12 @@ impl Repeater {
                     schema = Some(
                         serde_json::from_slice::<SchemaRecord>(&json).map_err(|_| malformed("an unreadable schema"))?,
                     )
+                }
+                Part::Tombstones(payload) => {
+                    let tombstones = Tombstones::decode(payload).ok_or_else(|| malformed("a malformed tombstone"))?;
+                    let table = catalog.table_by_id(tombstones.table);
+                    tombstones.load(table.ok_or_else(|| malformed("tombstones of an unknown table"))?);
+                    sealed.push(Sealed::unlogged(whole));
                 }
                 Part::Receipt(note) => {
                     // A third node may catch up from this one's redo.

@@ -20,7 +20,7 @@ fn histories(nodes: &Nodes) -> [String; 2] {
 #[test]
 fn clusters_join_switch_over_and_rejoin_through_followers_and_changes_of_leader() {
     let (mut east, mut west, folder) = (cluster(10), cluster(20), tempfile::tempdir().unwrap());
-    east.servers[0].run(&format!("{TABLE}; INSERT INTO d.t (n) VALUES (1)"));
+    east.servers[0].run(&format!("{TABLE}; INSERT INTO d.t (n) VALUES (1), (0); DELETE FROM d.t WHERE n = 0"));
     let write = |nodes: &Nodes, n| nodes.servers[0].run(&format!("INSERT INTO d.t (n) VALUES ({n})"));
     let await_values = |nodes: &Nodes, values: &[i64]| {
         let has_them = |at: usize| nodes.servers[at].rows::<i64>("SELECT n FROM d.t ORDER BY n") == values;
